@@ -1,0 +1,151 @@
+"""Compose a command's settings from the packaged configs, the user's own and the overrides."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, OverrideParseException
+from hydra.utils import get_object
+from omegaconf import DictConfig, MissingMandatoryValue, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from cohortkg.cli.arguments import typed_arguments
+from cohortkg.errors import InputError, some_of
+from cohortkg.resources import data_folder
+
+__all__ = ["Invocation", "create", "explained", "plain"]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A command as typed. Its settings start from `conf/COMMAND.yaml`."""
+
+    command: str
+    overrides: tuple[str, ...] = ()
+    config_dir: Path | None = None
+
+    def config(self) -> dict[str, Any]:
+        """The settings as plain values, for a command that does not sweep."""
+        with explained():
+            parsed = OverridesParser.create().parse_overrides(self.hydra_overrides(self.overrides))
+        if swept := [override.input_line for override in parsed if override.is_sweep_override()]:
+            raise InputError(
+                f"{swept[0]} gives several values, and only `benchmark` sweeps. "
+                "Write a list as 'key=[a,b]', and text with a comma as \"key='a,b'\"."
+            )
+        with self.hydra():
+            return plain(self.compose(self.overrides))
+
+    def describe(self) -> str:
+        """The settings as YAML, followed by the choices in each of their groups."""
+        with self.hydra():
+            config = self.compose(self.overrides)
+        groups = [
+            f"  {group}: {', '.join(self.choices(group))}"
+            for group in sorted(path.name for path in data_folder("conf").iterdir() if path.is_dir())
+            if group in config
+        ]
+        settings = "".join(f"  {line}\n" for line in OmegaConf.to_yaml(config).splitlines())
+        return settings + ("\nchoices:\n" + "\n".join(groups) if groups else "")
+
+    def choices(self, group: str) -> list[str]:
+        folders = [data_folder("conf"), *([self.config_dir] if self.config_dir else [])]
+        return sorted(path.stem for folder in folders for path in (folder / group).glob("*.yaml"))
+
+    @contextmanager
+    def hydra(self) -> Iterator[None]:
+        """The context in which `compose` works."""
+        self._refuse_clashes()
+        with explained(), initialize_config_dir(str(data_folder("conf")), version_base="1.3"):
+            yield
+
+    def compose(self, overrides: Sequence[str], *, with_hydra: bool = False) -> DictConfig:
+        config = compose(self.command, self.hydra_overrides(overrides), return_hydra_config=with_hydra)
+        self._anchor_template(config)
+        return config
+
+    def hydra_overrides(self, overrides: Sequence[str]) -> list[str]:
+        """The overrides as Hydra needs them: odd paths quoted, a template folder as a schema."""
+        spelled = [part for override in overrides for part in self._respell(override)]
+        if self.config_dir:
+            spelled.append(f"hydra.searchpath=[{_quoted(f'file://{self.config_dir.absolute()}')}]")
+        return spelled
+
+    def _respell(self, override: str) -> list[str]:
+        key, equals, value = override.partition("=")
+        if key == "schema" and "," not in value and value not in self.choices("schema"):
+            if Path(value).is_dir():
+                return ["schema=sphn", f"schema.template={_quoted(value)}"]
+            if value != "null":
+                raise InputError(
+                    f"schema={value} is neither a template folder nor one of {', '.join(self.choices(key))}."
+                )
+        if equals and not value.startswith(("[", "{", "'", '"')):
+            try:
+                OverridesParser.create().parse_override(override)
+            except OverrideParseException:
+                # Hydra's grammar has no room for the brackets and accents of ordinary file names.
+                return [f"{key}={_quoted(value)}"]
+        return [override]
+
+    def _refuse_clashes(self) -> None:
+        if self.config_dir is None:
+            return
+        if not self.config_dir.is_dir():
+            raise InputError(f"--config-dir {self.config_dir} is not a folder.")
+        own = sorted(path.relative_to(self.config_dir) for path in self.config_dir.rglob("*.yaml"))
+        if clashes := [self.config_dir / path for path in own if (data_folder("conf") / path).exists()]:
+            raise InputError(
+                f"{some_of(clashes)} has the name of a packaged config, and Hydra would use the packaged "
+                "one without a word. Rename your file."
+            )
+
+    def _anchor_template(self, config: DictConfig) -> None:
+        """A relative template path in a user's schema config starts at that file, not at the shell."""
+        template = OmegaConf.select(config, "schema.template", default=None)
+        if self.config_dir is None or template is None:
+            return
+        for path in sorted((self.config_dir / "schema").glob("*.yaml")):
+            declared = OmegaConf.select(OmegaConf.load(path), "template", default=None)
+            if declared == template and (path.parent / template).is_dir():
+                config.schema.template = str((path.parent / template).resolve())
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn Hydra's and OmegaConf's complaints into messages about the user's settings."""
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} is required. Add {error.full_key}=... to the command.") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        message = str(error).split("Config search path")[0].split("To append to your config")[0].strip()
+        raise InputError(f"{message} (--help lists the settings.)") from error
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    with explained():
+        resolved = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    assert isinstance(resolved, dict)
+    return {str(key): value for key, value in resolved.items()}
+
+
+def create(settings: dict[str, Any], group: str, **given: Any) -> Any:
+    """Call the `_target_` of a config group, with its other keys checked against the annotations."""
+    options = dict(settings[group])
+    try:
+        target = get_object(options.pop("_target_"))
+    except (ImportError, KeyError) as error:
+        raise InputError(f"The {group} config needs a `_target_` that can be imported: {error}") from error
+    accepted = inspect.signature(target).parameters
+    wanted = {name: value for name, value in given.items() if name in accepted}
+    return target(**{**typed_arguments(target, options, prefix=f"{group}."), **wanted})
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "\\'") + "'"

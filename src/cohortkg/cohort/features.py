@@ -1,0 +1,93 @@
+"""What a feature is, and the codes that it may carry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+from urllib.parse import quote
+
+from cohortkg.errors import InputError
+
+__all__ = ["CODE_SYSTEMS", "GROUPS", "KINDS", "Code", "Feature", "Group", "Kind"]
+
+Kind = Literal["quantity", "category", "event"]
+Group = Literal["age", "sex", "vital", "lab", "assessment", "drug", "procedure", "diagnosis", "other"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+GROUPS: tuple[Group, ...] = get_args(Group)
+
+# SPHN's IRI bases where it names one, otherwise BioPortal's.
+CODE_SYSTEMS = {
+    "ATC": "https://www.whocc.no/atc_ddd_index/?code=",
+    "ICD10CM": "http://purl.bioontology.org/ontology/ICD10CM/",
+    "ICD10PCS": "http://purl.bioontology.org/ontology/ICD10PCS/",
+    "ICD9CM": "http://purl.bioontology.org/ontology/ICD9CM/",
+    "LOINC": "https://loinc.org/rdf/",
+    "RXNORM": "http://purl.bioontology.org/ontology/RXNORM/",
+    "SNOMED": "http://snomed.info/id/",
+}
+
+
+@dataclass(frozen=True, order=True)
+class Code:
+    """A code in a terminology. A system that is not in `CODE_SYSTEMS` counts as a local one."""
+
+    system: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Code":
+        """Read `SYSTEM:code`, however the system's name is cased or hyphenated.
+
+        >>> Code.parse("ICD-10-PCS:009630Z")
+        Code(system='ICD10PCS', value='009630Z')
+        """
+        system, _, value = (part.strip() for part in text.partition(":"))
+        if not system or not value:
+            raise InputError(f"The code {text!r} should be written SYSTEM:code, such as LOINC:2160-0.")
+        plain = "".join(filter(str.isalnum, system)).upper()
+        plain = {"SNOMEDCT": "SNOMED"}.get(plain, plain)
+        return cls(plain if plain in CODE_SYSTEMS else system, value)
+
+    @property
+    def iri(self) -> str:
+        local = f"https://cohortkg.example/code/{quote(self.system, safe='')}/"
+        return CODE_SYSTEMS.get(self.system, local) + quote(self.value, safe="")
+
+    def __str__(self) -> str:
+        return f"{self.system}:{self.value}"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One thing that can be observed of a patient.
+
+    Attributes:
+        name: Unique within a cohort.
+        kind: A quantity has a number, a category a level, and an event only its presence.
+        group: The clinical class, by which a template may choose a special pattern. At most one
+            feature of a cohort is its `age`, and one its `sex`.
+        label: For people and label embeddings; the name if empty.
+        unit: A UCUM expression.
+        level_codes: Codes of a category's levels.
+        plausible: The lowest and highest believable value. Values outside it are kept and reported.
+        baseline: Whether an observation without a time was known at admission. Under a landmark,
+            the leakage check refuses any other untimed observation.
+    """
+
+    name: str
+    kind: Kind
+    group: Group = "other"
+    label: str = ""
+    unit: str | None = None
+    code: Code | None = None
+    level_codes: Mapping[str, Code] = field(default_factory=dict, hash=False)
+    plausible: tuple[float, float] | None = None
+    baseline: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.name:
+            raise InputError("A feature needs a name.")
+        for what, given, known in (("kind", self.kind, KINDS), ("group", self.group, GROUPS)):
+            if given not in known:
+                raise InputError(f"Feature {self.name!r}: {what} {given!r} is not one of {', '.join(known)}.")
+        if not self.label:
+            object.__setattr__(self, "label", self.name)

@@ -1,0 +1,173 @@
+"""The cohort: patients, features and one long table of observations."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cohortkg.cohort.features import Feature
+from cohortkg.errors import InputError, some_of
+from cohortkg.storage import digest
+
+__all__ = ["MILLISECONDS_PER_HOUR", "Cohort"]
+
+MILLISECONDS_PER_HOUR = 3_600_000
+# Beyond this a float no longer holds whole milliseconds.
+MAX_HOURS = 2**53 // MILLISECONDS_PER_HOUR
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """What is known of some patients, without their outcome. Make one with `Cohort.create`.
+
+    Everything is sorted, so nothing downstream depends on the order of a source's rows or columns.
+
+    Attributes:
+        patients: Identifiers, sorted as text.
+        features: Sorted by name.
+        observations: One row per observation, sorted by its columns: `patient` and `feature`
+            (positions in the two tuples), `hours` since admission (NaN if untimed), `value`
+            (quantities only) and `category` (categories only). What was not recorded has no row.
+        landmark: Hours after admission at which the prediction is made. Only what was known
+            strictly before it may be observed; the leakage check enforces that.
+    """
+
+    patients: tuple[str, ...]
+    features: tuple[Feature, ...]
+    observations: pd.DataFrame
+    landmark: float | None = None
+
+    @classmethod
+    def create(
+        cls,
+        patients: Iterable[str],
+        features: Iterable[Feature],
+        observations: pd.DataFrame,
+        landmark: float | None = None,
+    ) -> "Cohort":
+        """Check and sort a cohort.
+
+        Args:
+            observations: Columns `patient` (identifier) and `feature` (name), plain or categorical,
+                and any of `value`, `category` and `hours`. Times are kept to the millisecond.
+        """
+        ids = tuple(sorted(patients))
+        described = tuple(sorted(features, key=lambda feature: feature.name))
+        names = [feature.name for feature in described]
+        _refuse_repeats(ids, "patient")
+        _refuse_repeats(names, "feature")
+        given = observations.reindex(columns=["patient", "feature", "hours", "value", "category"])
+        hours = given["hours"].to_numpy(float, na_value=np.nan)
+        table = pd.DataFrame(
+            {
+                "patient": _positions(given["patient"], ids, "patient"),
+                "feature": _positions(given["feature"], names, "feature"),
+                # Adding zero turns -0.0 into 0.0, which would otherwise be a second literal.
+                "hours": np.round(hours * MILLISECONDS_PER_HOUR) / MILLISECONDS_PER_HOUR + 0.0,
+                "value": given["value"].to_numpy(float, na_value=np.nan) + 0.0,
+                "category": _sorted_levels(given["category"]),
+            }
+        )
+        table = table.sort_values(list(table), ignore_index=True)
+        cohort = cls(ids, described, table, None if landmark is None else float(landmark))
+        cohort._refuse_malformed()
+        return cohort
+
+    def __len__(self) -> int:
+        return len(self.patients)
+
+    def select_patients(self, positions: NDArray[np.integer]) -> "Cohort":
+        """The patients at these positions, in the cohort's order, with all its features."""
+        kept = np.unique(positions)
+        rows = self.observations[np.isin(self.observations["patient"], kept)].reset_index(drop=True)
+        rows["patient"] = np.searchsorted(kept, rows["patient"]).astype(np.int32)
+        return replace(self, patients=tuple(self.patients[i] for i in kept), observations=rows)
+
+    def select_features(self, names: Collection[str]) -> "Cohort":
+        """The named features, with all the patients."""
+        if unknown := sorted(set(names) - {feature.name for feature in self.features}):
+            raise InputError(f"The cohort has no feature named {some_of(map(repr, unknown))}.")
+        kept = [i for i, feature in enumerate(self.features) if feature.name in names]
+        rows = self.observations[np.isin(self.observations["feature"], kept)].reset_index(drop=True)
+        rows["feature"] = np.searchsorted(kept, rows["feature"]).astype(np.int32)
+        rows["category"] = rows["category"].cat.remove_unused_categories()
+        return replace(self, features=tuple(self.features[i] for i in kept), observations=rows)
+
+    def batches(self, size: int) -> Iterator["Cohort"]:
+        """Consecutive runs of whole patients with about `size` observations each."""
+        owner = self.observations["patient"].to_numpy()
+        count = max(1, -(-len(owner) // size))
+        cuts = np.unique([0, *owner[np.arange(1, count) * len(owner) // count], len(self)])
+        for first, end in pairwise(cuts):
+            start, stop = np.searchsorted(owner, [first, end])
+            rows = self.observations.iloc[start:stop].reset_index(drop=True)
+            rows["patient"] -= np.int32(first)
+            yield replace(self, patients=self.patients[first:end], observations=rows)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The observations with identifiers and names in place of positions, as `create` takes them."""
+        rows = self.observations
+        return rows.assign(
+            patient=pd.Categorical.from_codes(rows["patient"], pd.Index(self.patients)),
+            feature=pd.Categorical.from_codes(rows["feature"], pd.Index([f.name for f in self.features])),
+        )
+
+    @cached_property
+    def key(self) -> str:
+        """Changes whenever anything in the cohort does."""
+        rows = self.observations
+        columns = [rows[name] for name in ("patient", "feature", "hours", "value")]
+        return digest(
+            self.patients,
+            [asdict(feature) for feature in self.features],
+            self.landmark,
+            list(rows["category"].cat.categories),
+            # NaN has many bit patterns, and infinity is never a value.
+            *(
+                column.fillna(np.inf).to_numpy().tobytes()
+                for column in [*columns, rows["category"].cat.codes]
+            ),
+        )
+
+    def _refuse_malformed(self) -> None:
+        rows = self.observations
+        kind = np.array([feature.kind for feature in self.features], dtype="U8")
+        is_quantity, is_category = ((kind == name)[rows["feature"]] for name in ("quantity", "category"))
+        faults = {
+            "has an infinite value. Correct it, or leave it out as missing": np.isinf(rows["value"]),
+            f"has a time beyond {MAX_HOURS:,} hours. Give hours since admission": (
+                rows["hours"].abs() > MAX_HOURS
+            ),
+            "must have a value if, and only if, it is a quantity": rows["value"].notna() != is_quantity,
+            "must have a category if, and only if, it is one": rows["category"].notna() != is_category,
+        }
+        for fault, affected in faults.items():
+            if affected.any():
+                first = rows[affected].iloc[0]
+                feature, patient = self.features[first["feature"]], self.patients[first["patient"]]
+                raise InputError(f"Feature {feature.name!r} of patient {patient!r} {fault}.")
+
+
+def _refuse_repeats(names: Iterable[str], what: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Each {what} must be listed once; repeated: {some_of(map(repr, repeated))}.")
+
+
+def _positions(column: pd.Series, known: Collection[str], what: str) -> NDArray[np.int32]:
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    found = pd.Index(list(known), dtype=object).get_indexer(np.asarray(distinct, dtype=object))
+    if (found < 0).any():
+        raise InputError(f"Observations name a {what} that is not listed: {some_of(distinct[found < 0])}.")
+    return found[codes].astype(np.int32)
+
+
+def _sorted_levels(column: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(column)
+    texts = [str(level) for level in distinct]
+    levels = pd.Index(sorted(set(texts)), dtype=str)
+    return pd.Categorical.from_codes(np.append(levels.get_indexer(texts), -1)[codes], levels)

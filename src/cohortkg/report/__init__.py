@@ -1,0 +1,1 @@
+"""Reports: aggregates only, on self-contained pages that work offline."""
