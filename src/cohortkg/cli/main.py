@@ -61,7 +61,7 @@ def _main_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cohortkg",
         usage="cohortkg COMMAND [KEY=VALUE ...]",
-        description=f"Does a knowledge graph, and which schema, help on your patients?\n\ncommands:\n{listing}",
+        description=f"Does a graph, and which schema, help on your patients?\n\ncommands:\n{listing}",
         epilog="`cohortkg COMMAND --help` lists a command's settings.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

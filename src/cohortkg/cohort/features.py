@@ -69,8 +69,9 @@ class Feature:
         unit: A UCUM expression.
         level_codes: Codes of a category's levels.
         plausible: The lowest and highest believable value. Values outside it are kept and reported.
-        baseline: Whether an observation without a time was known at admission. Under a landmark,
-            the leakage check refuses any other untimed observation.
+        baseline: Whether an observation without a time is known when the prediction is made: it
+            dates from admission, or sums up observations from before the landmark. Under a
+            landmark, the leakage check refuses any other untimed observation.
     """
 
     name: str

@@ -1,1 +1,1 @@
-"""One module per command. Its docstring is the command's help, and `run(invocation)` gives the exit status."""
+"""One module per command: its docstring is the help, and `run(invocation)` gives the exit status."""
