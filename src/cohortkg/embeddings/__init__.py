@@ -1,0 +1,1 @@
+"""Vectors for the terms of a graph."""
