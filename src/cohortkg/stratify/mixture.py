@@ -1,0 +1,118 @@
+"""A latent class mixture over the observed edges.
+
+Within a class, features are independent. A category contributes the probability of the level that
+was observed, and nothing where there is no edge, so a gap is neither filled nor read as a negative.
+An event has no negative: it contributes the probability of being, or not being, on record.
+
+The fit is expectation-maximisation, at a cost of O(edges × k) a step. Many annealed starts run at
+once on a bounded sample of patients, and only the best continues on everyone.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from cohortkg.stratify.edges import Edges
+
+__all__ = ["Mixture", "fit_mixture"]
+
+STARTS = 24
+SEARCH_PATIENTS = 2_000
+# The likelihood's exponent in each step of the search. A low one lets patients change class freely.
+ANNEALING = (*np.linspace(0.4, 1, 25), *[1.0] * 10)
+MAX_STEPS = 200
+# In nats per patient.
+TOLERANCE = 1e-5
+_DENSE_CELLS = 2_000_000
+
+Floats = NDArray[np.floating]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """A fitted mixture.
+
+    Attributes:
+        shares: Each class's prior probability; shape (k,).
+        probabilities: Of each concept in each class, given that its feature is recorded; shape (k, concepts).
+        membership: Each patient's posterior; shape (patients, k).
+        objective: Log-likelihood plus log-prior, up to a constant.
+    """
+
+    shares: Floats
+    probabilities: Floats
+    membership: Floats
+    objective: float
+
+
+def fit_mixture(edges: Edges, k: int, seed: int) -> Mixture:
+    """The posterior mode. The prior adds to each class one average patient per level of a feature."""
+    rng = np.random.default_rng(seed)
+    edges_seen = edges.select_concepts(edges.totals > 0)
+    sample = edges_seen.select_patients(np.sort(rng.permutation(len(edges))[:SEARCH_PATIENTS]))
+    search = _Steps(sample, edges_seen, np.float32)
+    membership = np.moveaxis(rng.dirichlet(np.ones(k), (STARTS, len(sample))), 2, 1).astype(np.float32)
+    for exponent in ANNEALING:
+        shares, probabilities = search.maximise(membership)
+        membership, objectives = search.expect(shares, probabilities, float(exponent))
+
+    final = _Steps(edges_seen, edges_seen, np.float64)
+    best = [objectives.argmax()]
+    membership, objectives = final.expect(shares[best], probabilities[best])
+    for _ in range(MAX_STEPS):
+        previous = objectives[0]
+        shares, probabilities = final.maximise(membership)
+        membership, objectives = final.expect(shares, probabilities)
+        if objectives[0] - previous < TOLERANCE * len(edges):
+            break
+    of_all_concepts = np.zeros((k, len(edges.levels)))
+    of_all_concepts[:, edges.totals > 0] = probabilities[0]
+    return Mixture(shares[0], of_all_concepts, membership[0].T, float(objectives[0]))
+
+
+class _Steps:
+    """Both steps, for several starts at once. Memberships have shape (starts, k, patients)."""
+
+    def __init__(self, edges: Edges, population: Edges, dtype: type[np.floating]) -> None:
+        self.dtype = dtype
+        links = edges.links.astype(dtype)
+        self.links = links.toarray() if np.prod(links.shape) <= min(_DENSE_CELLS, 20 * links.nnz) else links
+        self.feature_of = edges.feature_of
+        self.is_event = edges.is_event
+        concepts = np.arange(len(self.feature_of))
+        self.by_feature = sparse.csr_array((np.ones(len(concepts)), (self.feature_of, concepts)))
+        self.prior_patients = np.where(self.is_event, 2, np.bincount(self.feature_of)[self.feature_of])
+        # Half a patient on each side keeps an event that everyone has from becoming certain.
+        half = self.is_event / 2
+        average = (population.totals + half) / (population.recorded + 2 * half)
+        self.prior_counts = self.prior_patients * average
+
+    def maximise(self, membership: Floats) -> tuple[Floats, Floats]:
+        starts, k, patients = membership.shape
+        flat = membership.reshape(starts * k, patients)
+        sizes = flat.sum(axis=1, dtype=np.float64)
+        counts = (flat @ self.links).astype(np.float64)
+        recorded = (self.by_feature @ counts.T).T[:, self.feature_of]
+        recorded[:, self.is_event] = sizes[:, None]
+        probabilities = (counts + self.prior_counts) / (recorded + self.prior_patients)
+        shares = (sizes + 1) / (patients + k)
+        return shares.reshape(starts, k), np.minimum(probabilities, 1 - 1e-12).reshape(starts, k, -1)
+
+    def expect(self, shares: Floats, probabilities: Floats, exponent: float = 1.0) -> tuple[Floats, Floats]:
+        starts, k = shares.shape
+        present = np.log(probabilities)
+        absent = np.log1p(-probabilities) * self.is_event
+        weights = (exponent * (present - absent)).reshape(starts * k, -1).astype(self.dtype)
+        joint = np.ascontiguousarray(weights @ self.links.T).reshape(starts, k, -1)
+        joint += (exponent * (np.log(shares) + absent.sum(axis=2))).astype(self.dtype)[:, :, None]
+        highest = joint.max(axis=1, keepdims=True)
+        joint -= highest
+        # Subnormal numbers would slow the next product many times over.
+        np.exp(np.maximum(joint, -50, out=joint), out=joint)
+        total = joint.sum(axis=1, keepdims=True)
+        joint /= total
+        prior = present * self.prior_counts + absent * (self.prior_patients - self.prior_counts)
+        likelihood = (highest + np.log(total)).sum(axis=(1, 2), dtype=np.float64)
+        return joint, likelihood + prior.sum(axis=(1, 2)) + np.log(shares).sum(axis=1)
