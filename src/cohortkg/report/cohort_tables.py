@@ -1,0 +1,211 @@
+"""The tables that describe a cohort. Every cell is text that may leave a secure environment."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cohortkg.cohort import Cohort, Dataset, Feature
+from cohortkg.cohort.summaries import SUMMARIES, summary_name
+from cohortkg.report.disclosure import (
+    HIDDEN,
+    SMALLEST_COUNT,
+    is_small,
+    shown_count,
+    shown_grid,
+    shown_partition,
+)
+
+__all__ = ["flow_table", "table_one", "treatments_table"]
+
+MOST_FEATURES = 80
+MOST_LEVELS = 12
+# Among fewer patients, "at least 11 have it" says that 10 or fewer do not.
+_ROOM_FOR_TWO = 2 * SMALLEST_COUNT
+
+
+def flow_table(dataset: Dataset) -> pd.DataFrame:
+    """The source's patients, those left out at each step, and those who remain."""
+    left_out = [step.patients for step in dataset.exclusions]
+    size = len(dataset.cohort)
+    # Reports give the cohort's size elsewhere, so hiding it would cover for nothing.
+    parts = [*left_out, size] if is_small(size) else left_out
+    source = HIDDEN if is_small(sum(parts)) or _is_tight(parts) else f"{size + sum(left_out):,}"
+    steps = zip(dataset.exclusions, shown_partition(parts), strict=False)
+    rows = [
+        ("In the source", source),
+        *((f"Left out: {step.reason}", shown) for step, shown in steps),
+        ("In the cohort", HIDDEN if is_small(size) else f"{size:,}"),
+    ]
+    return pd.DataFrame(rows, columns=["Step", "Patients"])
+
+
+def treatments_table(dataset: Dataset) -> pd.DataFrame:
+    """How many cells or rows were treated in each stated way.
+
+    Counts are in bands of ten, as exact ones could be subtracted from the missing values of Table 1.
+    """
+    rows = [(treatment, _band(count)) for treatment, count in dataset.treatments.items() if count]
+    return pd.DataFrame(rows, columns=["Treatment", "Cells or rows"])
+
+
+def table_one(cohort: Cohort, groups: NDArray[np.integer], group_names: Sequence[str]) -> pd.DataFrame:
+    """Describe all patients and each group, in the columns `Feature`, `Measure`, `All` and the groups.
+
+    A repeated quantity is described by each patient's first value. Only the 80 most recorded features are
+    listed, and no feature or level that under 11 patients have.
+
+    Args:
+        groups: Each patient's position in `group_names`; shape (patients,).
+    """
+    columns = _Columns(np.asarray(groups), len(group_names))
+    rows = [["Patients", "n", shown_count(len(cohort)), *columns.shown_sizes]]
+    listed, is_complete = _listed_features(cohort)
+    positions = cohort.observations.groupby("feature").indices
+    for position in listed:
+        feature = cohort.features[position]
+        describe = {"quantity": _quantity, "category": _category, "event": _event}[feature.kind]
+        for i, cells in enumerate(describe(cohort.observations.iloc[positions[position]], columns)):
+            rows.append(["" if i else _title(feature), *cells])
+    if not is_complete:
+        rows.append(["Rarer features", "not listed", *[""] * (len(group_names) + 1)])
+    header = ["Feature", "Measure", "All"]
+    for name in map(str, group_names):
+        while name in header:
+            name += " (group)"
+        header.append(name)
+    return pd.DataFrame(rows, columns=header)
+
+
+class _Columns:
+    """The groups of a table. Those whose size is hidden are counted as one, and never shown."""
+
+    def __init__(self, groups: NDArray[np.integer], count: int) -> None:
+        self.groups = groups
+        self.sizes = np.bincount(groups, minlength=count)
+        self.shown_sizes = shown_partition(self.sizes)
+        self.is_shown = np.array([text != HIDDEN for text in self.shown_sizes], dtype=bool)
+        self._column = np.where(self.is_shown, np.arange(count), count)[groups]
+
+    def counts(self, row_of: NDArray[np.integer], rows: int) -> list[list[str]]:
+        """Cells for all patients and each group, from each patient's row. No row may be small."""
+        grid = np.zeros((rows, len(self.sizes) + 1), dtype=np.int64)
+        np.add.at(grid, (row_of, self._column), 1)
+        return [
+            [
+                _with_share(counts.sum(), len(self.groups)),
+                *(
+                    _with_share(count, size) if is_shown and text != HIDDEN else HIDDEN
+                    for count, text, size, is_shown in zip(
+                        counts, texts, self.sizes, self.is_shown, strict=False
+                    )
+                ),
+            ]
+            for counts, texts in zip(grid, shown_grid(grid), strict=True)
+        ]
+
+    def count(self, has: NDArray[np.bool_]) -> list[str]:
+        """Cells for the patients who have something."""
+        having, total = int(has.sum()), len(has)
+        if is_small(having) or is_small(total - having):
+            return [shown_count(having, total), *[HIDDEN] * len(self.sizes)]
+        return self.counts(has.astype(int), 2)[1]
+
+    def has(self, patients: pd.Series) -> NDArray[np.bool_]:
+        return np.bincount(patients, minlength=len(self.groups)) > 0
+
+
+def _quantity(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
+    first = rows.sort_values("hours", na_position="first", kind="stable").drop_duplicates("patient")
+    values, group = first["value"].to_numpy(), columns.groups[first["patient"]]
+    missing = columns.count(~columns.has(first["patient"]))
+    enough = np.bincount(group, minlength=len(columns.sizes)) >= SMALLEST_COUNT
+    # Which quartiles appear must not tell which of the hidden counts is the small one.
+    hidden = np.array([text == HIDDEN for text in missing[1:]], dtype=bool) & columns.is_shown
+    roomy = columns.sizes >= _ROOM_FOR_TWO
+    shown = columns.is_shown & np.where(hidden, roomy & enough[hidden & roomy].all(), enough)
+    by_group = [_quartiles(values[group == i]) if show else HIDDEN for i, show in enumerate(shown)]
+    yield ["median [quartiles]", _quartiles(values), *by_group]
+    if len(first) < len(columns.groups):
+        yield ["not recorded", *missing]
+
+
+def _event(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
+    yield ["recorded", *columns.count(columns.has(rows["patient"]))]
+
+
+def _category(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
+    rows = rows.drop_duplicates(["patient", "category"])
+    sizes = rows["category"].value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    levels = list(sizes[sizes >= SMALLEST_COUNT].index[:MOST_LEVELS])
+    if rows["patient"].duplicated().any():
+        yield ["any level", *columns.count(columns.has(rows["patient"]))]
+        for level in sorted(levels):
+            yield [f"ever {level}", *columns.count(columns.has(rows["patient"][rows["category"] == level]))]
+        return
+
+    level_of = np.full(len(columns.groups), None, dtype=object)
+    level_of[rows["patient"]] = rows["category"].to_numpy()
+    missing = len(level_of) - len(rows)
+    rest = len(level_of) - int(sizes[levels].sum())
+    pool = "other levels or not recorded"
+    if is_small(rest):
+        # The rarest named level covers for the rest, and keeps its name if that leaves room for doubt.
+        cover = levels.pop()
+        pool = f"{cover}, {pool}" if sizes[cover] + rest >= _ROOM_FOR_TWO else pool
+    names = sorted(levels)
+    row_of = pd.Index(names, dtype=object).get_indexer(level_of)
+    pooled = row_of < 0
+    if is_small(missing) or is_small(rest - missing):
+        parts = {pool: pooled}
+    else:
+        parts = {"other levels": pooled & ~pd.isna(level_of), "not recorded": pd.isna(level_of)}
+    for name, members in parts.items():
+        if members.any():
+            row_of[members] = len(names)
+            names.append(name)
+    for name, cells in zip(names, columns.counts(row_of, len(names)), strict=True):
+        yield [name, *cells]
+
+
+def _listed_features(cohort: Cohort) -> tuple[list[int], bool]:
+    """Positions of the features to describe, age and sex first, and whether those are all that exist."""
+    names = {feature.name for feature in cohort.features}
+    stems = [name.rpartition(".")[0] for name in names if name.endswith(summary_name("", SUMMARIES[0]))]
+    later_summaries = {summary_name(stem, summary) for stem in stems for summary in SUMMARIES[1:]}
+    pairs = cohort.observations[["patient", "feature"]].drop_duplicates()
+    recorded = np.bincount(pairs["feature"], minlength=len(cohort.features))
+    wanted = [i for i, feature in enumerate(cohort.features) if feature.name not in later_summaries]
+    common = [i for i in wanted if recorded[i] >= SMALLEST_COUNT and len(cohort) >= _ROOM_FOR_TWO]
+    listed = sorted(common, key=lambda i: -recorded[i])[:MOST_FEATURES]
+    rank = {"age": 0, "sex": 1}
+    listed.sort(key=lambda i: (rank.get(cohort.features[i].group, 2), cohort.features[i].label.casefold()))
+    return listed, len(listed) == len(wanted)
+
+
+def _is_tight(parts: Sequence[int]) -> bool:
+    """Whether hiding every part still leaves too little doubt, given their total."""
+    present = [part for part in parts if part]
+    return bool(present) and sum(present) - (len(present) - 1) < SMALLEST_COUNT
+
+
+def _band(count: int) -> str:
+    lowest = (count - 1) // 10 * 10 + 1
+    return shown_count(count) if is_small(count) else f"{lowest:,} to {lowest + 9:,}"
+
+
+def _title(feature: Feature) -> str:
+    return f"{feature.label} ({feature.unit})" if feature.unit not in (None, "1") else feature.label
+
+
+def _with_share(count: int, total: int) -> str:
+    return f"{count:,} ({count / total:.1%})" if total else "0"
+
+
+def _quartiles(values: NDArray[np.float64]) -> str:
+    lower, median, upper = (
+        np.format_float_positional(value, precision=3, fractional=False, trim="-")
+        for value in np.quantile(values, [0.25, 0.5, 0.75])
+    )
+    return f"{median} [{lower}, {upper}]"
