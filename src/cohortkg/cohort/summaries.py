@@ -12,7 +12,7 @@ from cohortkg.cohort.landmark import refuse_untimed
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import CheckFailed, InputError, some_of
 
-__all__ = ["SUMMARIES", "Repeated", "summarise", "summary_name"]
+__all__ = ["SUMMARIES", "Repeated", "summarise", "summary_name", "treat_repeats"]
 
 Repeated = Literal["summaries", "single"]
 SUMMARIES = ("first", "last", "lowest", "highest", "mean", "count")
@@ -20,6 +20,21 @@ SUMMARIES = ("first", "last", "lowest", "highest", "mean", "count")
 
 def summary_name(feature: str, summary: str) -> str:
     return f"{feature}.{summary}"
+
+
+def treat_repeats(cohort: Cohort, repeated: Repeated) -> Cohort:
+    """Apply a source's `repeated` setting: all single observations, or summaries and each event's first time."""
+    if repeated == "single":
+        return cohort
+    if repeated != "summaries":
+        raise InputError(f"repeated={repeated!r} is neither 'summaries' nor 'single'.")
+    cohort = summarise(cohort)
+    rows = cohort.observations
+    # A late repeat stays, for the leakage check to find.
+    is_late = rows["hours"] >= (np.inf if cohort.landmark is None else cohort.landmark)
+    is_timed_event = rows["value"].isna() & rows["category"].isna() & rows["hours"].notna()
+    again = is_timed_event & ~is_late & rows.duplicated(["patient", "feature"])
+    return replace(cohort, observations=rows[~again].reset_index(drop=True))
 
 
 def summarise(cohort: Cohort) -> Cohort:
