@@ -115,7 +115,8 @@ def _refuse_ragged(
     if len(ragged):
         first = ragged[0]
         raise InputError(
-            f"{path}, row {rows[first] + 1} has {widths[first]} fields, and the table has {len(names)} columns "
+            f"{path}, row {rows[first] + 1} has {widths[first]} fields, and the table has "
+            f"{len(names)} columns "
             f"({len(ragged):,} such rows). Complete or delete the row, and put quotes around a cell that "
             f"holds the separator. {prefix}separator= and {prefix}first_row= say how the table is laid out."
         )

@@ -1,0 +1,27 @@
+# Your own table, one row per patient. A setting takes the place of the same key in the cohort file.
+_target_: cohortkg.cohort.table.load_table
+path: ???  # CSV, TSV, Excel or Parquet, compressed or not
+outcome: null  # the column to predict
+id: null  # the column that identifies patients; by default one named like patient_id
+exclude: []  # columns to leave out, such as those known only at discharge
+categories: []  # columns whose numbers are codes
+file: null  # a cohort file, as `cohortkg describe` writes it
+name: null  # what results call the cohort; by default the file's name
+
+events: null  # a long file: patient, time, feature, and perhaps value and unit
+repeated: summaries  # repeated measurements become summaries, or stay single
+admission: null  # the column of admission times, if times are dates
+
+landmark: null  # hours after admission at which the prediction is made
+follow_up: null  # under a landmark: the column that says when each patient died or left
+follow_up_unit: null  # minutes, hours or days, if that column has numbers and its name does not say
+all_at_risk: null  # true in place of follow_up, if nobody died or left before the landmark
+baseline: []  # under a landmark: the untimed columns that are known at admission
+
+encoding: null  # UTF-8 by default; cp1252 or utf-16 for many Windows files
+separator: null  # by default, whichever of tab ; | , splits the rows evenly
+decimal: null  # '.' or ',', if the numbers leave it open
+day_first: null  # whether 01/02/2024 is in February, if the dates leave it open
+sheet: null  # if a workbook has several tables
+first_row: null  # the row of column names; by default the first below any title
+header: null  # false if no row has column names

@@ -1,0 +1,168 @@
+"""Turn the tables and their complete cohort file into a dataset."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cohortkg.cohort.dataset import Dataset, Outcome
+from cohortkg.cohort.landmark import before_landmark, check_landmark
+from cohortkg.cohort.model import Cohort
+from cohortkg.cohort.summaries import Repeated, summarise
+from cohortkg.cohort.table.columns import Patients, fixed_hours
+from cohortkg.cohort.table.events import Events
+from cohortkg.cohort.table.observations import Block, Reader, pooled
+from cohortkg.cohort.table.patients import check_ids, derived_ids, entering, read_outcome
+from cohortkg.cohort.table.times import Clock, Times, time_unit_in
+from cohortkg.cohort.table.treatments import Treatments
+from cohortkg.errors import InputError, some_of
+from cohortkg.tables.decimals import DecimalMarks
+
+__all__ = ["assemble"]
+
+_MAX_FAULTS = 8
+
+
+def assemble(
+    table: Patients, events: Events | None, *, landmark: float | None, repeated: Repeated
+) -> Dataset:
+    if landmark is not None:
+        check_landmark(landmark)
+    if repeated not in ("summaries", "single"):
+        raise InputError(f"cohort.repeated={repeated} should be summaries or single.")
+    spec, treatments = table.spec, Treatments()
+    reader = Reader(_clock(table, events), treatments)
+    if spec.id is not None:
+        check_ids(table.columns[spec.id])
+    _note_left_out(table, events, treatments)
+    blocks = _read_all([*_column_readings(table, reader), *_event_readings(table, events, reader)])
+    classes = read_outcome(table, reader)
+    kept, exclusions = entering(table, classes, landmark, reader)
+    blocks = [block[kept[block.patients]] for block in blocks]
+    if landmark is not None:
+        _refuse_untimed(blocks, landmark)
+        blocks = [_known_before(block, landmark, treatments) for block in blocks]
+    features, observations = pooled(_observed(blocks, table, treatments))
+
+    if spec.id is None:
+        ids = derived_ids(observations, kept, classes)[kept]
+    else:
+        ids = table.columns[spec.id].series().to_numpy(object)[kept]
+    position = np.cumsum(kept) - 1
+    observations["patient"] = pd.Categorical.from_codes(position[observations["patient"]], pd.Index(ids))
+    cohort = Cohort.create(ids, features, observations)
+    if landmark is not None:
+        cohort = before_landmark(cohort, landmark)
+    if repeated == "summaries":
+        cohort = summarise(cohort)
+    outcome = None
+    if classes is not None and spec.outcome is not None:
+        by_patient = dict(zip(ids, classes[kept], strict=True))
+        outcome = Outcome.create(spec.outcome, cohort, by_patient, table.spec_of(spec.outcome).levels)
+    name = spec.name or table.cells.path.name.split(".")[0] or "table"
+    return Dataset(name, cohort, outcome, exclusions, dict(sorted(treatments.counts.items())))
+
+
+def _clock(table: Patients, events: Events | None) -> Clock:
+    spec = table.spec
+    names = [spec.admission, spec.follow_up, *(feature.time for feature in table.features.values())]
+    dated = [table.columns[name] for name in dict.fromkeys(names) if name in table.columns]
+    admission = table.columns[spec.admission] if spec.admission else None
+    dated += [events.column("time")] if events else []
+    return Clock(admission, dated, spec.day_first, DecimalMarks(spec.decimal, "cohort."))
+
+
+def _column_readings(table: Patients, reader: Reader) -> Iterator[Callable[[], Block]]:
+    everyone = np.arange(len(table.cells.frame))
+
+    def read(name: str) -> Block:
+        spec, hours = table.spec_of(name), fixed_hours(table.spec_of(name).time)
+        if spec.time is None or hours is not None:
+            times = Times.fixed(np.nan if hours is None else hours, len(everyone))
+        else:
+            own = table.spec_of(spec.time)
+            unit = time_unit_in(own.unit or "") or time_unit_in(spec.time) or "hours"
+            times = reader.clock.read(table.columns[spec.time], own, unit, everyone)
+        units = table.columns[spec.unit_column].series() if spec.unit_column else None
+        return reader.observe(table.columns[name], spec, everyone, times, units)
+
+    return (partial(read, name) for name in table.features)
+
+
+def _event_readings(table: Patients, events: Events | None, reader: Reader) -> Iterator[Callable[[], Block]]:
+    if events is not None and table.spec.id is not None:
+        patients, times = events.link(table.columns[table.spec.id], reader)
+        for name in events.positions:
+            if events.spec.features[name].type != "ignore":
+                yield partial(events.observe, name, patients, times, reader)
+
+
+def _read_all(readings: Sequence[Callable[[], Block]]) -> list[Block]:
+    """Name the faults of several columns at once, to spare the user a run for each."""
+    blocks: list[Block] = []
+    faults: dict[str, None] = {}
+    for read in readings:
+        try:
+            blocks.append(read())
+        except InputError as error:
+            faults[str(error)] = None
+            if len(faults) == _MAX_FAULTS:
+                break
+    if faults:
+        raise InputError("\n".join(faults))
+    return blocks
+
+
+def _note_left_out(table: Patients, events: Events | None, treatments: Treatments) -> None:
+    for cells in [table.cells, *([events.cells] if events else [])]:
+        treatments.add("row above the column names read as a title", cells.title_rows)
+    sizes = dict.fromkeys(table.columns, len(table.cells.frame))
+    sections = [(table.spec.columns, sizes)]
+    if events:
+        sections.append((events.spec.features, {name: len(at) for name, at in events.positions.items()}))
+    for specs, counts in sections:
+        for name, spec in specs.items():
+            if spec.type == "ignore" and spec.why:
+                treatments.add(f"{name}: left out, as {spec.why}", counts.get(name, 0))
+
+
+def _refuse_untimed(blocks: Sequence[Block], landmark: float) -> None:
+    """As `before_landmark` would, but with the rows, and with this source's settings as the remedy."""
+    places = []
+    for block in blocks:
+        untimed = np.isnan(block.times.hours)
+        if untimed.any() and not block.feature.baseline:
+            row = "" if untimed.all() else f" ({block.path}, row {block.rows[untimed][0]})"
+            places.append(f"{block.feature.name!r}{row}")
+    if places:
+        raise InputError(
+            f"With a landmark at {landmark:g} hours, values without a time may come from after it: "
+            f"{some_of(places, 30)}. Name those known at admission in "
+            "'cohort.baseline=[a,b]'. Give the others "
+            "a time, or leave them out with 'cohort.exclude=[c]': length of stay and billed diagnoses are "
+            "known only at discharge."
+        )
+
+
+def _known_before(block: Block, landmark: float, treatments: Treatments) -> Block:
+    hours = block.times.hours
+    late = hours >= landmark
+    # A bare date may be any time until the next midnight.
+    undecided = ~late & block.times.whole_day & (hours + 24 > landmark)
+    treatments.add("observation at or after the landmark left out", int(late.sum()))
+    treatments.add("observation on the landmark's day, with no time of day, left out", int(undecided.sum()))
+    return block[~(late | undecided)]
+
+
+def _observed(blocks: Sequence[Block], table: Patients, treatments: Treatments) -> list[Block]:
+    observed = [block for block in blocks if len(block)]
+    if not observed:
+        raise InputError(f"{table.cells.path} gives no feature with a value. `cohortkg describe` shows why.")
+    empty = {block.feature.name for block in blocks} - {block.feature.name for block in observed}
+    treatments.add("feature with no observation in the cohort left out", len(empty))
+    if empty:
+        treatments.warn(
+            f"Left out, as no patient of the cohort has an observation: {some_of(sorted(empty))}."
+        )
+    return observed

@@ -1,0 +1,162 @@
+"""Complete a cohort file against the table of patients: which column has which role, and which type."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec
+from cohortkg.cohort.table.infer import infer, is_patient_id, special_group
+from cohortkg.cohort.table.levels import recoded
+from cohortkg.cohort.table.units import known_unit
+from cohortkg.errors import InputError, some_of
+from cohortkg.tables import Cells
+from cohortkg.tables.cells import words
+from cohortkg.tables.column import Column
+from cohortkg.tables.header import ROW_NAME
+
+__all__ = ["ROLES", "Patients", "fixed_hours", "resolve_patients", "with_special_groups"]
+
+ROLES = ("id", "outcome", "admission", "follow_up")
+
+
+@dataclass(frozen=True, eq=False)
+class Patients:
+    """The table of patients, with a cohort file that gives every column a role or a type."""
+
+    cells: Cells
+    spec: CohortFile
+    columns: Mapping[str, Column]
+
+    def spec_of(self, name: str) -> ColumnSpec:
+        return self.spec.columns.get(name, ColumnSpec())
+
+    @property
+    def features(self) -> dict[str, ColumnSpec]:
+        roles = {getattr(self.spec, role) for role in ROLES}
+        return {
+            name: spec
+            for name, spec in self.spec.columns.items()
+            if name not in roles and spec.type != "ignore"
+        }
+
+
+def fixed_hours(time: str | None) -> float | None:
+    """The hours that a feature's `time` gives, unless it names a column."""
+    return float(time) if time and re.fullmatch(r"[-+]?\d+(\.\d+)?", time) else None
+
+
+def resolve_patients(cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping[str, object]]) -> Patients:
+    """Infer whatever the cohort file leaves open.
+
+    Args:
+        edits: For some columns, keys that settings put in place of the file's.
+    """
+    cells = _named_as_in(spec, cells)
+    roles = {role: cells.require(name, f"cohort.{role}") for role in ROLES if (name := getattr(spec, role))}
+    if len(set(roles.values())) < len(roles):
+        raise InputError(
+            f"{', '.join(roles)} must be different columns: {some_of(map(repr, roles.values()))}."
+        )
+    given = {name: column for name, column in spec.columns.items() if name in cells.frame}
+    for name, edit in edits.items():
+        if (found := cells.find(name)) is not None:
+            given[found] = given.get(found, ColumnSpec()).model_copy(update=edit)
+    if "id" not in roles and (found := _id_column(cells, given, roles.values())):
+        roles["id"] = found
+
+    columns = {name: recoded(Column.of(cells, name), given.get(name, ColumnSpec())) for name in cells.frame}
+    given, helpers = _with_helper_columns(cells, given, spec.other_columns == "infer")
+    unlisted = [name for name in columns if name not in {*given, *roles.values(), *helpers}]
+    if unlisted and spec.other_columns == "refuse":
+        raise InputError(
+            f"{cells.path} has columns that the cohort file does not list: {some_of(map(repr, unlisted))}. "
+            "List them, with `type: ignore` to leave them out, or set `other_columns` to infer or ignore."
+        )
+    resolved = {}
+    for name, column in columns.items():
+        known = given.get(name, ColumnSpec())
+        if name in roles.values():
+            if name in given:
+                resolved[name] = known
+        elif name in helpers and known.type is None:
+            resolved[name] = known.model_copy(update={"type": "ignore", "why": helpers[name]})
+        elif name in unlisted and spec.other_columns == "ignore":
+            resolved[name] = ColumnSpec(type="ignore")
+        else:
+            resolved[name] = infer(column, name, known)
+    return Patients(cells, spec.model_copy(update={**roles, "columns": resolved}), columns)
+
+
+def with_special_groups(*sections: Mapping[str, ColumnSpec]) -> list[dict[str, ColumnSpec]]:
+    """Make the one feature named like age the age, and likewise for sex, unless the user chose."""
+    result = [dict(section) for section in sections]
+    for group, kind in (("age", "quantity"), ("sex", "category")):
+        used = [
+            (s, name) for s in result for name, spec in sorted(s.items()) if spec.type not in (None, "ignore")
+        ]
+        chosen = {section[name].name or name for section, name in used if section[name].group == group}
+        if len(chosen) > 1:
+            raise InputError(f"Only one feature can have `group: {group}`, not {some_of(sorted(chosen))}.")
+        for section, name in used if not chosen else ():
+            if section[name].type == kind and section[name].group is None and special_group(name) == group:
+                section[name] = section[name].model_copy(update={"group": group})
+                break
+    return result
+
+
+def _named_as_in(spec: CohortFile, cells: Cells) -> Cells:
+    """The cohort file's spelling of a name wins, so that a table saved in capitals gives the same cohort."""
+    renamed: dict[str, str] = {}
+    for name, column in spec.columns.items():
+        if column.type == "ignore" and cells.find(name) is None:
+            continue
+        found = cells.require(name, "listed in the cohort file")
+        if renamed.setdefault(found, name) != name:
+            raise InputError(
+                f"The cohort file lists the column {found!r} as {renamed[found]!r} and {name!r}."
+            )
+    return replace(cells, frame=cells.frame.rename(columns=renamed))
+
+
+def _id_column(cells: Cells, given: Mapping[str, ColumnSpec], taken: Iterable[str]) -> str | None:
+    free = [name for name in cells.frame.columns.drop(list(taken)) if not given.get(name, ColumnSpec()).type]
+    named = [name for name in free if is_patient_id(name)]
+    if len(named) > 1:
+        raise InputError(
+            f"{cells.path}: {some_of(map(repr, named))} could each identify the patient. Choose "
+            "with cohort.id=COLUMN."
+        )
+    return named[0] if named else ROW_NAME if ROW_NAME in free else None
+
+
+def _with_helper_columns(
+    cells: Cells, given: Mapping[str, ColumnSpec], find_units: bool
+) -> tuple[dict[str, ColumnSpec], dict[str, str]]:
+    """Link features to the columns that hold their times and units, and say what each of those is for."""
+    linked, helpers = dict(given), {}
+    by_words = {words(name): name for name in cells.frame}
+    for name in cells.frame:
+        spec = linked.get(name, ColumnSpec())
+        unit_column = spec.unit_column and cells.require(spec.unit_column, f"the unit_column of {name!r}")
+        if unit_column is None and find_units and spec.type in (None, "quantity", "ignore"):
+            beside = by_words.get((*words(name), "unit")) or by_words.get((*words(name), "units"))
+            unit_column = beside if beside and _holds_units(cells, beside, given) else None
+        if unit_column:
+            helpers[unit_column] = f"it gives the unit of {name}"
+            linked[name] = spec = spec.model_copy(update={"unit_column": unit_column})
+        if spec.time and fixed_hours(spec.time) is None:
+            time = cells.require(spec.time, f"the time of {name!r}")
+            linked[name] = spec.model_copy(
+                update={"time": time, "type": spec.type or ("event" if time == name else None)}
+            )
+            if time != name:
+                helpers[time] = f"it gives the time of {name}"
+    return linked, helpers
+
+
+def _holds_units(cells: Cells, name: str, given: Mapping[str, ColumnSpec]) -> bool:
+    """`insulin units` beside `insulin` is a dose, and `care unit` a ward."""
+    texts = cells.frame[name].unique()[:100]
+    return given.get(name, ColumnSpec()).type in (None, "ignore") and any(
+        known_unit(f" {text}") for text in texts
+    )

@@ -1,0 +1,189 @@
+"""The long file: one row per observation, with a patient, a time, a feature and perhaps a value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cohortkg.cohort.table.cohort_file import ColumnSpec, EventsSpec
+from cohortkg.cohort.table.infer import code_in, infer, is_patient_id
+from cohortkg.cohort.table.levels import one_spelling, recoded
+from cohortkg.cohort.table.missing import NO, marked_missing
+from cohortkg.cohort.table.observations import Block, Reader, feature_of
+from cohortkg.cohort.table.times import Times, time_unit_in
+from cohortkg.cohort.table.treatments import Treatments
+from cohortkg.errors import InputError, some_of
+from cohortkg.tables import Cells
+from cohortkg.tables.cells import words
+from cohortkg.tables.column import Column
+
+__all__ = ["MAX_FEATURES", "Events", "resolve_events"]
+
+MAX_FEATURES = 50_000
+
+_USUAL_NAMES = {
+    "time": "time hours hour minutes days day date datetime timestamp charttime timehours timeh eventtime",
+    "feature": "feature variable parameter code event item test concept measurement name",
+    "value": "value result valuenum numericvalue",
+    "unit": "unit units uom valueuom",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """The long file, with a spec that names its columns and types every feature.
+
+    Attributes:
+        positions: Each feature's rows in `cells`, from 0.
+        values: Each feature's values, unless it has none.
+        respelled: What was done to the features' names.
+    """
+
+    cells: Cells
+    spec: EventsSpec
+    positions: Mapping[str, NDArray[np.intp]]
+    values: Mapping[str, Column]
+    respelled: Mapping[str, int]
+
+    def column(self, role: str) -> Column:
+        return Column.of(self.cells, getattr(self.spec, role))
+
+    def link(self, ids: Column, reader: Reader) -> tuple[NDArray[np.intp], Times]:
+        """Each row's position in the table of patients (-1 if it is not there), and its time."""
+        patients = _patients(self.column("patient"), ids, reader.treatments)
+        times, known = Times.fixed(np.nan, len(patients)), patients >= 0
+        assert self.spec.time is not None
+        column = Column.of(self.cells, self.spec.time, self.cells.frame[self.spec.time][known])
+        unit = self.spec.time_unit or time_unit_in(self.spec.time) or "hours"
+        read = reader.clock.read(column, ColumnSpec(), unit, patients[known])
+        times.hours[known], times.whole_day[known] = read.hours, read.whole_day
+
+        used = {self.spec.patient, self.spec.time, self.spec.feature, self.spec.value, self.spec.unit}
+        for name in self.cells.frame.columns.difference(list(filter(None, used))):
+            warning = f"{self.cells.path}: the column {name!r} is not used."
+            reader.treatments.add(f"events: the column {name} is not used", len(patients), warning)
+        repeats = self.cells.frame.index[self.cells.frame.duplicated()]
+        warning = f"{self.cells.path}, rows {some_of(repeats)}: the same as an earlier row, and kept."
+        reader.treatments.add("events: row repeats an earlier one, and was kept", len(repeats), warning)
+        reader.treatments.counts.update(self.respelled)
+        return patients, times
+
+    def observe(self, name: str, patients: NDArray[np.intp], times: Times, reader: Reader) -> Block:
+        spec, at, column = self.spec.features[name], self.positions[name], self.values.get(name)
+        if column is not None and spec.type != "event":
+            units = self.cells.frame[self.spec.unit].iloc[at] if self.spec.unit else None
+            blank = (column.texts == "").to_numpy()
+            reader.treatments.cells(
+                column, blank, "row without a value left out", "An `event` needs no value."
+            )
+            block = reader.observe(column, spec, patients[at], times[at], units)
+        else:
+            rows = self.cells.frame.index[at].to_numpy()
+            block = Block(feature_of(name, spec), self.cells.path, rows, patients[at], times[at])
+            if spec.type != "event":
+                reader.treatments.add(f"{name}: row without a value left out", len(block))
+                block = block[np.zeros(len(block), bool)]
+            elif column is not None:
+                denied = column.lowered.isin(NO).to_numpy(bool)
+                reader.treatments.cells(column, denied, "row saying no or 0 is no event")
+                reader.treatments.cells(
+                    column, ~denied & ~marked_missing(column), "value of an event not used"
+                )
+                block = block[~denied[column.codes]]
+        return block[block.patients >= 0]
+
+
+def resolve_events(
+    cells: Cells, spec: EventsSpec, id_name: str, edits: Mapping[str, Mapping[str, object]]
+) -> Events:
+    roles = {role: _role(cells, spec, role, id_name) for role in ("patient", *_USUAL_NAMES)}
+    spec = spec.model_copy(update=roles)
+    assert spec.feature is not None
+    names = Column.of(cells, spec.feature)
+    names.refuse((names.texts == "").to_numpy(), "names no feature. Fill it in, or delete the row.")
+    if len(names.texts) > MAX_FEATURES:
+        raise InputError(
+            f"{cells.path}: {spec.feature!r} has more than {MAX_FEATURES:,} different "
+            "features. Group the codes, "
+            "or name the right column under `events: feature` in the cohort file."
+        )
+    treatments = Treatments()
+    spelled = _as_listed(names, spec, treatments)
+    positions = pd.Series(names.codes).groupby(spelled.take(names.codes).array).indices
+    cells_of = cells.frame[spec.value] if spec.value else pd.Series("", index=cells.frame.index)
+    has_value = (cells_of != "").to_numpy()
+    edited = {words(name): edit for name, edit in edits.items()}
+    features, values = dict(spec.features), {}
+    for name, at in sorted(positions.items()):
+        known = features.get(name, ColumnSpec()).model_copy(update=edited.get(words(name), {}))
+        if known.time or known.unit_column:
+            raise InputError(
+                f"{name!r} takes its time and unit from {cells.path}. Remove `time` and `unit_column`."
+            )
+        if has_value[at].any():
+            values[name] = recoded(Column.of(cells, name, cells_of.iloc[at]), known)
+            features[name] = infer(values[name], name, known)
+        else:
+            features[name] = known.model_copy(
+                update={"type": known.type or "event", "code": known.code or code_in(name)}
+            )
+    return Events(cells, spec.model_copy(update={"features": features}), positions, values, treatments.counts)
+
+
+def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None:
+    if named := getattr(spec, role):
+        return cells.require(named, f"`events: {role}` in the cohort file")
+    if role == "patient":
+        found = cells.find(id_name)
+        usual = [found] if found else [name for name in cells.frame if is_patient_id(name)]
+    else:
+        usual = [name for name in cells.frame if "".join(words(name)) in _USUAL_NAMES[role].split()]
+        usual = [name for name in usual if words(name) == (role,) and role != "time"] or usual
+    if len(usual) == 1 or (not usual and role in ("value", "unit")):
+        return next(iter(usual), None)
+    raise InputError(
+        f"{cells.path}: which of {some_of(map(repr, usual or cells.frame.columns), 10)} "
+        f"gives the {role}? Name "
+        f"that column {role!r}, or put `events: {{{role}: COLUMN}}` in the cohort file."
+    )
+
+
+def _as_listed(names: Column, spec: EventsSpec, treatments: Treatments) -> pd.Series:
+    """Each name as the cohort file spells it, or else as most rows do."""
+    listed = names.texts.isin(spec.features)
+    by_case = {name.casefold(): name for name in spec.features}
+    matched = names.texts.where(listed, names.texts.str.casefold().map(by_case))
+    treatments.cells(
+        names, (matched.notna() & ~listed).to_numpy(), "other letter case read as the listed feature"
+    )
+    keep = "list both under `events: features` in the cohort file"
+    return matched.fillna(one_spelling(names, names.texts.where(matched.isna()), treatments, keep))
+
+
+def _patients(column: Column, ids: Column, treatments: Treatments) -> NDArray[np.intp]:
+    found = pd.Index(ids.series()).get_indexer(column.texts)
+    unknown = found < 0
+    column.refuse((column.texts == "").to_numpy(), "names no patient. Fill it in, or delete the row.")
+    if unknown.any():
+        column.refuse(
+            unknown & _loosely(column).isin(_loosely(ids)).to_numpy(),
+            f"is written otherwise in {ids.cells.path}, with other zeros or letter case. "
+            "Write ids alike in both.",
+        )
+    if unknown.all():
+        column.refuse(
+            unknown, f"is not in {ids.name!r} of {ids.cells.path}, nor is any other. Check cohort.id."
+        )
+    treatments.cells(
+        column,
+        unknown,
+        "event of a patient who is not in the table left out",
+        "Check the ids if that is unexpected.",
+    )
+    return found[column.codes]
+
+
+def _loosely(ids: Column) -> pd.Series:
+    return ids.lowered.str.replace(r"^0+|\.0+$", "", regex=True)

@@ -1,0 +1,113 @@
+"""Read a column as categories, or as whether something happened."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from cohortkg.cohort.table.cohort_file import ColumnSpec
+from cohortkg.cohort.table.missing import NO, YES, missing_levels, missing_numbers
+from cohortkg.cohort.table.treatments import Treatments
+from cohortkg.errors import some_of
+from cohortkg.tables.column import Column, Mask
+
+__all__ = ["one_spelling", "read_levels", "read_presence", "recoded"]
+
+_SHORT_WORDS = ("f", "m", "n", "no", "t", "y")
+
+
+def recoded(column: Column, spec: ColumnSpec) -> Column:
+    if not spec.recode:
+        return column
+    texts = column.texts.map(lambda text: spec.recode.get(text, text)).astype("str")
+    return Column.of(column.cells, column.name, texts.take(column.codes).set_axis(column.rows))
+
+
+def read_levels(
+    column: Column, spec: ColumnSpec, treatments: Treatments, *, outcome: bool = False
+) -> pd.Categorical:
+    """Each cell's level, exactly as written; NaN where it is missing."""
+    missing = missing_levels(column, spec, outcome=outcome)
+    treatments.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    column.refuse(
+        ~missing & column.matching(r"#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"),
+        "is a spreadsheet error. Correct the cell, or list it under `missing` in the cohort file.",
+    )
+    texts = _canonical(column, ~missing, outcome)
+    if spec.levels is None:
+        levels = one_spelling(column, texts, treatments, "list both under `levels` in the cohort file")
+    else:
+        levels = _listed(column, texts, spec.levels, treatments)
+    distinct = pd.Categorical(levels)
+    return pd.Categorical.from_codes(distinct.codes[column.codes], dtype=distinct.dtype)
+
+
+def read_presence(column: Column, spec: ColumnSpec, treatments: Treatments) -> Mask:
+    """For each cell, whether the event happened."""
+    happened, did_not = (column.lowered.isin(answers).to_numpy(bool) for answers in (YES, NO))
+    missing = missing_numbers(column, spec)
+    column.refuse(
+        ~(happened | did_not | missing),
+        "says neither yes nor no, as an event's cell must. `recode` it in the cohort file, or, if it is "
+        "the event's time, give the column's own name as its `time`.",
+    )
+    treatments.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    return (happened & ~missing)[column.codes]
+
+
+def one_spelling(column: Column, texts: pd.Series, treatments: Treatments, how_to_keep: str) -> pd.Series:
+    """Give `male`, `Male` and `MALE` their commonest spelling. `Aa` and `aa` may be two genotypes."""
+    counts = pd.Series(column.counts).groupby(texts).sum()
+    spellings = defaultdict(list)
+    for text in counts.sort_values(ascending=False, kind="stable").index:
+        spellings[text.casefold()].append(text)
+    usual = {}
+    for folded, (commonest, *others) in spellings.items():
+        if not others:
+            continue
+        is_word = folded in _SHORT_WORDS or sum(map(str.isalpha, folded)) > 2
+        ordinary = all(_is_ordinary(text) for text in others)
+        if not (is_word and ordinary):
+            column.refuse(
+                texts.isin(others).to_numpy(bool),
+                f"differs from {commonest!r} only in letter case. Write them alike, or {how_to_keep}.",
+            )
+        usual |= dict.fromkeys(others, commonest)
+    respelled = texts.isin(usual).to_numpy(bool)
+    treatments.cells(
+        column,
+        respelled,
+        "other letter case read as the commonest spelling",
+        f"If they differ, {how_to_keep}.",
+    )
+    return texts.mask(respelled, texts.map(usual)) if usual else texts
+
+
+def _is_ordinary(text: str) -> bool:
+    return text in (text.lower(), text.upper(), text.title(), text.capitalize())
+
+
+def _canonical(column: Column, present: Mask, outcome: bool) -> pd.Series:
+    """Programs differ in how they write the same truth value or flag; codes are left alone."""
+    texts = column.texts.where(present)
+    if column.lowered[present].isin(["true", "false"]).all():
+        return texts.str.lower()
+    # pandas writes 1.0 in a column of integers that has a gap. 345.0 beside 345.1 is a code.
+    whole = r"-?\d+(?:[.,]0+)?" if outcome else r"\d{1,2}(?:[.,]0+)?"
+    if column.matching(whole)[present].all():
+        return texts.str.replace(r"[.,]0+$", "", regex=True)
+    return texts
+
+
+def _listed(column: Column, texts: pd.Series, levels: tuple[str, ...], treatments: Treatments) -> pd.Series:
+    folded = pd.Series(levels, index=[level.casefold() for level in levels], dtype="str")
+    exact = texts.where(texts.isin(levels), column.texts.where(column.texts.isin(levels) & texts.notna()))
+    found = exact.fillna(texts.str.casefold().map(folded[~folded.index.duplicated(keep=False)]))
+    column.refuse(
+        (texts.notna() & found.isna()).to_numpy(bool),
+        f"is not one of the levels {some_of(map(repr, levels))}. Correct the cell, or add it to `levels`, "
+        "`missing` or `recode` in the cohort file.",
+    )
+    respelled = np.asarray(found.notna() & exact.isna())
+    treatments.cells(column, respelled, "other letter case read as the listed level")
+    return found

@@ -1,0 +1,137 @@
+"""Read a column as numbers in one unit."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cohortkg.cohort.table.cohort_file import ColumnSpec
+from cohortkg.cohort.table.missing import marked_missing, missing_numbers
+from cohortkg.cohort.table.treatments import Treatments
+from cohortkg.cohort.table.units import known_unit, ucum
+from cohortkg.tables.column import Column, Mask
+from cohortkg.tables.decimals import DecimalMarks
+
+__all__ = ["read_quantity"]
+
+Floats = NDArray[np.float64]
+
+_SENTINELS = (-9999, -999, -99, 999, 9999, 99999)
+# Creatinine in mg/dL and umol/L differ 88 times, and glucose 18 times; each spreads over part of that.
+_SCALE_GAP = 5
+_SCALE_VALUES = 5
+
+
+def read_quantity(
+    column: Column,
+    spec: ColumnSpec,
+    unit_cells: pd.Series | None,
+    marks: DecimalMarks,
+    treatments: Treatments,
+) -> tuple[Floats, str | None]:
+    """Each cell's value, NaN where it is missing, and their unit."""
+    numbers = column.numbers
+    missing = missing_numbers(column, spec)
+    declared = {ucum(unit) for unit in (*spec.convert, spec.unit) if unit}
+    suffixes = [
+        known_unit(text) or (ucum(text) if ucum(text) in declared else "") for text in numbers.suffixes
+    ]
+    understood = (numbers.suffix == 0) | (np.array(suffixes) != "")[numbers.suffix]
+    column.refuse(
+        ~missing & ~(numbers.readable & understood),
+        "is not a number. Correct the cell, or list the text under `missing` or `recode` in the cohort "
+        "file. If the column holds codes, name it in cohort.categories=[...].",
+    )
+    values = marks.read(column, ~missing)
+    column.refuse(np.isinf(values), "is infinite. Correct the cell, or list it under `missing`.")
+    treatments.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    treatments.cells(
+        column,
+        ~missing & numbers.bounded,
+        "'<x' or '>x' read as x",
+        "For another value, use `recode` or `missing` in the cohort file.",
+    )
+    grouped = numbers.ambiguous & (np.abs(values) >= 1000)
+    treatments.cells(
+        column, grouped, "read as having a thousands separator", "If it has not, correct the cell."
+    )
+
+    per_cell, unit = values[column.codes], spec.unit
+    if unit_cells is not None or any(suffixes):
+        written = pd.Series(np.array(suffixes)[numbers.suffix][column.codes], index=column.rows, dtype="str")
+        per_cell, unit = _in_one_unit(column, spec, per_cell, written, unit_cells, treatments)
+    _note_unlikely(column, spec, per_cell, treatments)
+    return per_cell, unit
+
+
+def _in_one_unit(
+    column: Column,
+    spec: ColumnSpec,
+    values: Floats,
+    written: pd.Series,
+    unit_cells: pd.Series | None,
+    treatments: Treatments,
+) -> tuple[Floats, str | None]:
+    recorded = ~np.isnan(values)
+    treatments.add(f"{column.name}: unit read from the cell", int((recorded & (written != "")).sum()))
+    if unit_cells is not None:
+        beside = Column.of(column.cells, column.name, unit_cells)
+        spelled = beside.texts.mask(marked_missing(beside), "").map(ucum)
+        written = written.where(written != "", spelled.to_numpy()[beside.codes])
+    units = Column.of(column.cells, column.name, written[recorded])
+    named = (units.texts != "").to_numpy()
+    if not named.any():
+        return values, spec.unit
+    target = ucum(spec.unit) if spec.unit else units.texts[named].iloc[units.counts[named].argmax()]
+    rules = {ucum(unit): rule for unit, rule in spec.convert.items()}
+    # MG/DL is mg/dL in capitals, but G/L is not g/L.
+    alike = (units.texts == target) | ((units.lowered == target.lower()) & (len(target) > 3))
+    other = named & ~alike.to_numpy()
+    unruled = other & ~units.texts.isin(rules).to_numpy()
+    if unruled.any():
+        units.refuse(
+            unruled,
+            f"is another unit than {target!r}. Convert the values, or give the feature "
+            f"`unit: {target}` and `convert: {{{units.texts[unruled].iloc[0]}: FACTOR}}` in the cohort file.",
+        )
+    if not spec.unit and (other.any() or unit_cells is None):
+        units.refuse(
+            ~named,
+            f"has no unit, and other cells have {target!r}. Name the column's `unit` in the cohort file.",
+        )
+    treatments.cells(units, ~named, f"value without a unit read as {target}")
+    treatments.cells(units, other, f"converted to {target}")
+    factor, offset = np.array([_rule(rules.get(unit, 1)) for unit in units.texts]).T
+    converted = values.copy()
+    converted[recorded] = values[recorded] * factor[units.codes] + offset[units.codes]
+    return converted, spec.unit or target
+
+
+def _rule(rule: float | tuple[float, float]) -> tuple[float, float]:
+    return rule if isinstance(rule, tuple) else (rule, 0.0)
+
+
+def _note_unlikely(column: Column, spec: ColumnSpec, values: Floats, treatments: Treatments) -> None:
+    def note(cells: Mask, done: str, remedy: str) -> None:
+        if cells.any():
+            marked = Column.of(column.cells, column.name, column.series()[cells])
+            treatments.cells(marked, np.ones(len(marked.texts), bool), done, remedy)
+
+    if spec.plausible:
+        outside = (values < spec.plausible[0]) | (values > spec.plausible[1])
+        note(outside, "outside the plausible range, and kept", "To drop a value, list it under `missing`.")
+        return
+    settle = "Giving the feature a `plausible` range ends this warning."
+    sentinel = np.isin(values, _SENTINELS)
+    ordinary = np.abs(values[~sentinel & ~np.isnan(values)])
+    if len(ordinary):
+        far = sentinel & (np.abs(values) > 3 * ordinary.max())
+        note(far, "may be a code for missing, and was kept", f"If it is, list it under `missing`. {settle}")
+    positive = np.unique(values[values > 0])
+    lower, upper = (
+        positive[_SCALE_VALUES - 1 : -_SCALE_VALUES],
+        positive[_SCALE_VALUES:][: -_SCALE_VALUES + 1],
+    )
+    if len(lower) and (gaps := upper / lower).max() >= _SCALE_GAP:
+        above, below = values >= upper[gaps.argmax()], values <= lower[gaps.argmax()]
+        rarer = above if above.sum() <= below.sum() else below
+        note(rarer, "on another scale than the rest, and kept", f"If units are mixed, convert them. {settle}")

@@ -1,0 +1,205 @@
+"""Open a table, see how it will be read, and load it."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cohortkg.cohort.dataset import Dataset
+from cohortkg.cohort.summaries import Repeated
+from cohortkg.cohort.table.assemble import assemble
+from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec, EventsSpec
+from cohortkg.cohort.table.columns import Patients, resolve_patients, with_special_groups
+from cohortkg.cohort.table.events import Events, resolve_events
+from cohortkg.cohort.table.infer import MAX_LEVELS
+from cohortkg.cohort.table.layout import Table, read_table
+from cohortkg.errors import InputError, some_of
+from cohortkg.tables.cells import words
+from cohortkg.tables.header import ROW_NAME
+
+__all__ = ["TableDataset", "TableSource", "cohort_file_text", "from_frame", "load_table", "open_table"]
+
+logger = logging.getLogger(__name__)
+
+_EDITS: dict[str, dict[str, object]] = {
+    "categories": {"type": "category", "why": None},
+    "baseline": {"baseline": True},
+    "exclude": {"type": "ignore", "why": None},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class TableDataset(Dataset):
+    """A dataset with the cohort file that reads its table the same way again."""
+
+    cohort_file: CohortFile = field(default_factory=CohortFile)
+
+
+@dataclass(frozen=True, eq=False)
+class TableSource:
+    """Tables whose types are settled, but whose cells have not yet been checked."""
+
+    patients: Patients
+    events: Events | None
+
+    @property
+    def cohort_file(self) -> CohortFile:
+        """Every column is listed, so a new one in a later export is refused and does not slip in."""
+        events = self.events.spec if self.events else self.patients.spec.events
+        return self.patients.spec.model_copy(update={"events": events, "other_columns": "refuse"})
+
+    def load(self, landmark: float | None = None, repeated: Repeated = "summaries") -> TableDataset:
+        dataset = assemble(self.patients, self.events, landmark=landmark, repeated=repeated)
+        return TableDataset(**vars(dataset), cohort_file=self.cohort_file)
+
+
+def open_table(
+    path: Table,
+    *,
+    file: str | Path | CohortFile | None = None,
+    events: Table | None = None,
+    exclude: Sequence[str] = (),
+    categories: Sequence[str] = (),
+    baseline: Sequence[str] = (),
+    **settings: Any,
+) -> TableSource:
+    """Read the tables and infer what the cohort file leaves open. The arguments are those of `load_table`."""
+    stored = file if isinstance(file, CohortFile) else CohortFile.read(file) if file else CohortFile()
+    spec = _without_former_roles(stored, stored.overridden(settings))
+    if events is None and spec.events is not None:
+        raise InputError("The cohort file describes events. Add cohort.events=FILE, or remove that section.")
+    lists = {"categories": categories, "baseline": baseline, "exclude": exclude}
+    lists = {setting: [names] if isinstance(names, str) else names for setting, names in lists.items()}
+    edits: dict[str, dict[str, object]] = defaultdict(dict)
+    for setting, names in lists.items():
+        for name in names:
+            edits[name] |= _EDITS[setting]
+
+    patients = resolve_patients(read_table(path, spec, "cohort.", "data frame"), spec, edits)
+    long = None if events is None else _open_events(events, patients, edits, id_given=spec.id is not None)
+    in_events = {words(name) for name in long.positions} if long else set()
+    for setting, names in lists.items():
+        for name in names:
+            if words(name) not in in_events:
+                patients.cells.require(name, f"cohort.{setting}")
+
+    columns, features = with_special_groups(patients.features, long.spec.features if long else {})
+    complete = patients.spec.model_copy(update={"columns": patients.spec.columns | columns})
+    if long:
+        long = replace(long, spec=long.spec.model_copy(update={"features": features}))
+    return TableSource(replace(patients, spec=complete), long)
+
+
+def load_table(
+    path: str | Path | pd.DataFrame,
+    *,
+    outcome: str | None = None,
+    id: str | None = None,
+    exclude: Sequence[str] = (),
+    categories: Sequence[str] = (),
+    baseline: Sequence[str] = (),
+    file: str | Path | CohortFile | None = None,
+    events: str | Path | pd.DataFrame | None = None,
+    landmark: float | None = None,
+    repeated: Repeated = "summaries",
+    **settings: Any,
+) -> TableDataset:
+    """Load a table with one row per patient.
+
+    Args:
+        path: A CSV, TSV, Excel or Parquet file, compressed or not.
+        id: By default a column named like `patient_id`, or an unnamed first one. Without either,
+            identifiers are made from each row's features.
+        exclude: Columns, or features of the events file, to leave out.
+        categories: Those whose numbers are codes.
+        baseline: Those that have no time and are known at admission.
+        file: A cohort file. The other arguments take the place of its keys.
+        events: A long file of timed observations.
+        landmark: Hours after admission. It needs `follow_up` or `all_at_risk`.
+        repeated: Whether repeated measurements become summaries or stay single observations.
+        settings: Any other top-level key of a cohort file, such as `encoding` or `follow_up`.
+    """
+    source = open_table(
+        path,
+        file=file,
+        events=events,
+        exclude=exclude,
+        categories=categories,
+        baseline=baseline,
+        outcome=outcome,
+        id=id,
+        **settings,
+    )
+    _log_types(source)
+    return source.load(landmark, repeated)
+
+
+def from_frame(
+    frame: pd.DataFrame, *, outcome: str | None = None, id: str | None = None, **settings: Any
+) -> TableDataset:
+    """As `load_table`, from a data frame. A column of pandas' `category` type is a category.
+
+    >>> frame = pd.DataFrame({"id": ["007", "7"], "age": [61, None], "died": ["no", "yes"]})
+    >>> dataset = from_frame(frame, outcome="died", id="id")
+    >>> dataset.cohort.patients, dataset.outcome.classes, len(dataset.cohort.observations)
+    (('007', '7'), ('no', 'yes'), 1)
+    """
+    given = settings.pop("categories", ())
+    categories = [given] if isinstance(given, str) else list(given)
+    if settings.get("file") is None:
+        typed = frame.select_dtypes("category").columns
+        categories += [str(name).strip() for name in typed if frame[name].nunique() <= MAX_LEVELS]
+    return load_table(frame, outcome=outcome, id=id, categories=categories, **{"name": "table", **settings})
+
+
+def cohort_file_text(dataset: Dataset) -> str | None:
+    """The cohort file of a dataset that came from a table. It may quote cells, so keep it private."""
+    return dataset.cohort_file.to_yaml() if isinstance(dataset, TableDataset) else None
+
+
+def _without_former_roles(stored: CohortFile, spec: CohortFile) -> CohortFile:
+    """Choosing another outcome must not make a feature of the cohort file's own."""
+    columns = dict(spec.columns)
+    for role in ("id", "outcome", "follow_up"):
+        former, current = getattr(stored, role), getattr(spec, role)
+        if former and words(former) != words(current):
+            columns[former] = ColumnSpec(type="ignore", why=f"it is the cohort file's {role}")
+    return spec.model_copy(update={"columns": columns})
+
+
+def _open_events(
+    events: Table, patients: Patients, edits: Mapping[str, Mapping[str, object]], *, id_given: bool
+) -> Events:
+    spec = patients.spec
+    if spec.id is None or (spec.id == ROW_NAME and not id_given):
+        raise InputError("Events are linked to patients by their identifier. Name it with cohort.id=COLUMN.")
+    own = spec.events or EventsSpec()
+    layout = own.model_copy(update={"encoding": own.encoding or spec.encoding})
+    # The settings that messages cite for this file are keys of the cohort file's `events` section.
+    return resolve_events(read_table(events, layout, "events.", "events frame"), own, spec.id, edits)
+
+
+def _log_types(source: TableSource) -> None:
+    spec, cells = source.patients.spec, source.patients.cells
+    in_events = source.events.spec.features if source.events else {}
+    kinds = Counter(feature.type for feature in [*source.patients.features.values(), *in_events.values()])
+    plurals = {"quantity": "quantities", "category": "categories", "event": "events"}
+    counted = [
+        f"{kinds[kind]:,} {kind if kinds[kind] == 1 else plural}"
+        for kind, plural in plurals.items()
+        if kinds[kind]
+    ]
+    ids = f"ids from {spec.id!r}" if spec.id else "ids made from the features (cohort.id names yours)"
+    logger.info(
+        f"{cells.path.name}: {len(cells.frame):,} rows, {', '.join(counted) or 'no features'}; {ids}. "
+        "`cohortkg describe` shows each type."
+    )
+    left_out = [
+        f"{name!r} ({column.why})" for name, column in (spec.columns | in_events).items() if column.why
+    ]
+    if left_out:
+        logger.warning(f"Left out: {some_of(left_out, 8)}. A `type` in the cohort file brings a column in.")
