@@ -89,10 +89,10 @@ def test_rare_levels_are_pooled_and_never_named():
     ]
 
 
-@pytest.mark.parametrize(("ward", "name"), [(39, "ward, other levels or"), (11, "other levels or")])
+@pytest.mark.parametrize(("ward", "name"), [(39, "ward and the rest"), (11, "other levels or not recorded")])
 def test_a_small_rest_joins_the_rarest_level(ward, name):
     table = described(with_levels(["icu"] * (99 - ward) + ["ward"] * ward + [None]))
-    assert table[-1][:2] == [f"{name} not recorded", f"{ward + 1} ({ward + 1}.0%)"]
+    assert table[-1][:2] == [name, f"{ward + 1} ({ward + 1}.0%)"]
 
 
 def test_a_patient_may_have_several_levels():

@@ -1,7 +1,5 @@
 """The PhysioNet/CinC Challenge 2012: the first 48 hours of ICU stays, and in-hospital death."""
 
-import csv
-import io
 import tarfile
 import zipfile
 import zlib
@@ -10,7 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import csv
 
 from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.features import Code, Feature, Group
@@ -132,9 +132,13 @@ class _Records:
         self.patients = list(bodies)
         self.owner = np.repeat(np.arange(len(bodies)), [len(lines) for lines in bodies.values()])
         text = b"\n".join([_HEADER, *(line or b",," for lines in bodies.values() for line in lines)])
-        self.rows = pd.read_csv(
-            io.BytesIO(text), dtype="category", na_filter=False, quoting=csv.QUOTE_NONE, encoding="latin-1"
-        )
+        as_text = dict.fromkeys(_HEADER.decode().split(","), pa.dictionary(pa.int32(), pa.string()))
+        self.rows = csv.read_csv(
+            pa.py_buffer(text + b"\n"),
+            csv.ReadOptions(encoding="latin-1"),
+            csv.ParseOptions(quote_char=False),
+            csv.ConvertOptions(column_types=as_text),
+        ).to_pandas()
 
     def numbers(self, column: str, of_levels: pd.Series) -> NDArray[np.float64]:
         return of_levels.to_numpy(float)[self.rows[column].cat.codes]

@@ -23,7 +23,7 @@ def summary_name(feature: str, summary: str) -> str:
 
 
 def treat_repeats(cohort: Cohort, repeated: Repeated) -> Cohort:
-    """Apply a source's `repeated` setting: all single observations, or summaries and each event's first time."""
+    """Keep all single observations, or only summaries and each event's first time."""
     if repeated == "single":
         return cohort
     if repeated != "summaries":

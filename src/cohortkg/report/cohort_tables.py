@@ -153,7 +153,7 @@ def _category(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
     if is_small(rest):
         # The rarest named level covers for the rest, and keeps its name if that leaves room for doubt.
         cover = levels.pop()
-        pool = f"{cover}, {pool}" if sizes[cover] + rest >= _ROOM_FOR_TWO else pool
+        pool = f"{cover} and the rest" if sizes[cover] + rest >= _ROOM_FOR_TWO else pool
     names = sorted(levels)
     row_of = pd.Index(names, dtype=object).get_indexer(level_of)
     pooled = row_of < 0
