@@ -1,0 +1,57 @@
+"""Edge files, and files that name their diseases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cohortkg.communities.network import Network
+from cohortkg.errors import InputError, some_of
+from cohortkg.notes.files import read_two_columns
+
+__all__ = ["read_edges", "read_names"]
+
+
+def read_edges(
+    path: str | Path,
+    *,
+    columns: Sequence[str] | None = None,
+    header: bool = True,
+    encoding: str = "utf-8",
+    ignore_case: bool | None = None,
+) -> Network:
+    """Read a table with a row per patient and disease: the two `columns`, or else its first two.
+
+    Args:
+        ignore_case: Whether diseases that differ only in case are one. Names are, and Read codes are not,
+            so by default such a file is refused.
+    """
+    rows = read_two_columns(path, ("patient", "disease"), columns, header=header, encoding=encoding)
+    if (rows["disease"] == "").all():
+        raise InputError(f"{path} links no patient to a disease. Choose its columns with 'columns=[a,b]'.")
+    first: dict[str, str] = {}
+    commonest_first = rows["disease"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    spelled = {name: first.setdefault(name.casefold(), name) for name in commonest_first.index}
+    if alike := [f"{usual!r} and {name!r}" for name, usual in spelled.items() if name != usual]:
+        if ignore_case is None:
+            raise InputError(
+                f"{path} has diseases that differ only in case: {some_of(alike, 3)}. "
+                "Add ignore_case=true to join them, or ignore_case=false to keep them apart."
+            )
+        if ignore_case:
+            rows["disease"] = rows["disease"].map(spelled)
+    return Network.create(rows)
+
+
+def read_names(
+    path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "utf-8"
+) -> dict[str, str]:
+    """Read a table of disease identifiers and their names, for `Network.named`."""
+    rows = read_two_columns(
+        path, ("identifier", "name"), columns, encoding=encoding, setting="name_columns"
+    ).drop_duplicates()
+    rows = rows[rows["name"] != ""]
+    if len(again := rows[rows["identifier"].duplicated()]):
+        raise InputError(
+            f"{path}, row {again.index[0]}: {again['identifier'].iloc[0]!r} already has another name. "
+            "Keep one, or choose other columns with 'name_columns=[a,b]'."
+        )
+    return dict(zip(rows["identifier"], rows["name"], strict=True))
