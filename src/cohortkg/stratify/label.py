@@ -1,19 +1,19 @@
 """The label against which clusters are scored, and graph features that give it away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort import Dataset
+from cohortkg.cohort import Cohort, Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.stratify.biomarkers import patient_values
 from cohortkg.stratify.edges import Edges
-from cohortkg.stratify.levels import number_text, one_per_patient
+from cohortkg.stratify.levels import discretise, number_text, one_per_patient
 
-__all__ = ["Label", "find_giveaways", "take_label"]
+__all__ = ["Label", "find_giveaways", "labels_from", "take_label"]
 
 MAX_CLASSES = 100
 # Matthews correlation from which a feature nearly determines a class.
@@ -60,31 +60,46 @@ def take_label(dataset: Dataset, name: str | None) -> Label | None:
     return Label(name, tuple(c if isinstance(c, str) else number_text(c) for c in classes), codes)
 
 
-def find_giveaways(edges: Edges, label: Label) -> pd.DataFrame:
-    """Features from which, alone, one class of the label can nearly be read.
+def labels_from(cohort: Cohort) -> list[Label]:
+    """Each feature as a label, with quantities cut into thirds."""
+    levels = discretise(cohort)
+    edges = Edges.from_observations(levels.cohort.observations, levels)
+    labels = []
+    for feature in np.unique(edges.feature_of):
+        described, concepts = edges.features[feature], edges.concepts_of(feature)
+        if described.kind == "event":
+            labels.append(Label(described.name, ("no", "yes"), (concepts >= 0).astype(int)))
+        elif len(classes := levels.levels[described.name]) <= MAX_CLASSES:
+            labels.append(Label(described.name, classes, np.where(concepts < 0, -1, edges.ranks[concepts])))
+    return labels
+
+
+def find_giveaways(edges: Edges, labels: Sequence[Label]) -> pd.DataFrame:
+    """Features from which, alone, one class of a label can nearly be read.
 
     Each patient is guessed to be in the class if most of the other patients with the same result are.
     Having no edge counts as a result, as a test may be ordered for one class only.
 
     Returns:
-        `feature`, `class` and the guesses' Matthews `correlation`, highest first.
+        `target` (a label's name), `feature`, `class` and the guesses' Matthews `correlation`, highest first.
     """
-    known = np.flatnonzero(label.codes >= 0)
     rows = []
-    for name, results in _results(edges.select_patients(known)):
-        counts = np.zeros((results.max(initial=0) + 1, len(label.classes)))
-        np.add.at(counts, (results, label.codes[known]), 1)
-        # A feature that is often blank can still be a copy of the label wherever it is filled in.
-        correlations = np.maximum(_correlations(counts), _correlations(counts[1:]))
-        rows += [(name, label.classes[i], correlations[i]) for i in np.flatnonzero(correlations >= GIVEAWAY)]
-    table = pd.DataFrame(rows, columns=["feature", "class", "correlation"])
+    for name, results in _results(edges) if labels else ():
+        for label in labels:
+            counts = np.zeros((results.max(initial=0) + 1, len(label.classes)))
+            np.add.at(counts, (results[label.codes >= 0], label.codes[label.codes >= 0]), 1)
+            # A feature that is often blank can still be a copy of the label wherever it is filled in.
+            found = np.maximum(_correlations(counts), _correlations(counts[1:]))
+            rows += [
+                (label.name, name, label.classes[i], found[i]) for i in np.flatnonzero(found >= GIVEAWAY)
+            ]
+    table = pd.DataFrame(rows, columns=["target", "feature", "class", "correlation"])
     return table.sort_values("correlation", ascending=False, kind="stable", ignore_index=True)
 
 
 def _results(edges: Edges) -> Iterator[tuple[str, NDArray[np.integer]]]:
     """Each patient's result, numbered from 1, with 0 for no edge."""
     features = np.unique(edges.feature_of)
-    diagnoses = [feature for feature in features if edges.features[feature].group == "diagnosis"]
     together = np.zeros(len(edges), dtype=np.int64)
     for feature in features:
         concepts = edges.concepts_of(feature)
@@ -93,17 +108,15 @@ def _results(edges: Edges) -> Iterator[tuple[str, NDArray[np.integer]]]:
         if edges.features[feature].group == "diagnosis":
             pairs = np.append(0, together * (results.max(initial=0) + 1) + results)
             together = pd.factorize(pairs)[0][1:]
-    if len(diagnoses) > 1:
+    if sum(edges.features[feature].group == "diagnosis" for feature in features) > 1:
         yield ALL_DIAGNOSES, together
 
 
 def _correlations(counts: NDArray[np.float64]) -> NDArray[np.float64]:
     """For each class, from a table of results by classes."""
     rest = counts.sum(axis=1, keepdims=True) - counts
-    hits, false_alarms = (
-        (counts * (counts - 1 > rest)).sum(axis=0),
-        (rest * (counts > rest - 1) * (counts > 0)).sum(axis=0),
-    )
+    hits = (counts * (counts - 1 > rest)).sum(axis=0)
+    false_alarms = (rest * (counts > rest - 1)).sum(axis=0)
     members, others, guessed = counts.sum(axis=0), rest.sum(axis=0), hits + false_alarms
     spread = np.sqrt(members * others * guessed * (members + others - guessed))
     correlation = (hits * others - false_alarms * members) / np.maximum(spread, 1)

@@ -28,13 +28,13 @@ def choose_driver(edges: Edges, name: str | None = None) -> int:
                 f"missingness.driver={name} is not in the graph. Choose from: {some_of(by_name, 20)}."
             )
         return by_name[name]
+    asked, commonest = np.zeros((2, len(edges.features)))
+    asked[edges.feature_of] = edges.recorded
+    np.maximum.at(commonest, edges.feature_of, edges.totals)
     recorded = np.bincount(edges.feature_of, edges.totals)
-    commonest = {feature: edges.totals[edges.feature_of == feature].max() for feature in present}
 
     def merit(feature: int) -> tuple[bool, bool, float, float]:
-        varies = commonest[feature] < (
-            len(edges) if edges.features[feature].kind == "event" else recorded[feature]
-        )
+        varies = commonest[feature] < asked[feature]
         return varies, edges.features[feature].group == "age", recorded[feature], -commonest[feature]
 
     return max(present, key=merit)

@@ -4,7 +4,7 @@ Within a class, features are independent. A category contributes the probability
 was observed, and nothing where there is no edge, so a gap is neither filled nor read as a negative.
 An event has no negative: it contributes the probability of being, or not being, on record.
 
-The fit is expectation-maximisation, at a cost of O(edges × k) a step. Many annealed starts run at
+The fit is expectation-maximisation, at a cost of O(edges × k) a step. Many random starts run at
 once on a bounded sample of patients, and only the best continues on everyone.
 """
 
@@ -20,8 +20,7 @@ __all__ = ["Mixture", "fit_mixture"]
 
 STARTS = 24
 SEARCH_PATIENTS = 2_000
-# The likelihood's exponent in each step of the search. A low one lets patients change class freely.
-ANNEALING = (*np.linspace(0.4, 1, 25), *[1.0] * 10)
+SEARCH_STEPS = 60
 MAX_STEPS = 200
 # In nats per patient.
 TOLERANCE = 1e-5
@@ -54,9 +53,9 @@ def fit_mixture(edges: Edges, k: int, seed: int) -> Mixture:
     sample = edges_seen.select_patients(np.sort(rng.permutation(len(edges))[:SEARCH_PATIENTS]))
     search = _Steps(sample, edges_seen, np.float32)
     membership = np.moveaxis(rng.dirichlet(np.ones(k), (STARTS, len(sample))), 2, 1).astype(np.float32)
-    for exponent in ANNEALING:
+    for _ in range(SEARCH_STEPS):
         shares, probabilities = search.maximise(membership)
-        membership, objectives = search.expect(shares, probabilities, float(exponent))
+        membership, objectives = search.expect(shares, probabilities)
 
     final = _Steps(edges_seen, edges_seen, np.float64)
     best = [objectives.argmax()]
@@ -100,13 +99,13 @@ class _Steps:
         shares = (sizes + 1) / (patients + k)
         return shares.reshape(starts, k), np.minimum(probabilities, 1 - 1e-12).reshape(starts, k, -1)
 
-    def expect(self, shares: Floats, probabilities: Floats, exponent: float = 1.0) -> tuple[Floats, Floats]:
+    def expect(self, shares: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
         starts, k = shares.shape
         present = np.log(probabilities)
         absent = np.log1p(-probabilities) * self.is_event
-        weights = (exponent * (present - absent)).reshape(starts * k, -1).astype(self.dtype)
+        weights = (present - absent).reshape(starts * k, -1).astype(self.dtype)
         joint = np.ascontiguousarray(weights @ self.links.T).reshape(starts, k, -1)
-        joint += (exponent * (np.log(shares) + absent.sum(axis=2))).astype(self.dtype)[:, :, None]
+        joint += (np.log(shares) + absent.sum(axis=2)).astype(self.dtype)[:, :, None]
         highest = joint.max(axis=1, keepdims=True)
         joint -= highest
         # Subnormal numbers would slow the next product many times over.

@@ -45,7 +45,7 @@ class Stability:
     @property
     def predictive(self) -> bool:
         """A split on one feature can recur in every resample, and still say nothing about any other."""
-        return self.gain > 2 * self.gain_error
+        return len(self.jaccard) > 1 and self.gain > 2 * self.gain_error
 
     @property
     def trusted(self) -> NDArray[np.bool_]:

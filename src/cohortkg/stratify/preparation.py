@@ -1,0 +1,86 @@
+"""Set the label and the held-out features aside, build the graph, check it, and read its edges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cohortkg.checks import verify
+from cohortkg.cohort import Cohort, Dataset
+from cohortkg.cohort.summaries import SUMMARIES, summary_name
+from cohortkg.errors import InputError, some_of
+from cohortkg.graph import Graph, build_graph, read_back
+from cohortkg.stratify.edges import Edges
+from cohortkg.stratify.label import Label, take_label
+from cohortkg.stratify.levels import Discretised, discretise
+from cohortkg.stratify.settings import Settings
+from cohortkg.template import load_template
+
+__all__ = ["Prepared", "prepare"]
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """The checked graph of every patient, and what was kept out of it.
+
+    Attributes:
+        described: The cohort as given, without the label.
+        held_out: Names of features.
+        kept_out: The label, the outcome and the held-out features, which the checks looked for.
+        let_through: Findings that `checks.allow` kept from stopping the run.
+    """
+
+    described: Cohort
+    label: Label | None
+    held_out: tuple[str, ...]
+    kept_out: tuple[str, ...]
+    levels: Discretised
+    graph: Graph
+    edges: Edges
+    let_through: tuple[str, ...]
+
+
+def prepare(dataset: Dataset, settings: Settings) -> Prepared:
+    cohort = dataset.cohort
+    settings.checks.refuse_unknown_names(cohort)
+    label = take_label(dataset, settings.label)
+    held_out = _held_out(cohort, settings.held_out)
+    if label and label.name in held_out:
+        raise InputError(f"{label.name!r} is both the label and held out. Name it once: either keeps it out.")
+    kept_out = tuple(dict.fromkeys([*(each.name for each in (label, dataset.outcome) if each), *held_out]))
+    described = cohort.select_features({f.name for f in cohort.features if not label or f.name != label.name})
+    levels = discretise(
+        described.select_features({f.name for f in described.features} - set(held_out)),
+        bins=settings.bins,
+        cutoffs=settings.cutoffs,
+    )
+    linked = np.unique(levels.cohort.observations["patient"])
+    if not len(linked):
+        raise InputError("No observation is left for the graph. Hold out or exclude fewer features.")
+
+    template = load_template("bipartite")
+    checked = verify(
+        levels.cohort.select_patients(linked),
+        template,
+        time="none",
+        outcome_names=kept_out,
+        checks=settings.checks,
+    )
+    let_through = settings.checks.gate(checked.findings)
+    graph = build_graph(levels.cohort, template, time="none")
+    edges = Edges.from_observations(read_back(graph, template, levels.cohort, "none").observations, levels)
+    return Prepared(described, label, held_out, kept_out, levels, graph, edges, tuple(let_through))
+
+
+def _held_out(cohort: Cohort, names: tuple[str, ...]) -> tuple[str, ...]:
+    """The features that the names mean. A repeated measurement's name means all its summaries."""
+    known = {feature.name for feature in cohort.features}
+    found = set()
+    for name in names:
+        meant = known & {name, *(summary_name(name, summary) for summary in SUMMARIES)}
+        if not meant:
+            raise InputError(
+                f"held_out names {name!r}, which is not a feature of the cohort. Check its spelling, and "
+                f"that it is not excluded. The features are: {some_of(sorted(known), 40)}."
+            )
+        found |= meant
+    return tuple(sorted(found))

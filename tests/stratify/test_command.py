@@ -1,0 +1,151 @@
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cohortkg.cli.config import Invocation
+from cohortkg.report.stratify_text import share_band
+from cohortkg.stratify import Settings
+
+TABLE = ("cohort=table", "cohort.path=t.csv", "cohort.id=id")
+QUICK = ("seeds=2", "resamples=4", "missingness.rates=[0.5]")
+OUT = Path("results/stratify")
+
+
+def save(columns, name="t.csv"):
+    table = pd.DataFrame(columns)
+    table.insert(0, "id", [f"MRN{row:04}" for row in range(len(table))])
+    table.to_csv(name, index=False)
+    return table
+
+
+def summary():
+    return json.loads((OUT / "report/summary.json").read_text())
+
+
+def shared_text():
+    return "\n".join(path.read_text() for path in sorted((OUT / "report").iterdir()))
+
+
+@pytest.mark.browser
+def test_the_command_alone_finds_the_planted_groups_and_their_biomarkers(cli, page):
+    finished = cli("stratify")
+    assert finished.status == 0, finished.err
+    found = summary()
+    assert (found["k"], found["verdict"], len(found["biomarkers"]), found["giveaways"]) == (
+        6,
+        "stable",
+        7,
+        [],
+    )
+    assert found["nmi"] > 0.8
+    assert "unstable" not in shared_text()
+    assert not re.search(r"\bS\d{3}\b", shared_text())
+    page.goto((OUT / "report/index.html").absolute().as_uri())
+    assert "synthetic" in page.title()
+    assert page.locator("svg[role=img]").count() == 3
+    page.goto((OUT / "private/map.html").absolute().as_uri())
+    assert page.locator("circle").count() == 352
+
+
+def test_on_structureless_data_the_report_says_unstable_and_finds_no_biomarkers(cli):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((200, 20)) < 0.3, np.nan, rng.normal(size=(200, 20)))
+    save({f"x{i}": values[:, i] for i in range(20)})
+    finished = cli("stratify", *TABLE, *QUICK, "k=4", "held_out=[x0,x1,x2,x3,x4,x5,x6]")
+    assert (summary()["verdict"], summary()["biomarkers"]) == ("unstable", [])
+    for text in (finished.out, (OUT / "report/index.html").read_text()):
+        assert "The clusters are unstable" in text
+        assert "No biomarkers" in text
+
+
+def test_a_seed_repeats_exactly_whatever_the_order_of_rows_and_columns(cli, planted):
+    table = save(planted(60)[0])
+    cli("stratify", *TABLE, *QUICK, "max_k=4", "out=a")
+    table.sample(frac=1, random_state=0).iloc[:, ::-1].to_csv("t.csv", index=False)
+    cli("stratify", *TABLE, *QUICK, "max_k=4", "out=b")
+    first, again = ({p.name: p.read_bytes() for p in Path(out).glob("*/*")} for out in "ab")
+    assert {"clusters.csv", "index.html", "map.html", "missingness.csv"} < first.keys()
+    assert first == again
+
+    cli("stratify", *TABLE, "k=3", "resamples=2", "missingness.rates=[]", "out=b")
+    assert not Path("b/report/missingness.csv").exists()
+
+
+def test_an_awkward_table(cli, planted):
+    columns, truth = planted(120)
+    columns = {f"<b>{name}</b> $x$": column for name, column in columns.items()}
+    for column in columns.values():
+        column[:2] = None
+    columns["area"] = np.where(np.arange(120) % 10 == 3, None, np.array(["a", "b", "c"])[truth])
+    columns["tag"] = np.where(np.arange(120) < 2, None, np.where(truth == 0, "tagged", "plain"))
+    columns["tag"][50] = "Jane Doe"
+    columns["smoker"] = np.where((truth == 1) ^ (np.arange(120) % 4 == 0), "yes", "no")
+    save(columns)
+    finished = cli("stratify", *TABLE, *QUICK, "label=area", "k=3", "held_out=[smoker]")
+    assert finished.status == 0, finished.err
+
+    clusters = pd.read_csv(OUT / "private/clusters.csv")
+    assert list(clusters)[:2] == ["patient", "cluster"]
+    assert clusters["patient"].tolist() == [f"MRN{row:04}" for row in range(2, 120)]
+    assert pd.read_csv(OUT / "private/unclustered.csv")["patient"].tolist() == ["MRN0000", "MRN0001"]
+    assert "area" not in (OUT / "private/graph.nt").read_text()
+    assert (summary()["giveaways"][0], summary()["biomarkers"]) == ("tag", ["smoker"])
+    html = (OUT / "report/index.html").read_text()
+    assert "Partly circular" in html and "not clustered" in html
+    assert "<b>" not in html + (OUT / "private/map.html").read_text()
+    assert "MRN" not in shared_text() and "Jane" not in shared_text()
+    assert ">120<" not in html, "120 less the 118 who were clustered is a small count"
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.data())
+def test_a_band_is_true_and_lets_every_small_cell_be_eleven(size, other_size, data):
+    count, other = data.draw(st.integers(0, size)), data.draw(st.integers(0, other_size))
+    total = count + other
+
+    def shown(inside):
+        cells = (inside, size), (total - inside, other_size)
+        return share_band(*cells[0], *cells[1]), share_band(*cells[1], *cells[0])
+
+    def smallest(inside):
+        return min(inside, size - inside, total - inside, other_size - total + inside)
+
+    band = shown(count)[0]
+    bounds = [int(number) for number in re.findall(r"\d+", band)]
+    low, high = [0, *bounds] if "under" in band else [*bounds, 101][:2] if bounds else (0, 101)
+    assert low * size <= 100 * count < high * size
+    possible = range(max(0, total - other_size), min(total, size) + 1)
+    alike = [inside for inside in possible if shown(inside) == shown(count)]
+    assert max(map(smallest, alike)) >= min(11, max(map(smallest, possible)))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("k=1", "from 2 to 50"),
+        ("k=many", "k='many'"),
+        ("method=kmeans", "'mixture'"),
+        ("label=nothing", "neither a feature"),
+        ("missingness.rates=[50]", "between 0 and 1"),
+        ("missingness.compare=[x]", "missingness.compare"),
+        ("missingness.driver=CRP", "not in the graph"),
+        ("+cutoffs.CRP=[5]", "not a quantity in the graph"),
+        ("seeds=1", "at least 2"),
+    ],
+)
+def test_a_bad_setting_gets_a_message(cli, override, message):
+    finished = cli("stratify", override)
+    assert finished.status == 2
+    assert message in finished.err
+
+
+def test_the_command_and_the_library_have_the_same_defaults():
+    config = Invocation("stratify", ("cohort=table", "cohort.path=x")).config()
+    defaults = json.loads(json.dumps(asdict(Settings()) | {"checks": {"allow": []}}))
+    assert {key: config[key] for key in defaults} == defaults
