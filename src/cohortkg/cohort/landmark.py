@@ -1,6 +1,5 @@
 """Cut a cohort's record at the moment when the prediction is made."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,10 @@ import numpy as np
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["before_landmark", "check_landmark", "refuse_untimed"]
+__all__ = ["LONGEST_HOURS", "before_landmark", "check_landmark", "refuse_untimed"]
+
+# Longer than a life, and short enough to add to any date.
+LONGEST_HOURS = 1_500_000
 
 
 def before_landmark(cohort: Cohort, hours: float) -> Cohort:
@@ -35,8 +37,10 @@ def before_landmark(cohort: Cohort, hours: float) -> Cohort:
 
 def check_landmark(hours: float) -> None:
     """Refuse a landmark that is not a positive number of hours."""
-    if not (math.isfinite(hours) and hours > 0):
-        raise InputError(f"The landmark must be a positive number of hours after admission, not {hours:g}.")
+    if not 0 < hours <= LONGEST_HOURS:
+        raise InputError(
+            f"The landmark must be a positive number of hours, at most {LONGEST_HOURS:,}, not {hours:g}."
+        )
 
 
 def refuse_untimed(cohort: Cohort) -> None:

@@ -1,0 +1,54 @@
+"""A DuckDB connection for scanning files that do not fit in memory."""
+
+import glob
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from cohortkg.errors import InputError
+
+__all__ = ["literal_path", "reading", "scanner"]
+
+
+@contextmanager
+def scanner(memory_gb: float) -> Iterator[duckdb.DuckDBPyConnection]:
+    """An offline, in-memory database. In a join, write the large table first: the other side is held."""
+    if not memory_gb > 0:
+        raise InputError(f"memory_gb must be positive, not {memory_gb:g}.")
+    # What spills to disk is patient-level, so it goes to a private folder that is removed afterwards.
+    with tempfile.TemporaryDirectory(prefix="cohortkg-") as spill:
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "memory_limit": f"{memory_gb:f}GB",
+            "temp_directory": spill,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+        with duckdb.connect(config=settings) as database:
+            # DuckDB cannot tell how many rows a compressed file has, and may choose to hold them all.
+            database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+            # Each thread has buffers of its own, which on a cluster node would add up to the limit.
+            database.execute(
+                "SET threads = least(current_setting('threads'), $most)", {"most": max(1, int(4 * memory_gb))}
+            )
+            yield database
+
+
+@contextmanager
+def reading(source: Path) -> Iterator[None]:
+    """Turn DuckDB's complaints about a file into a message that names it."""
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise InputError(f"Reading {source} needs more memory. Raise cohort.memory_gb.") from error
+    except (duckdb.DataError, duckdb.IOException, duckdb.InvalidInputException) as error:
+        reason = " ".join(str(error).split("\n\n")[0].split("Possible fixes")[0].split())
+        raise InputError(f"Cannot read {source}: {reason} Correct the file, or fetch it again.") from error
+
+
+def literal_path(path: Path) -> str:
+    """The path as DuckDB must be given it, so that a bracket or star in a name is no pattern."""
+    return glob.escape(str(path.absolute()))
