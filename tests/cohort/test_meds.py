@@ -1,0 +1,224 @@
+import json
+from datetime import datetime, timedelta
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from cohortkg.cohort import Code
+from cohortkg.cohort.meds import load_meds
+from cohortkg.errors import InputError
+
+meds = pytest.importorskip("meds")
+
+START = datetime(2100, 1, 1)
+COLUMNS = ("subject_id", "time", "code", "numeric_value", "text_value")
+
+
+def at(hours):
+    return None if hours is None else START + timedelta(hours=hours)
+
+
+def write(path, table):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(table, path)
+
+
+def write_events(path, events, **more):
+    rows = [dict(zip(COLUMNS, (subject, at(hours), *rest), strict=False)) for subject, hours, *rest in events]
+    table = pa.Table.from_pylist(rows, meds.DataSchema.schema())
+    write(path, pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **more}))
+
+
+def write_labels(path, labels, kind="boolean_value"):
+    subjects, hours, values = zip(*labels, strict=True)
+    write(path, pa.table({"subject_id": subjects, "prediction_time": [*map(at, hours)], kind: values}))
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = tmp_path / "site=1 [copy]"
+    first = [
+        (1, None, "GENDER//F"),
+        (1, None, "BLOOD_TYPE//A"),
+        (1, -50 * 365.25 * 24, "MEDS_BIRTH"),
+        (1, -100, "DIAGNOSIS//I60"),
+        (1, 1, "LAB//temperature", 37.1),
+        (1, 2, "LAB//temperature"),
+        (1, 3, "NOTE", None, "Seen by Dr X"),
+        (1, 23 + 59 / 60, "LAB//temperature", 39),
+        (1, 24, "LAB//temperature", 41),
+        (1, 24 + 1 / 60, "HOSPITAL_DISCHARGE//DIED"),
+        (1, 25, "MEDS_DEATH"),
+    ]
+    second = [
+        (2, None, "GENDER//M"),
+        (2, 1000, "LAB//temperature", 36),
+        (3, 24, "MEDS_DEATH"),
+        (4, 1, "NOTE"),
+    ]
+    write_events(root / "data/train/0.parquet", first)
+    write_events(root / "data/held_out/0.parquet", second)
+    write_labels(root / "labels/train/0.parquet", [(1, 48, False), (1, 24, True)])
+    write_labels(root / "labels/held_out/0.parquet", [(2, 1010, False), (3, 24, True)])
+    codes = {"code": ["LAB//temperature"], "description": ["Temperature"], "parent_codes": [["LOINC/8310-5"]]}
+    write(root / "metadata/codes.parquet", pa.table(codes))
+    splits = {"subject_id": [1, 2, 3, 4], "split": ["train", *["held_out"] * 3]}
+    write(root / "metadata/subject_splits.parquet", pa.table(splits))
+    (root / "metadata/dataset.json").write_text('{"dataset_name": "invented"}')
+    return root
+
+
+def observed(dataset):
+    rows = dataset.cohort.to_frame().astype(object)
+    return {tuple(cell for cell in row if cell == cell) for row in rows.itertuples(index=False)}
+
+
+def test_events_strictly_before_the_first_prediction_time(root):
+    dataset = load_meds(root, min_patients=1, repeated="single")
+
+    assert observed(dataset) == {
+        ("1", "age", 50),
+        ("1", "sex", "female"),
+        ("1", "BLOOD_TYPE//A"),
+        ("1", "DIAGNOSIS//I60", -100),
+        ("1", "NOTE", 3),
+        ("1", "LAB//temperature", 1, 37.1),
+        ("1", "LAB//temperature", 1439 / 60, 39),
+        ("2", "sex", "male"),
+        ("2", "LAB//temperature", 14, 36),
+    }
+    assert (dataset.outcome.classes, dataset.outcome.labels.tolist()) == (("false", "true"), [1, 0])
+    assert [step.patients for step in dataset.exclusions] == [1, 1, 0]
+    assert dataset.treatments == {
+        "events with a text: kept without it": 1,
+        "labels after a subject's first: left out": 1,
+        "measurements without a number: left out": 1,
+    }
+    lab = next(feature for feature in dataset.cohort.features if feature.group == "lab")
+    assert (lab.label, lab.code) == ("Temperature", Code("LOINC", "8310-5"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "gone"),
+    [
+        ({"lookback": 0}, {"DIAGNOSIS//I60"}),
+        ({"exclude": ["DIAG", "MEDS_BIRTH"]}, {"DIAGNOSIS//I60", "age"}),
+        ({"min_patients": 2}, {"DIAGNOSIS//I60", "NOTE", "BLOOD_TYPE//A"}),
+    ],
+)
+def test_codes_can_be_left_out(root, settings, gone):
+    def names(**given):
+        return {feature.name for feature in load_meds(root, **{"min_patients": 1, **given}).cohort.features}
+
+    assert names() - names(**settings) == gone
+
+
+def test_a_cohort_in_which_every_code_is_left_out(root):
+    assert observed(load_meds(root, exclude=["GENDER"])) == {("1", "age", 50)}
+
+
+def test_splits_choose_subjects(root):
+    assert load_meds(root, splits=["train"]).cohort.patients == ("1",)
+    with pytest.raises(InputError, match="no split test"):
+        load_meds(root, splits=["test"])
+
+
+def test_a_code_modifier_keeps_units_apart(root):
+    write_events(
+        root / "data/train/0.parquet", [(1, 1, "T", 37), (1, 2, "T", 99)], **{'the "unit"': ["C", "F"]}
+    )
+    (root / "metadata/dataset.json").write_text(json.dumps({"code_modifier_columns": ['the "unit"']}))
+    assert {("1", "T//C", 1, 37), ("1", "T//F", 2, 99)} <= observed(load_meds(root, min_patients=1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "classes"),
+    [("integer_value", [10, 2], ("2", "10")), ("categorical_value", ["home", "care"], ("care", "home"))],
+)
+def test_other_kinds_of_label(root, kind, values, classes):
+    write_labels(root / "tasks/place.parquet", zip([1, 2], [24, 24], values, strict=True), kind)
+    outcome = load_meds(root, labels="tasks/place.parquet").outcome
+    assert (outcome.name, outcome.classes, outcome.labels.tolist()) == ("place", classes, [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("file", "labels", "kind", "message"),
+    [
+        ("train/0", [(1, 24, 0.5)], "float_value", "An outcome is a class"),
+        ("train/0", [(1, 24, True)], "died", "does not follow MEDS.*died"),
+        ("train/0", [(1, 24, True), (4, 24, None)], "boolean_value", "does not follow MEDS.*boolean_value"),
+        ("train/0", [(1, 24, True), (1, 24, False)], "boolean_value", "subjects 1 two labels"),
+        ("train/0", [(9, 24, True)], "boolean_value", "lacks: 9"),
+        ("readmission/0", [(4, 24, True)], "boolean_value", "several tasks"),
+    ],
+)
+def test_bad_labels(root, file, labels, kind, message):
+    write_labels(root / f"labels/{file}.parquet", labels, kind)
+    with pytest.raises(InputError, match=message):
+        load_meds(root)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"patient_id": [1], "time": [START], "code": ["A"]}, r"1\.parquet does not follow MEDS.*subject_id"),
+        ({"subject_id": ["007"], "time": [START], "code": ["A"]}, "asks for an integer"),
+        ({"subject_id": [1], "time": [START.astimezone()], "code": ["A"]}, "without a time zone"),
+        ({"subject_id": [1, 1], "time": [START] * 2, "code": ["A", None]}, "without a subject_id or a code"),
+        ({"subject_id": [2, 2], "time": [START, None], "code": ["A", "MEDS_DEATH"]}, "deaths without a time"),
+    ],
+)
+def test_bad_events(root, columns, message):
+    write(root / "data/train/1.parquet", pa.table(columns))
+    with pytest.raises(InputError, match=message):
+        load_meds(root)
+
+
+@pytest.mark.parametrize("file", ["data/train/0.parquet", "metadata/codes.parquet", "metadata/dataset.json"])
+def test_a_damaged_file_is_named(root, file):
+    (root / file).write_text("{")
+    with pytest.raises(InputError, match=f"Cannot read .*{file}"):
+        load_meds(root)
+
+
+def test_a_folder_that_is_not_a_dataset(root):
+    with pytest.raises(InputError, match="the folder with data/ and metadata/"):
+        load_meds(root / "data")
+
+
+def test_the_mimic_demo_laid_out_officially(shared, tmp_path):
+    database = duckdb.connect()
+    source = shared / "data/mimic-iv-demo-meds/mimic_iv_demo_meds_events.parquet"
+    database.read_parquet(str(source)).select("subject_id, time, code, value AS numeric_value").create(
+        "events"
+    )
+    for shard, split in enumerate(["train", "tuning", "held_out"]):
+        rows = database.sql(
+            f"FROM events WHERE subject_id % 3 = {shard} ORDER BY subject_id, time NULLS FIRST"
+        )
+        write(tmp_path / f"data/{split}/0.parquet", meds.DataSchema.align(rows.to_arrow_table()))
+    labels = database.sql(
+        """
+        SELECT subject_id,
+            min(time) FILTER (code LIKE 'ICU_ADMISSION%') + INTERVAL 24 HOUR AS prediction_time,
+            bool_or(code = 'MEDS_DEATH') AS boolean_value
+        FROM events GROUP BY subject_id
+        """
+    )
+    write(tmp_path / "labels/0.parquet", labels.to_arrow_table())
+
+    dataset = load_meds(tmp_path)
+
+    assert len(dataset.cohort) + sum(step.patients for step in dataset.exclusions) == 100
+    assert dataset.outcome.labels.sum() + dataset.exclusions[1].patients == 31
+    heart_rates = database.sql(
+        """
+        SELECT subject_id::TEXT, count(*) FROM events JOIN labels USING (subject_id)
+        WHERE code = 'LAB//220045//bpm' AND time < prediction_time GROUP BY ALL
+        """
+    ).fetchall()
+    counted = {(row[0], row[2]) for row in observed(dataset) if row[1] == "LAB//220045//bpm.count"}
+    assert counted == {row for row in heart_rates if row[0] in dataset.cohort.patients}
+    assert len(counted) > 90
