@@ -98,7 +98,7 @@ def test_a_small_rest_joins_the_rarest_level(ward, name):
 def test_a_patient_may_have_several_levels():
     rows = [(i, "ward", 1, None, "icu") for i in range(60)] + [(i, "ward", 2, None, "or") for i in range(30)]
     table = described(cohort_of(100, [Feature("ward", "category")], rows))
-    assert [row[:2] for row in table[2:]] == [["ever icu", "60 (60.0%)"], ["ever or", "30 (30.0%)"]]
+    assert [row[:2] for row in table[1:]] == [["ever icu", "60 (60.0%)"], ["ever or", "30 (30.0%)"]]
 
 
 def test_a_few_missing_values_hide_their_count_but_not_the_median():

@@ -140,7 +140,7 @@ def _category(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
     sizes = rows["category"].value_counts(sort=False).sort_values(ascending=False, kind="stable")
     levels = list(sizes[sizes >= SMALLEST_COUNT].index[:MOST_LEVELS])
     if rows["patient"].duplicated().any():
-        yield ["any level", *columns.count(columns.has(rows["patient"]))]
+        # No count of "any level": less a common level's count, it would give the patients with rare ones.
         for level in sorted(levels):
             yield [f"ever {level}", *columns.count(columns.has(rows["patient"][rows["category"] == level]))]
         return
