@@ -25,3 +25,18 @@ day_first: null  # whether 01/02/2024 is in February, if the dates leave it open
 sheet: null  # if a workbook has several tables
 first_row: null  # the row of column names; by default the first below any title
 header: null  # false if no row has column names
+
+# The same for the events file.
+events_encoding: null
+events_separator: null
+events_sheet: null
+events_first_row: null
+events_header: null
+# Its columns, if they have unusual names.
+events_patient: null
+events_time: null
+events_feature: null
+events_value: null
+events_unit: null
+events_unused: null  # a list of columns that are none of these
+events_time_unit: null  # minutes, hours or days; hours unless the column's name says otherwise

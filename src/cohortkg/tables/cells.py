@@ -109,7 +109,7 @@ def read_cells(
 
 def frame_cells(frame: pd.DataFrame, name: str = "data frame") -> Cells:
     """A data frame as text. An index counts as a column if it has a name."""
-    refuse_oversize(*frame.shape, Path(name))
+    refuse_oversize(len(frame), len(frame.columns), Path(name))
     levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
     whole = frame.reset_index(levels) if levels else frame
     columns = [series_text(column) for _, column in whole.items()]

@@ -19,8 +19,8 @@ MAX_BYTES = 2**30
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 10_000
 MAX_ROWS = 10_000_000
-# Python strings take ten times the room of Arrow's, so only this many exist at once.
-_BATCH_CELLS = 200_000
+# Python strings take ten times the room of Arrow's, so only this many rows of them exist at once.
+_BATCH_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +45,21 @@ class Grid:
             widths.append(len(row))
             batch.append(row or [""])
             widest = max(widest, len(row))
-            if len(batch) * widest >= _BATCH_CELLS:
+            if len(batch) == _BATCH_ROWS or widest > MAX_COLUMNS:
                 refuse_oversize(len(widths), widest, path)
                 batches.append(_transposed(batch))
                 batch = []
         refuse_oversize(len(widths), widest, path)
         table = pa.concat_tables([*batches, _transposed(batch)], promote_options="default")
-        cells = pd.DataFrame(dict(enumerate(map(stripped, table.columns))))
+        cells = pd.DataFrame(dict(enumerate(map(stripped, table.combine_chunks().columns))))
         return cls(cells.set_axis(pd.RangeIndex(1, len(cells) + 1)), np.array(widths, dtype=np.int64))
 
 
 def stripped(texts: pa.Array | pa.ChunkedArray) -> pd.Series:
-    return pd.Series(pc.utf8_trim_whitespace(pc.fill_null(texts, "")), dtype="str")
+    """Without padding, and with one form of each accented letter: macOS may write ü as u and two dots."""
+    series = pd.Series(pc.utf8_trim_whitespace(pc.fill_null(texts, "")), dtype="str")
+    accented = ~series.str.isascii()
+    return series.mask(accented, series[accented].str.normalize("NFC")) if accented.any() else series
 
 
 def refuse_oversize(rows: int, columns: int, path: Path) -> None:

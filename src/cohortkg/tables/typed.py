@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
@@ -10,7 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotLoaded,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from cohortkg.errors import InputError, some_of
 from cohortkg.tables.grid import MAX_BYTES, Grid, refuse_oversize, stripped
@@ -24,6 +33,7 @@ def read_workbook(content: bytes, path: Path, *, sheet: str | None, prefix: str)
     try:
         _refuse_inflating(content, path)
         chosen = _chosen_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet, path, prefix)
+        _refuse_merged_rows(chosen, path)
         last_row, last_column = chosen.end or (0, 0)
         refuse_oversize(last_row + 1, last_column + 1, path)
         rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
@@ -65,9 +75,9 @@ def _chosen_sheet(book: CalamineWorkbook, name: str | None, path: Path, prefix: 
     if name is not None:
         if name not in book.sheet_names:
             raise InputError(f"{path} has no sheet {name!r}. It has {some_of(map(repr, book.sheet_names))}.")
-        return book.get_sheet_by_name(name)
+        return _sheet(book, name)
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    filled = [sheet for sheet in (_sheet(book, title) for title in visible) if sheet.height]
     # A single row or column is a note beside the table.
     tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1] or filled
     if not tables:
@@ -76,6 +86,24 @@ def _chosen_sheet(book: CalamineWorkbook, name: str | None, path: Path, prefix: 
         names = some_of(repr(sheet.name) for sheet in tables)
         raise InputError(f"{path} has several sheets: {names}. Choose one with {prefix}sheet=NAME.")
     return tables[0]
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _refuse_merged_rows(sheet: CalamineSheet, path: Path) -> None:
+    """Only the first of the merged cells holds the value; the rest would pass for missing."""
+    with suppress(MergedCellsNotLoaded, MergedCellsNotSupported):
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            if left == right and top < bottom:
+                raise InputError(
+                    f"{path}, rows {top + 1} to {bottom + 1}: the cells of column {left + 1} are merged. "
+                    "Unmerge them, and fill in each row."
+                )
 
 
 def _arrow_text(column: pa.Array | pa.ChunkedArray) -> pd.Series:

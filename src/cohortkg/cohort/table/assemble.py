@@ -67,7 +67,7 @@ def assemble(
 def _clock(table: Patients, events: Events | None) -> Clock:
     spec = table.spec
     names = [spec.admission, spec.follow_up, *(feature.time for feature in table.features.values())]
-    dated = [table.columns[name] for name in dict.fromkeys(names) if name in table.columns]
+    dated = [table.columns[name] for name in dict.fromkeys(names) if name and name in table.columns]
     admission = table.columns[spec.admission] if spec.admission else None
     dated += [events.column("time")] if events else []
     return Clock(admission, dated, spec.day_first, DecimalMarks(spec.decimal, "cohort."))

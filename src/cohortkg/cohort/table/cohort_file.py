@@ -102,6 +102,7 @@ class EventsSpec(Layout):
     feature: str | None = None
     value: str | None = None
     unit: str | None = None
+    unused: tuple[str, ...] = ()
     features: dict[str, ColumnSpec] = {}
 
 
@@ -144,10 +145,14 @@ class CohortFile(Layout):
         return cls._checked(content, f"{path}: ")
 
     def overridden(self, settings: Mapping[str, Any]) -> "CohortFile":
-        """With settings in place of the file's keys. None leaves a key as it is."""
-        given = {key: value for key, value in settings.items() if value is not None}
-        checked = self._checked(given, "cohort.")
-        return self.model_copy(update={key: getattr(checked, key) for key in given})
+        """With settings in place of the file's keys. `events_time` is `time` under `events`."""
+        content = self.model_dump(exclude_defaults=True)
+        for key, value in settings.items():
+            if value is not None and key.startswith("events_"):
+                content.setdefault("events", {})[key.removeprefix("events_")] = value
+            elif value is not None:
+                content[key] = value
+        return self._checked(content, "cohort.")
 
     def to_yaml(self) -> str:
         content = {"format": FORMAT, **self.model_dump(mode="json", exclude_defaults=True)}

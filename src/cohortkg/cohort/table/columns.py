@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec
 from cohortkg.cohort.table.infer import infer, is_patient_id, special_group
 from cohortkg.cohort.table.levels import recoded
+from cohortkg.cohort.table.missing import NEVER_A_CLASS
 from cohortkg.cohort.table.units import known_unit
 from cohortkg.errors import InputError, some_of
 from cohortkg.tables import Cells
@@ -77,8 +78,8 @@ def resolve_patients(cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping
         known = given.get(name, ColumnSpec())
         if name in roles.values():
             if name in given:
-                resolved[name] = known
-        elif name in helpers and known.type is None:
+                resolved[name] = _for_role(known)
+        elif name in helpers and known.type in (None, "ignore"):
             resolved[name] = known.model_copy(update={"type": "ignore", "why": helpers[name]})
         elif name in unlisted and spec.other_columns == "ignore":
             resolved[name] = ColumnSpec(type="ignore")
@@ -116,6 +117,14 @@ def _named_as_in(spec: CohortFile, cells: Cells) -> Cells:
                 f"The cohort file lists the column {found!r} as {renamed[found]!r} and {name!r}."
             )
     return replace(cells, frame=cells.frame.rename(columns=renamed))
+
+
+def _for_role(spec: ColumnSpec) -> ColumnSpec:
+    """A column that was saved as a feature, or as left out, may be given a role later."""
+    levels = spec.levels
+    if levels and spec.type == "category":
+        levels = tuple(level for level in levels if level.lower() not in NEVER_A_CLASS)
+    return spec.model_copy(update={"type": None, "why": None, "levels": levels})
 
 
 def _id_column(cells: Cells, given: Mapping[str, ColumnSpec], taken: Iterable[str]) -> str | None:

@@ -60,8 +60,7 @@ class Events:
         read = reader.clock.read(column, ColumnSpec(), unit, patients[known])
         times.hours[known], times.whole_day[known] = read.hours, read.whole_day
 
-        used = {self.spec.patient, self.spec.time, self.spec.feature, self.spec.value, self.spec.unit}
-        for name in self.cells.frame.columns.difference(list(filter(None, used))):
+        for name in _other_columns(self.cells, self.spec):
             warning = f"{self.cells.path}: the column {name!r} is not used."
             reader.treatments.add(f"events: the column {name} is not used", len(patients), warning)
         repeats = self.cells.frame.index[self.cells.frame.duplicated()]
@@ -100,6 +99,7 @@ def resolve_events(
 ) -> Events:
     roles = {role: _role(cells, spec, role, id_name) for role in ("patient", *_USUAL_NAMES)}
     spec = spec.model_copy(update=roles)
+    _refuse_unnamed_values(cells, spec)
     assert spec.feature is not None
     names = Column.of(cells, spec.feature)
     names.refuse((names.texts == "").to_numpy(), "names no feature. Fill it in, or delete the row.")
@@ -107,11 +107,11 @@ def resolve_events(
         raise InputError(
             f"{cells.path}: {spec.feature!r} has more than {MAX_FEATURES:,} different "
             "features. Group the codes, "
-            "or name the right column under `events: feature` in the cohort file."
+            "or name the right column with cohort.events_feature=COLUMN."
         )
     treatments = Treatments()
     spelled = _as_listed(names, spec, treatments)
-    positions = pd.Series(names.codes).groupby(spelled.take(names.codes).array).indices
+    positions = cells.frame.groupby(spelled.take(names.codes).set_axis(names.rows)).indices
     cells_of = cells.frame[spec.value] if spec.value else pd.Series("", index=cells.frame.index)
     has_value = (cells_of != "").to_numpy()
     edited = {words(name): edit for name, edit in edits.items()}
@@ -134,7 +134,7 @@ def resolve_events(
 
 def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None:
     if named := getattr(spec, role):
-        return cells.require(named, f"`events: {role}` in the cohort file")
+        return cells.require(named, f"cohort.events_{role}")
     if role == "patient":
         found = cells.find(id_name)
         usual = [found] if found else [name for name in cells.frame if is_patient_id(name)]
@@ -144,10 +144,23 @@ def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None
     if len(usual) == 1 or (not usual and role in ("value", "unit")):
         return next(iter(usual), None)
     raise InputError(
-        f"{cells.path}: which of {some_of(map(repr, usual or cells.frame.columns), 10)} "
-        f"gives the {role}? Name "
-        f"that column {role!r}, or put `events: {{{role}: COLUMN}}` in the cohort file."
+        f"{cells.path}: which of {some_of(map(repr, usual or cells.frame.columns), 10)} gives the {role}? "
+        f"Say cohort.events_{role}=COLUMN."
     )
+
+
+def _other_columns(cells: Cells, spec: EventsSpec) -> list[str]:
+    known = {spec.patient, spec.time, spec.feature, spec.value, spec.unit, *map(cells.find, spec.unused)}
+    return [name for name in cells.frame if name not in known]
+
+
+def _refuse_unnamed_values(cells: Cells, spec: EventsSpec) -> None:
+    """Without its column of values, every measurement would pass for a bare event."""
+    if spec.value is None and (others := _other_columns(cells, spec)):
+        raise InputError(
+            f"{cells.path}: does {some_of(map(repr, others))} hold the values? Say "
+            "cohort.events_value=COLUMN, or else 'cohort.events_unused=[COLUMN]'."
+        )
 
 
 def _as_listed(names: Column, spec: EventsSpec, treatments: Treatments) -> pd.Series:

@@ -62,7 +62,9 @@ def infer(column: Column, name: str, spec: ColumnSpec) -> ColumnSpec:
     if spec.type == "ignore":
         return spec
     unit = split_unit(name)[1] if spec.type == "quantity" else None
-    return spec.model_copy(update={"unit": spec.unit or unit, "code": spec.code or code_in(name)})
+    return spec.model_copy(
+        update={"why": None, "unit": spec.unit or unit, "code": spec.code or code_in(name)}
+    )
 
 
 def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]:
@@ -72,7 +74,8 @@ def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]
         return "quantity", None
     present = ~missing_numbers(column, spec)
     if not present.any():
-        return "ignore", "it has no values"
+        is_empty = missing_levels(column, spec, outcome=True).all()
+        return ("ignore", "it has no values") if is_empty else ("category", None)
     if _is_identifier(column, name, present):
         return "ignore", "it looks like an identifier"
     if _is_numeric(column, present) and not _numbers_are_codes(column, name, present):

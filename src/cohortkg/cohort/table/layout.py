@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from cohortkg.tables.numbers import extract
 
 __all__ = ["Table", "read_table"]
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 
 _PART = re.compile(r"\{([^{}]+)\}")
 _SUMMARY = r"(?i)(?:grand )?(?:totals?|sum|mean|average|summe|gesamt):?"

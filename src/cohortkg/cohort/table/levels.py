@@ -8,11 +8,12 @@ import pandas as pd
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.missing import NO, YES, missing_levels, missing_numbers
 from cohortkg.cohort.table.treatments import Treatments
-from cohortkg.errors import some_of
+from cohortkg.errors import InputError, some_of
 from cohortkg.tables.column import Column, Mask
 
-__all__ = ["one_spelling", "read_levels", "read_presence", "recoded"]
+__all__ = ["one_spelling", "read_levels", "read_presence", "recoded", "with_levels"]
 
+_LISTED_LEVELS = 20
 _SHORT_WORDS = ("f", "m", "n", "no", "t", "y")
 
 
@@ -33,13 +34,24 @@ def read_levels(
         ~missing & column.matching(r"#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"),
         "is a spreadsheet error. Correct the cell, or list it under `missing` in the cohort file.",
     )
-    texts = _canonical(column, ~missing, outcome)
+    texts = _canonical(column, ~missing, outcome, treatments)
     if spec.levels is None:
         levels = one_spelling(column, texts, treatments, "list both under `levels` in the cohort file")
     else:
         levels = _listed(column, texts, spec.levels, treatments)
     distinct = pd.Categorical(levels)
     return pd.Categorical.from_codes(distinct.codes[column.codes], dtype=distinct.dtype)
+
+
+def with_levels(column: Column, spec: ColumnSpec, *, outcome: bool = False) -> ColumnSpec:
+    """The spec with the column's levels, if they are few and clear. Long lists of codes stay open."""
+    try:
+        found = read_levels(column, spec, Treatments(quiet=True), outcome=outcome).categories
+    except InputError:
+        return spec
+    if spec.levels or not 0 < len(found) <= _LISTED_LEVELS:
+        return spec
+    return spec.model_copy(update={"levels": tuple(found)})
 
 
 def read_presence(column: Column, spec: ColumnSpec, treatments: Treatments) -> Mask:
@@ -61,7 +73,7 @@ def one_spelling(column: Column, texts: pd.Series, treatments: Treatments, how_t
     spellings = defaultdict(list)
     for text in counts.sort_values(ascending=False, kind="stable").index:
         spellings[text.casefold()].append(text)
-    usual = {}
+    usual: dict[str, str] = {}
     for folded, (commonest, *others) in spellings.items():
         if not others:
             continue
@@ -87,14 +99,15 @@ def _is_ordinary(text: str) -> bool:
     return text in (text.lower(), text.upper(), text.title(), text.capitalize())
 
 
-def _canonical(column: Column, present: Mask, outcome: bool) -> pd.Series:
+def _canonical(column: Column, present: Mask, outcome: bool, treatments: Treatments) -> pd.Series:
     """Programs differ in how they write the same truth value or flag; codes are left alone."""
     texts = column.texts.where(present)
     if column.lowered[present].isin(["true", "false"]).all():
         return texts.str.lower()
     # pandas writes 1.0 in a column of integers that has a gap. 345.0 beside 345.1 is a code.
-    whole = r"-?\d+(?:[.,]0+)?" if outcome else r"\d{1,2}(?:[.,]0+)?"
+    whole = r"-?\d+(?:[.,]0+)?" if outcome else r"-?[1-9]?\d(?:[.,]0+)?|-?[1-9]\d*[.,]0"
     if column.matching(whole)[present].all():
+        treatments.cells(column, present & column.matching(r".*[.,]0+"), "'x.0' read as the level x")
         return texts.str.replace(r"[.,]0+$", "", regex=True)
     return texts
 

@@ -7,14 +7,22 @@ from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.tables.column import Column, Mask
 from cohortkg.tables.numbers import parse_numbers
 
-__all__ = ["NO", "YES", "declared_missing", "marked_missing", "missing_levels", "missing_numbers"]
+__all__ = [
+    "NEVER_A_CLASS",
+    "NO",
+    "YES",
+    "declared_missing",
+    "marked_missing",
+    "missing_levels",
+    "missing_numbers",
+]
 
 YES = ("1", "1.0", "t", "true", "y", "yes")
 NO = ("0", "0.0", "f", "false", "n", "no")
 
 _NEVER_A_LEVEL = ("", "?", "#n/a", "<na>", "\\n")
-_NEVER_A_CLASS = (*_NEVER_A_LEVEL, "na", "n/a", "n.a.", "nan", "null", ".")
-_NEVER_A_NUMBER = (*_NEVER_A_CLASS, "nat", "none", "-", "--", "–", "missing", "unknown")
+NEVER_A_CLASS = (*_NEVER_A_LEVEL, "na", "n/a", "n.a.", "nan", "null", ".")
+_NEVER_A_NUMBER = (*NEVER_A_CLASS, "nat", "none", "-", "--", "–", "missing", "unknown")
 
 
 def marked_missing(column: Column) -> Mask:
@@ -37,7 +45,7 @@ def missing_numbers(column: Column, spec: ColumnSpec) -> Mask:
 
 def missing_levels(column: Column, spec: ColumnSpec, *, outcome: bool = False) -> Mask:
     """For categories. A text that is listed under `levels` is a level, whatever it looks like."""
-    missing = column.lowered.isin(_NEVER_A_CLASS if outcome else _NEVER_A_LEVEL).to_numpy(bool)
+    missing = column.lowered.isin(NEVER_A_CLASS if outcome else _NEVER_A_LEVEL).to_numpy(bool)
     missing = missing | declared_missing(column, spec)
     rest = ~missing & ~marked_missing(column)
     if rest.any() and (column.numbers.bare[rest].all() or column.lowered[rest].isin(["true", "false"]).all()):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -123,7 +124,7 @@ def _one_feature(alike: Sequence[Feature]) -> Feature:
     if len(alike) == 1:
         return alike[0]
     name = alike[0].name
-    blank = {
+    blank: dict[str, Any] = {
         "kind": None,
         "group": "other",
         "label": name,

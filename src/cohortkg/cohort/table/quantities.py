@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort.table.cohort_file import ColumnSpec
-from cohortkg.cohort.table.missing import marked_missing, missing_numbers
+from cohortkg.cohort.table.missing import declared_missing, marked_missing, missing_numbers
 from cohortkg.cohort.table.treatments import Treatments
 from cohortkg.cohort.table.units import known_unit, ucum
 from cohortkg.tables.column import Column, Mask
@@ -43,7 +43,11 @@ def read_quantity(
     )
     values = marks.read(column, ~missing)
     column.refuse(np.isinf(values), "is infinite. Correct the cell, or list it under `missing`.")
-    treatments.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    maybe_zero = column.lowered.isin(["none", "-"]).to_numpy(bool) & ~declared_missing(column, spec)
+    treatments.cells(column, maybe_zero, "'none' or '-' read as missing", "If it means 0, `recode` it.")
+    treatments.cells(
+        column, missing & ~maybe_zero & (column.texts != "").to_numpy(), "marker read as missing"
+    )
     treatments.cells(
         column,
         ~missing & numbers.bounded,

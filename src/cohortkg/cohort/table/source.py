@@ -15,8 +15,9 @@ from cohortkg.cohort.table.assemble import assemble
 from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec, EventsSpec
 from cohortkg.cohort.table.columns import Patients, resolve_patients, with_special_groups
 from cohortkg.cohort.table.events import Events, resolve_events
-from cohortkg.cohort.table.infer import MAX_LEVELS
+from cohortkg.cohort.table.infer import is_patient_id
 from cohortkg.cohort.table.layout import Table, read_table
+from cohortkg.cohort.table.levels import with_levels
 from cohortkg.errors import InputError, some_of
 from cohortkg.tables.cells import words
 from cohortkg.tables.header import ROW_NAME
@@ -48,9 +49,15 @@ class TableSource:
 
     @property
     def cohort_file(self) -> CohortFile:
-        """Every column is listed, so a new one in a later export is refused and does not slip in."""
-        events = self.events.spec if self.events else self.patients.spec.events
-        return self.patients.spec.model_copy(update={"events": events, "other_columns": "refuse"})
+        """Columns and levels are listed, so a new one in a later export is refused and does not slip in."""
+        table, columns = self.patients, dict(self.patients.spec.columns)
+        for name, spec in table.features.items():
+            if spec.type == "category":
+                columns[name] = with_levels(table.columns[name], spec)
+        if outcome := table.spec.outcome:
+            columns[outcome] = with_levels(table.columns[outcome], table.spec_of(outcome), outcome=True)
+        events = self.events.spec if self.events else None
+        return table.spec.model_copy(update={"columns": columns, "events": events, "other_columns": "refuse"})
 
     def load(self, landmark: float | None = None, repeated: Repeated = "summaries") -> TableDataset:
         dataset = assemble(self.patients, self.events, landmark=landmark, repeated=repeated)
@@ -141,7 +148,7 @@ def load_table(
 def from_frame(
     frame: pd.DataFrame, *, outcome: str | None = None, id: str | None = None, **settings: Any
 ) -> TableDataset:
-    """As `load_table`, from a data frame. A column of pandas' `category` type is a category.
+    """As `load_table`, from a data frame. Numbers of pandas' `category` type are levels.
 
     >>> frame = pd.DataFrame({"id": ["007", "7"], "age": [61, None], "died": ["no", "yes"]})
     >>> dataset = from_frame(frame, outcome="died", id="id")
@@ -152,7 +159,9 @@ def from_frame(
     categories = [given] if isinstance(given, str) else list(given)
     if settings.get("file") is None:
         typed = frame.select_dtypes("category").columns
-        categories += [str(name).strip() for name in typed if frame[name].nunique() <= MAX_LEVELS]
+        # Words are categories anyway, unless they are identifiers or free text.
+        numbered = [name for name in typed if pd.api.types.is_numeric_dtype(frame[name].cat.categories)]
+        categories += [str(name).strip() for name in numbered if not is_patient_id(str(name))]
     return load_table(frame, outcome=outcome, id=id, categories=categories, **{"name": "table", **settings})
 
 
@@ -178,15 +187,15 @@ def _open_events(
     if spec.id is None or (spec.id == ROW_NAME and not id_given):
         raise InputError("Events are linked to patients by their identifier. Name it with cohort.id=COLUMN.")
     own = spec.events or EventsSpec()
-    layout = own.model_copy(update={"encoding": own.encoding or spec.encoding})
-    # The settings that messages cite for this file are keys of the cohort file's `events` section.
-    return resolve_events(read_table(events, layout, "events.", "events frame"), own, spec.id, edits)
+    return resolve_events(read_table(events, own, "cohort.events_", "events frame"), own, spec.id, edits)
 
 
 def _log_types(source: TableSource) -> None:
     spec, cells = source.patients.spec, source.patients.cells
     in_events = source.events.spec.features if source.events else {}
-    kinds = Counter(feature.type for feature in [*source.patients.features.values(), *in_events.values()])
+    kinds = Counter(
+        str(feature.type) for feature in [*source.patients.features.values(), *in_events.values()]
+    )
     plurals = {"quantity": "quantities", "category": "categories", "event": "events"}
     counted = [
         f"{kinds[kind]:,} {kind if kinds[kind] == 1 else plural}"

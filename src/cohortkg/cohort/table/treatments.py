@@ -15,7 +15,8 @@ _MAX_WARNINGS = 12
 class Treatments:
     """Descriptions reach the shareable report, so they quote no cell. Warnings stay private, and do."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._quiet = quiet
         self.counts: Counter[str] = Counter()
         self._warnings = 0
 
@@ -32,6 +33,8 @@ class Treatments:
             self.add(f"{column.name}: {done}", column.count(mask), warning)
 
     def warn(self, warning: str) -> None:
+        if self._quiet:
+            return
         self._warnings += 1
         if self._warnings <= _MAX_WARNINGS:
             logger.warning(warning)
