@@ -5,9 +5,8 @@ from datetime import datetime, timedelta
 
 import pandas as pd
 import pytest
-from hydra import compose, initialize_config_dir
 
-from cohortkg.cli.config import create, plain
+from cohortkg.cli.config import Invocation, create
 from cohortkg.cohort.mimic import Measurement, Treatment, load_mimic
 from cohortkg.errors import InputError
 from cohortkg.resources import data_folder
@@ -87,15 +86,13 @@ def outcomes(dataset):
     return dict(zip(map(int, dataset.cohort.patients), classes, strict=True))
 
 
-def shipped(name, path):
-    with initialize_config_dir(str(data_folder("conf")), version_base="1.3"):
-        config = compose(overrides=[f"+cohort={name}"])
-    config.cohort.path = str(path)
-    return create(plain(config), "cohort")
+def configured(name, path, *overrides, config_dir=None):
+    invocation = Invocation("stratify", (f"cohort={name}", f'cohort.path="{path}"', *overrides), config_dir)
+    return create(invocation.config(), "cohort")
 
 
 def test_the_demo_has_two_haemorrhage_patients(shared):
-    dataset = shipped("mimic", shared / "data/mimic-iv-demo")
+    dataset = configured("mimic", shared / "data/mimic-iv-demo")
 
     assert outcomes(dataset) == {10020187: "home", 10027602: "rehabilitation"}
     assert dataset.cohort.key == load_mimic(shared / "data/mimic-iv-demo").cohort.key
@@ -104,7 +101,7 @@ def test_the_demo_has_two_haemorrhage_patients(shared):
 
 def test_the_demos_icu_cohort_matches_a_plain_calculation(shared):
     demo = shared / "data/mimic-iv-demo"
-    dataset = shipped("mimic_icu", demo)
+    dataset = configured("mimic_icu", demo)
     assert len(dataset.cohort) + sum(step.patients for step in dataset.exclusions) == 100
 
     start = (
@@ -327,3 +324,17 @@ def test_inconsistent_tables(hospital, table, row, message):
 def test_wrong_settings(hospital, settings, message):
     with pytest.raises(InputError, match=message):
         hospital.load(**settings)
+
+
+def test_the_manuals_own_study_is_a_config_file(hospital, tmp_path):
+    manual = (data_folder("conf").parent / "docs/cohorts.md").read_text(encoding="utf-8")
+    (tmp_path / "mine/cohort").mkdir(parents=True)
+    (tmp_path / "mine/cohort/stroke.yaml").write_text(manual.split("```yaml\n")[1].split("```")[0])
+    hospital.admit(2, ("I639", 10))
+    hospital.add("labevents", (2, 51237, 1, 1.2))
+    hospital.add("prescriptions", (2, 2, 3, "Alteplase"), (2, 2, 3, "Nimodipine"))
+
+    dataset = configured(
+        "stroke", hospital.write(), "~cohort.treatments.nimodipine", config_dir=tmp_path / "mine"
+    )
+    assert (dataset.name, timed(dataset)) == ("stroke", [("alteplase", 2), ("inr", 1, 1.2)])

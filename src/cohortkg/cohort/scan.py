@@ -28,6 +28,8 @@ def scanner(memory_gb: float) -> Iterator[duckdb.DuckDBPyConnection]:
             "autoload_known_extensions": False,
         }
         with duckdb.connect(config=settings) as database:
+            # Its own bar would draw on standard output, terminal or not.
+            database.execute("SET enable_progress_bar = false")
             # DuckDB cannot tell how many rows a compressed file has, and may choose to hold them all.
             database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
             # Each thread has buffers of its own, which on a cluster node would add up to the limit.
