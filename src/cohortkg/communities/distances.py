@@ -52,7 +52,7 @@ def diameter(adjacency: csr_array, *, max_work: int = MAX_WORK) -> Diameter:
 
 
 def _sweep(adjacency: csr_array) -> tuple[int, NDArray[np.int32]]:
-    """First bounds, from one search per component at a time: from its hub, then its rim and centre in turn."""
+    """First bounds. Each sweep searches every component: from its hub, then its rim and centre in turn."""
     count, component = connected_components(adjacency, directed=False)
     lasts = np.cumsum(np.bincount(component)) - 1
     upper = np.full(len(component), len(component), dtype=np.int32)

@@ -122,7 +122,7 @@ class Network:
         return len(self.patients) + len(self.diseases)
 
     def named(self, names: Mapping[str, str]) -> "Network":
-        """Give diseases names by their identifier. Those that share one stay apart, as `name (identifier)`."""
+        """Name diseases by their identifier. Those that share a name stay apart, as `name (identifier)`."""
         given = pd.Series([names.get(disease) or disease for disease in self.diseases])
         shown = given.mask(given.duplicated(keep=False), given + " (" + pd.Series(self.diseases) + ")")
         return replace(self, names=tuple(shown.tolist()))

@@ -11,6 +11,8 @@ from cohortkg.communities.network import Network
 __all__ = ["Trait", "traits"]
 
 MAX_TRAITS = 10
+# Below this log-likelihood ratio, a difference is of the size that chance gives.
+MIN_RATIO = 2.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ def traits(
     share, elsewhere = inside / size, outside / max(rest, 1)
     ratio = _fit(inside, size) + _fit(outside, rest) - _fit(inside + outside, size + rest)
     ranked = np.lexsort((-inside, -ratio.round(9)))
+    telling = (share > elsewhere) & ((ratio >= MIN_RATIO) | (rest == 0))
     return tuple(
         Trait(
             network.names[diseases[i] - len(network.patients)],
@@ -50,7 +53,7 @@ def traits(
             float(share[i]),
             float(elsewhere[i]) if rest else np.nan,
         )
-        for i in ranked[(share > elsewhere)[ranked]][:MAX_TRAITS]
+        for i in ranked[telling[ranked]][:MAX_TRAITS]
     )
 
 

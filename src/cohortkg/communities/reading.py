@@ -1,30 +1,22 @@
 """Edge files, and files that name their diseases."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from cohortkg.communities.network import Network
 from cohortkg.errors import InputError, some_of
-from cohortkg.notes.files import read_two_columns
+from cohortkg.notes.files import Layout, read_two_columns
 
 __all__ = ["read_edges", "read_names"]
 
 
-def read_edges(
-    path: str | Path,
-    *,
-    columns: Sequence[str] | None = None,
-    header: bool = True,
-    encoding: str = "utf-8",
-    ignore_case: bool | None = None,
-) -> Network:
-    """Read a table with a row per patient and disease: the two `columns`, or else its first two.
+def read_edges(path: str | Path, layout: Layout | None = None, *, ignore_case: bool | None = None) -> Network:
+    """Read a table with a row per patient and disease: the layout's columns, or else its first two.
 
     Args:
         ignore_case: Whether diseases that differ only in case are one. Names are, and Read codes are not,
             so by default such a file is refused.
     """
-    rows = read_two_columns(path, ("patient", "disease"), columns, header=header, encoding=encoding)
+    rows = read_two_columns(path, ("patient", "disease"), layout or Layout())
     if (rows["disease"] == "").all():
         raise InputError(f"{path} links no patient to a disease. Choose its columns with 'columns=[a,b]'.")
     first: dict[str, str] = {}
@@ -41,17 +33,12 @@ def read_edges(
     return Network.create(rows)
 
 
-def read_names(
-    path: str | Path, *, columns: Sequence[str] | None = None, encoding: str = "utf-8"
-) -> dict[str, str]:
+def read_names(path: str | Path, layout: Layout | None = None) -> dict[str, str]:
     """Read a table of disease identifiers and their names, for `Network.named`."""
-    rows = read_two_columns(
-        path, ("identifier", "name"), columns, encoding=encoding, setting="name_columns"
-    ).drop_duplicates()
-    rows = rows[rows["name"] != ""]
+    rows = read_two_columns(path, ("identifier", "name"), layout or Layout(), first_two=False)
+    rows = rows[rows["name"] != ""].drop_duplicates()
     if len(again := rows[rows["identifier"].duplicated()]):
         raise InputError(
-            f"{path}, row {again.index[0]}: {again['identifier'].iloc[0]!r} already has another name. "
-            "Keep one, or choose other columns with 'name_columns=[a,b]'."
+            f"{path}, row {again.index[0]}: {again['identifier'].iloc[0]!r} has a second name. Keep one."
         )
     return dict(zip(rows["identifier"], rows["name"], strict=True))

@@ -1,4 +1,4 @@
-"""Algebraic connectivity and the Fiedler vector (Fiedler 1973), in bounded time and with a checked residual."""
+"""Algebraic connectivity and the Fiedler vector (Fiedler 1973), in bounded time, residual checked."""
 
 import warnings
 from collections.abc import Iterator

@@ -105,7 +105,8 @@ _MAYBE_AFTER = [
 _ILL_RELATIVES = _pairs(
     RELATIVES,
     f"""had|has|have|with|who|died|passed|suffered|suffers|developed|diagnosed|was diagnosed|were diagnosed|
-    was treated|is treated|is being treated|both|also had|also has|'s|:|,|(|{MENTION}|is {MENTION}|was {MENTION}""",
+    was treated|is treated|is being treated|both|also had|also has|'s|:|,|(|{MENTION}|
+    is {MENTION}|was {MENTION}""",
 )
 _WITNESSES = [
     *_pairs(RELATIVES, "has noticed|have noticed|has noted|have noted|have observed|has observed|who report"),

@@ -80,7 +80,7 @@ class Endpoint:
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
             raise InputError(
-                "generate.endpoint should look like http://localhost:8000/v1, with any key in COHORTKG_API_KEY."
+                "generate.endpoint should look like http://localhost:8000/v1. A key goes in COHORTKG_API_KEY."
             )
         if self.key and not (self.key.isascii() and self.key.isprintable()):
             raise InputError("The API key has a line break or another odd character. Copy it again.")

@@ -69,7 +69,7 @@ def extract(
     counted = table["status"] == "affirmed"
     if not counted.any():
         raise InputError(
-            f"The {len(texts):,} notes have {len(table):,} mentions of a disease, and none that the patient has. "
+            f"The {len(texts):,} notes have {len(table):,} mentions, and none that makes an edge. "
             "Check that columns= names the text, and that the terms or the model suit it."
         )
     merges = merge_variants(table[counted], threshold=threshold, corrections={**named, **(corrections or {})})

@@ -1,45 +1,66 @@
-"""Tables of which two columns matter: notes, edges and names."""
+"""The tables that notes, edges and their lists come in."""
 
 import logging
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables import read_cells
+from cohortkg.tables import Cells, read_cells
 
-__all__ = ["read_two_columns"]
+__all__ = ["Layout", "read_two_columns"]
 
 logger = logging.getLogger(__name__)
 
 # No column is called by a name this long; a note is.
-_MAX_NAME_WORDS = 8
+_MAX_NAME_WORDS = 12
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a table is saved, where its file does not say. See `cohortkg.tables.read_cells`.
+
+    Attributes:
+        columns: The two to read, in a table of notes, edges or names.
+        prefix: What messages put before these settings' names.
+    """
+
+    columns: tuple[str, ...] | None = None
+    header: bool = True
+    encoding: str = "utf-8"
+    separator: str | None = None
+    sheet: str | None = None
+    first_row: int | None = None
+    prefix: str = ""
+
+    def read(self, path: str | Path) -> Cells:
+        return read_cells(
+            path,
+            header=self.header,
+            encoding=self.encoding,
+            separator=self.separator,
+            sheet=self.sheet,
+            first_row=self.first_row,
+            prefix=self.prefix,
+        )
 
 
 def read_two_columns(
-    path: str | Path,
-    roles: tuple[str, str],
-    columns: Sequence[str] | None,
-    *,
-    header: bool = True,
-    encoding: str = "utf-8",
-    setting: str = "columns",
-    first_two: bool = True,
+    path: str | Path, roles: tuple[str, str], layout: Layout, *, first_two: bool = True
 ) -> pd.DataFrame:
-    """The named columns, renamed to `roles` and indexed by the file's rows. The first is never empty.
+    """The layout's columns, renamed to `roles` and indexed by the file's rows. The first is never empty.
 
     Args:
-        setting: What messages call `columns`.
         first_two: Whether a wider table's first two columns serve when none are named.
     """
-    cells = read_cells(path, header=header, encoding=encoding)
-    present = list(cells.frame.columns)
+    cells = layout.read(path)
+    present, setting = list(cells.frame.columns), f"{layout.prefix}columns"
     remedy = f"'{setting}=[{roles[0].upper()},{roles[1].upper()}]'"
     # pandas and R save their row numbers in front.
     candidates = present[1:] if present[0] == "row id" and len(present) > 2 else present
-    if columns is not None:
-        chosen = [cells.require(name, setting) for name in columns]
+    if layout.columns is not None:
+        chosen = [cells.require(name, setting) for name in layout.columns]
         if len(chosen) != 2 or chosen[0] == chosen[1]:
             raise InputError(f"{setting} should name two different columns: {remedy}.")
     elif len(candidates) < 2:
@@ -49,10 +70,10 @@ def read_two_columns(
     else:
         chosen = candidates[:2]
     rows = cells.frame[chosen]
-    if header and columns is None and any(_is_value(name, rows[name]) for name in chosen):
+    if layout.header and layout.columns is None and any(_is_value(name, rows[name]) for name in chosen):
         raise InputError(
-            f"{path}: the first row looks like values, not column names. Add header=false if the file has no "
-            "names, and remove the repeated row if it was joined from several files."
+            f"{path}: the first row looks like values, not column names. Add {layout.prefix}header=false if "
+            "the file has no names, or remove the repeated names if it was joined from several files."
         )
     if len(nameless := rows.index[(rows[chosen[0]] == "") & (rows[chosen[1]] != "")]):
         raise InputError(f"{path}, row {some_of(nameless)}: no {roles[0]}. Fill it in, or remove the row.")

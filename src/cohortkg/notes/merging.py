@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.errors import InputError, import_extra
+from cohortkg.notes.files import Layout
 from cohortkg.notes.spelling import tokens
 from cohortkg.storage import digest, write_csv, write_text
-from cohortkg.tables import read_cells
 
 __all__ = ["merge_variants", "read_merges", "refuse_overwriting_edits", "variant_of", "write_merges"]
 
@@ -129,7 +129,7 @@ def _slips(frequency: Counter[str], threshold: float) -> dict[str, str]:
 
 
 def _slips_of(word: str) -> Iterator[str]:
-    """Two letters swapped, or one left out. Never one replaced, and never at the start, where prefixes differ."""
+    """Two letters swapped, or one left out; never one replaced, nor at the start, where prefixes are."""
     if MIN_SLIP_LETTERS <= len(word) <= MAX_SLIP_LETTERS and word.isalpha():
         for i in range(2, len(word) - 1):
             if word[i] != word[i + 1]:
@@ -166,9 +166,9 @@ def _suggestions(names: list[str]) -> pd.DataFrame:
     return suggested[score >= SUGGESTED_SCORE]
 
 
-def read_merges(path: str | Path, *, encoding: str = "utf-8") -> dict[str, str]:
+def read_merges(path: str | Path, layout: Layout | None = None) -> dict[str, str]:
     """Read the columns `variant` and `disease` of a corrected table."""
-    cells = read_cells(path, encoding=encoding)
+    cells = (layout or Layout()).read(path)
     columns = [cells.require(name, "merges") for name in ("variant", "disease")]
     # Undo the apostrophe with which `write_csv` keeps a spreadsheet from running a cell.
     rows = cells.frame[columns].replace(r"^'([=+\-@])", r"\1", regex=True)
@@ -192,7 +192,7 @@ def refuse_overwriting_edits(path: Path) -> None:
     if path.exists() and not (stamp.exists() and stamp.read_text() == digest(path.read_bytes())):
         raise InputError(
             f"{path} has been edited, and this run would overwrite it. "
-            f"Use your corrections with merges={path}, or delete the file to discard them."
+            "Move it elsewhere and give it as merges=FILE, or delete it to discard the corrections."
         )
 
 

@@ -1,14 +1,14 @@
 """Notes, with the blank and repeated ones counted."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from cohortkg.errors import InputError, some_of
-from cohortkg.notes.files import read_two_columns
+from cohortkg.notes.files import Layout, read_two_columns
 from cohortkg.tables import frame_cells
 
 __all__ = ["ERROR_MESSAGE", "Notes", "read_notes"]
@@ -57,11 +57,7 @@ class Notes:
         return cls(kept, tuple(sorted(rows["patient"].unique())), treatments)
 
 
-def read_notes(
-    path: str | Path, *, columns: Sequence[str] | None = None, header: bool = True, encoding: str = "utf-8"
-) -> Notes:
-    """Read a table of patients and notes. One with further columns needs `columns` to name those two."""
-    rows = read_two_columns(
-        path, ("patient", "note"), columns, header=header, encoding=encoding, first_two=False
-    )
+def read_notes(path: str | Path, layout: Layout | None = None) -> Notes:
+    """Read a table of patients and notes. If it has further columns, the layout must name those two."""
+    rows = read_two_columns(path, ("patient", "note"), layout or Layout(), first_two=False)
     return Notes.create(rows, str(path))

@@ -17,7 +17,7 @@ TOKEN = re.compile(
 )
 _NUMERALS = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
 _NUMBERED = frozenset({"class", "grade", "stage", "type"})
-_PLURALS = ((r"ies$", "y"), (r"(ch|sh|ss|x)es?$", r"\1"), (r"(?<![siu])s$", ""))
+_PLURALS = ((r"ies$", "y"), (r"(?<=..)(ch|sh|ss|x)es?$", r"\1"), (r"(?<![siu])s$", ""))
 _BRITISH = ((r"[ao]e(?=.)", "e"), (r"(?<=...)our$", "or"))
 # Shorter words are mostly abbreviations, in which every letter counts.
 _MIN_FOLDED = 5

@@ -1,4 +1,4 @@
-"""Invented notes with planted syndromes, for trying the pipeline offline and testing it against a known truth."""
+"""Invented notes with planted syndromes, to try the pipeline offline and test it against a known truth."""
 
 import random
 from dataclasses import dataclass

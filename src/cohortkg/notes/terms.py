@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from cohortkg.errors import InputError
+from cohortkg.notes.files import Layout
 from cohortkg.notes.mentions import Mention
 from cohortkg.notes.spelling import TOKEN, tokens
-from cohortkg.tables import read_cells
 
 __all__ = ["TermList", "read_terms"]
 
@@ -68,22 +69,22 @@ class TermList:
             first = after
 
 
-def read_terms(path: str | Path, *, encoding: str = "utf-8") -> TermList:
+def read_terms(path: str | Path, layout: Layout | None = None) -> TermList:
     """Read a `.txt` file with a term on each line, or a table.
 
-    A table's terms are in its column `term`, or else its first. A column `disease` names what each stands for.
+    A table's terms are in its column `term`, or else its first. A column `disease` says what each means.
     """
-    path = Path(path).expanduser()
+    path, layout = Path(path), layout or Layout()
     terms: dict[str, str] = {}
     if path.suffix.lower() == ".txt":
         # Split on a character that no text has, as terms hold commas.
-        lines = read_cells(path, header=False, encoding=encoding, separator="\x1f", first_row=1).frame
+        lines = replace(layout, header=False, separator="\x1f").read(path).frame
         terms = dict.fromkeys(lines.iloc[:, 0], "")
     else:
-        cells = read_cells(path, encoding=encoding)
+        cells = layout.read(path)
         columns = [column for column in cells.frame.columns if column != "row id"] or ["row id"]
         column = cells.find("term") or columns[0]
-        if len(columns) == 1 and not (cells.find("term") or cells.find("terms") or cells.find("disease")):
+        if layout.header and len(columns) == 1 and not any(map(cells.find, ("term", "terms", "disease"))):
             raise InputError(
                 f"{path}: {column!r} could be a term or the column's name. "
                 "Put the word term in the first row, or save the list as a .txt file."

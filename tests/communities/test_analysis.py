@@ -1,0 +1,189 @@
+import random
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from cohortkg.cohort import Cohort, Feature
+from cohortkg.communities import Network, analyse, detection, read_edges, read_names
+from cohortkg.errors import InputError
+from cohortkg.notes import Layout
+from cohortkg.notes.synthetic import synthetic_notes
+from cohortkg.report.communities import warnings
+
+
+def clique(name, patients=6, diseases=4):
+    return [(f"{name}{i}", f"{name}-d{j}") for i in range(patients) for j in range(diseases)]
+
+
+def network_of(pairs):
+    return Network.create(pd.DataFrame(pairs))
+
+
+def random_pairs():
+    draw = random.Random(0)
+    return [(f"p{i}", f"d{j}") for i in range(300) for j in draw.sample(range(100), 6)]
+
+
+def test_the_published_network(shared):
+    network = read_edges(shared / "data/notes/spectral-blog/case_has_disease.csv")
+    found = analyse(network)
+    assert (len(network.patients), len(network.diseases), len(network.edges)) == (739, 1119, 6400)
+    assert (found.components, str(found.diameter)) == (1, "10")
+    assert round(found.algebraic_connectivity, 4) == 0.1102
+    assert found.partition.modularity >= 0.54
+
+    graph = nx.Graph(network.edges.tolist())
+    groups = [part.nodes.tolist() for part in found.communities]
+    assert found.partition.modularity == pytest.approx(nx.community.modularity(graph, groups))
+    for part in found.parts():
+        assert part.conductance == pytest.approx(nx.conductance(graph, part.nodes.tolist()))
+    for part, nodes in zip(found.communities, groups, strict=True):
+        inner = graph.subgraph(nodes)
+        for spectrum, matrix in (
+            (part.plain, nx.laplacian_matrix),
+            (part.normalised, nx.normalized_laplacian_matrix),
+        ):
+            assert spectrum.value == pytest.approx(np.linalg.eigvalsh(matrix(inner).toarray())[1])
+    smallest = found.communities[6]
+    theirs = nx.algebraic_connectivity(graph.subgraph(groups[6]), method="tracemin_lu", seed=0)
+    assert smallest.plain.value == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("method", ["leiden", "louvain", "label_propagation"])
+def test_two_cliques_with_a_bridge_are_recovered(method):
+    found = analyse(network_of([*clique("a"), *clique("b"), ("a0", "b-d0")]), method=method)
+    nodes = found.nodes()
+    assert adjusted_rand_score(nodes["id"].str[0], nodes["community"]) == 1
+    assert found.communities[0].conductance == pytest.approx(1 / 49)
+    assert {trait.disease for trait in found.communities[0].traits} == {f"a-d{j}" for j in range(4)}
+
+
+def test_shuffled_rows_give_the_same_communities_and_splits():
+    pairs = random_pairs()
+    first = analyse(network_of(pairs), seeds=2).nodes()
+    random.Random(1).shuffle(pairs)
+    pd.testing.assert_frame_equal(analyse(network_of(pairs), seeds=2).nodes(), first, check_exact=True)
+
+
+def test_a_random_network_is_reported_as_unstable():
+    found = analyse(network_of(random_pairs()), seeds=4)
+    assert found.partition.stable is False
+    assert "unstable" in warnings(found)[0]
+
+
+def test_leiden_stops_although_every_iteration_gains(monkeypatch):
+    network = network_of(clique("a"))
+    graph_type, calls = type(network.to_igraph()), []
+    leiden = graph_type.community_leiden
+
+    def counted(graph, *arguments, **options):
+        calls.append(options["n_iterations"])
+        return leiden(graph, *arguments, **options)
+
+    monkeypatch.setattr(graph_type, "community_leiden", counted)
+    monkeypatch.setattr(detection, "MIN_GAIN", -np.inf)
+    detection.detect(network, seeds=1)
+    assert calls == [1] * detection.MAX_ITERATIONS
+
+
+def test_a_higher_resolution_gives_more_communities():
+    network = network_of(random_pairs())
+    low, high = (detection.detect(network, resolution=value, seeds=1).counts[0] for value in (0.5, 3))
+    assert low < high
+
+
+@pytest.mark.parametrize("laplacian", ["plain", "normalised"])
+def test_the_split_finds_the_planted_subtypes(laplacian):
+    planted = synthetic_notes(300)
+    found = analyse(Network.create(planted.edges), seeds=2, laplacian=laplacian, depth=2)
+    patients = found.nodes().merge(planted.table, left_on="id", right_on="patient")
+    for _, group in patients.groupby("community"):
+        assert adjusted_rand_score(group["subtype"], group["side"].str[0]) > 0.85
+    assert set(patients["side"]) == {"AA", "AB", "BA", "BB"}
+    for part in found.parts():
+        if part.sides:
+            assert sorted(np.concatenate([side.nodes for side in part.sides])) == part.nodes.tolist()
+    sides = [{trait.disease for trait in part.traits[:4]} for part in found.parts() if len(part.name) == 2]
+    assert {"gout", "tophi", "kidney stones", "hyperuricemia"} in sides
+
+
+def test_a_disconnected_network():
+    found = analyse(network_of([*clique("a"), ("x", "gout")]), seeds=2)
+    assert (found.components, found.algebraic_connectivity, str(found.diameter)) == (2, 0, "2")
+    assert found.plain.value == pytest.approx(4)
+    assert "disconnected" in warnings(found)[0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"resolution": 0}, {"seeds": 0}, {"depth": 99}, {"method": "label_propagation", "resolution": 2}],
+)
+def test_bad_settings_are_refused(options):
+    with pytest.raises(InputError):
+        analyse(network_of(clique("a")), **options)
+
+
+def test_a_cohort_gives_its_events_and_levels():
+    features = [
+        Feature("age", "quantity"),
+        Feature("sex", "category"),
+        Feature("mi", "event", label="infarct"),
+    ]
+    rows = [("a", "age", 50, None), ("c", "age", 60, None), ("a", "sex", None, "F"), ("b", "sex", None, "M")]
+    rows += [("a", "mi", None, None)] * 2
+    cohort = Cohort.create(
+        "abc", features, pd.DataFrame(rows, columns=["patient", "feature", "value", "category"])
+    )
+    network = Network.from_cohort(cohort)
+    labels = network.patients + network.names
+    assert {(labels[i], labels[j]) for i, j in network.edges} == {
+        ("a", "infarct"),
+        ("a", "sex: F"),
+        ("b", "sex: M"),
+    }
+    assert network.unlinked == ("c",)
+
+
+@pytest.mark.parametrize(
+    ("text", "layout"),
+    [
+        ("patient,disease\n007,NA\n7,NA\n7,7\n", None),
+        ("\ufeffPatient;Disease;Note\r\n\r\n7; 7 ;x\r\n7;NA;\r\n007;NA;\r\n7;NA;again\r\n", None),
+        (",patient,disease\n0,007,NA\n1,7,NA\n2,7,7\n", None),
+        ("007\tNA\n7\tNA\n7\t7\n", Layout(header=False)),
+        ("Code,Patient ID\nNA,007\nNA,7\n7,7\n", Layout(columns=("patient_id", "code"))),
+    ],
+)
+def test_an_edge_file_however_it_is_saved(tmp_path, text, layout):
+    (tmp_path / "edges.csv").write_text(text, encoding="utf-8", newline="")
+    network = read_edges(tmp_path / "edges.csv", layout)
+    assert (network.patients, network.diseases) == (("007", "7"), ("7", "NA"))
+    assert network.edges.tolist() == [[0, 3], [1, 2], [1, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("p1,gout\np2,gout\n", "header=false"),
+        ("patient,disease\np1,gout\n,asthma\n", "row 3: no patient"),
+        ("patient\np1\n", "one column"),
+        ("patient,disease\n", "links no patient"),
+        ("patient,disease\np1,Gout\np2,gout\n", "ignore_case"),
+        ("patient,disease\np1,go\x07ut\n", "control characters"),
+    ],
+)
+def test_a_bad_edge_file_is_explained(tmp_path, text, message):
+    (tmp_path / "edges.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_edges(tmp_path / "edges.csv")
+
+
+def test_case_and_names(tmp_path):
+    (tmp_path / "edges.csv").write_text("patient,disease\np1,Gout\np2,gout\np3,gout\n")
+    assert read_edges(tmp_path / "edges.csv", ignore_case=True).diseases == ("gout",)
+    (tmp_path / "names.csv").write_text("id,name\nGout,podagra\ngout,podagra\n")
+    network = read_edges(tmp_path / "edges.csv", ignore_case=False).named(read_names(tmp_path / "names.csv"))
+    assert network.names == ("podagra (Gout)", "podagra (gout)")
