@@ -1,0 +1,11 @@
+_target_: cohortkg.cohort.synthetic.generate_stays
+patients: 2000
+seed: 0
+# Sources of signal: log odds of a worse outcome per standard deviation. Zero turns one off.
+values: 1.5
+categories: 0.7
+presence: 0.6
+timing: 0.6
+order: 0.0
+rare_codes: 0.3
+codes_per_family: 8  # the more, the rarer each code

@@ -1,0 +1,3 @@
+# @package _global_
+# Times, and the order of events.
+time: both

@@ -1,0 +1,3 @@
+# @package _global_
+# The graph and the tables hold no time.
+time: none

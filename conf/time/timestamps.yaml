@@ -1,0 +1,3 @@
+# @package _global_
+# Each timed observation has its time.
+time: timestamps

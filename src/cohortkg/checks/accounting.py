@@ -1,0 +1,100 @@
+"""Accounting: the cohort, the triples and the model's input hold the same observations."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cohortkg.checks.findings import Finding
+from cohortkg.cohort import Cohort
+from cohortkg.graph import Graph
+from cohortkg.graph.order import ordered_pairs
+from cohortkg.template import Template, TimeSetting
+from cohortkg.template.layout import has_relations, has_timestamps
+
+__all__ = ["accounting_findings", "expected_observations", "ledger", "order_findings"]
+
+
+def expected_observations(cohort: Cohort, template: Template, time: TimeSetting) -> pd.DataFrame:
+    """The observations, less what the time setting and the template's manifest say is left out."""
+    rows = cohort.observations
+    if not has_timestamps(time) or "time" in template.manifest.omits:
+        rows = rows.assign(hours=np.nan)
+    if "repeats" in template.manifest.omits:
+        rows = rows.drop_duplicates()
+    return rows.sort_values(list(rows), ignore_index=True)
+
+
+def ledger(
+    cohort: Cohort, expected: pd.DataFrame, found: pd.DataFrame, reached: NDArray[np.bool_]
+) -> pd.DataFrame:
+    """Per feature, the observations in the `cohort`, in the `graph` and in the `model`'s input."""
+    columns = {"cohort": expected["feature"], "graph": found["feature"], "model": found["feature"][reached]}
+    return pd.DataFrame(
+        {name: np.bincount(features, minlength=len(cohort.features)) for name, features in columns.items()},
+        index=[feature.name for feature in cohort.features],
+    )
+
+
+def accounting_findings(
+    cohort: Cohort,
+    template: Template,
+    expected: pd.DataFrame,
+    found: pd.DataFrame,
+    reached: NDArray[np.bool_],
+    out_of_reach: Collection[str],
+) -> Iterator[Finding]:
+    """Compare row by row. `out_of_reach` features are not reported twice."""
+
+    def finding(rows: pd.DataFrame, problem: str, remedy: str) -> Finding:
+        features = tuple(cohort.features[i].name for i in np.unique(rows["feature"]))
+        patients = tuple(cohort.patients[i] for i in np.unique(rows["patient"]))
+        return Finding("accounting", f"under {template.name}, {problem}", remedy, features, patients)
+
+    explained: set[int] = set()
+    checks = {
+        ("patient", "feature", "category"): (
+            "the graph does not give back each observation once, with its feature and level",
+            f"In {template.source}, name what was observed with var:concept and give each observation a blank node.",
+        ),
+        ("patient", "feature", "value"): (
+            "values are missing from the graph or differ, so they never reach the model",
+            f"In {template.source}, give the quantity pattern var:value.",
+        ),
+        tuple(expected.columns): (
+            "times are missing from the graph or differ",
+            f"Use var:time in {template.source}, declare `omits: [time]` in its manifest, or set time=none.",
+        ),
+    }
+    for columns, (problem, remedy) in ({} if expected.equals(found) else checks).items():
+        differing = _differing(expected[list(columns)], found[list(columns)])
+        differing = differing[~differing["feature"].isin(explained)]
+        if len(differing):
+            explained.update(differing["feature"])
+            yield finding(differing, problem, remedy)
+
+    reported = np.array([feature.name in out_of_reach for feature in cohort.features], dtype=bool)
+    if len(lost := found[~reached & ~reported[found["feature"]]]):
+        yield finding(lost, "observations in the graph never arrive at their patient", "Use more layers.")
+
+
+def order_findings(cohort: Cohort, graph: Graph, template: Template, time: TimeSetting) -> Iterator[Finding]:
+    if not has_relations(time) or "time" in template.manifest.omits:
+        return
+    expected = len(ordered_pairs(cohort, within_groups=template.manifest.order_within == "group")[0])
+    pattern = template.patterns.get("order", ())
+    stated = np.isin(graph.predicates, graph.numbers([triple.predicate.text for triple in pattern])).sum()
+    if stated != expected * max(len(pattern), 1):
+        yield Finding(
+            "accounting",
+            f"under {template.name}, the graph does not hold the order of events",
+            f"Give {template.source} a pattern:order with a predicate of its own, or set time=timestamps.",
+        )
+
+
+def _differing(expected: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    """The rows that one table has more often than the other."""
+    both = pd.concat([expected.assign(surplus=1), found.assign(surplus=-1)])
+    balance = both.groupby(list(expected), dropna=False, observed=True)["surplus"].sum().reset_index()
+    return balance[balance["surplus"] != 0]

@@ -1,0 +1,168 @@
+"""Materialise a cohort under a template, a column at a time."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cohortkg.cohort import Cohort
+from cohortkg.graph.literals import write_hours, write_values
+from cohortkg.graph.model import DEFAULT_GRAPH, Graph, joined
+from cohortkg.graph.order import ordered_pairs
+from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
+from cohortkg.template.layout import Placement, has_relations
+from cohortkg.template.placeholders import BASE, CONCEPT_HOLES, escape
+
+__all__ = ["build_graph", "patient_terms"]
+
+Positions = NDArray[np.int64]
+# The distinct texts of a hole, and which of them each row has.
+Filling = tuple[pa.Array, Positions]
+
+
+def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timestamps") -> Graph:
+    """The cohort's triples, patient by patient. The same cohort always gives the same bytes."""
+    fillings = _Fillings(cohort)
+    triples = _Triples()
+    everyone = np.arange(len(cohort))
+    own = triples.block(everyone, everyone * 0, lambda _, in_iri: (fillings.patients[in_iri], everyone))
+    patients = own.numbers(template.patient)
+    own.add(template.patterns.get("patient", ()))
+
+    owner = cohort.observations["patient"].to_numpy(np.int64)
+    for placement in assign_layouts(cohort, template, time):
+        block = triples.block(owner[placement.rows], placement.rows + 1, fillings.of_placement(placement))
+        block.add(placement.layout.triples)
+
+    if has_relations(time) and "order" in template.patterns:
+        earlier, later = ordered_pairs(cohort, within_groups=template.manifest.order_within == "group")
+        sides = {"observation": earlier, "later": later}
+        block = triples.block(
+            owner[earlier], earlier + 1, lambda hole, _: (fillings.observations, sides[hole])
+        )
+        block.add(template.patterns["order"])
+
+    prefixes = {name: iri for name, iri in template.prefixes.items() if not iri.startswith(BASE)}
+    return triples.finish(patients, prefixes | {"ckg": f"{BASE}terms#"})
+
+
+def patient_terms(patients: Sequence[str], term: Term) -> list[str]:
+    """The IRI that a per-patient term of a template has for each patient."""
+    return [term.text.replace("$(patient)", escape(patient, in_iri=True)) for patient in patients]
+
+
+def _column(texts: Sequence[str | None]) -> pa.Array:
+    return pa.array(texts, pa.large_string())
+
+
+class _Fillings:
+    """The text of each hole, for the observations of one cohort."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._rows = cohort.observations
+        self.patients = {
+            in_iri: _column([escape(patient, in_iri=in_iri) for patient in cohort.patients])
+            for in_iri in (False, True)
+        }
+
+    @cached_property
+    def observations(self) -> pa.Array:
+        """Each is its patient and a running number, so no other patient's data can rename it."""
+        owner = self._rows["patient"].to_numpy()
+        running = np.arange(len(owner)) - np.searchsorted(owner, owner) + 1
+        return joined([self.patients[True].take(owner), pc.cast(running, pa.large_string())], separator="-")
+
+    def of_placement(self, placement: Placement) -> Callable[[str, bool], Filling]:
+        def fill(hole: str, in_iri: bool) -> Filling:
+            if hole in CONCEPT_HOLES:
+                texts = [concept.fill(hole, in_iri=in_iri) for concept in placement.concepts]
+                return _column(texts), placement.concept_of_row
+            if hole == "observation":
+                return self.observations, placement.rows
+            if hole == "patient":
+                return self.patients[in_iri], self._rows["patient"].to_numpy(np.int64)[placement.rows]
+            column, write = ("value", write_values) if hole == "value" else ("hours", write_hours)
+            choice, distinct = pd.factorize(self._rows[column].to_numpy()[placement.rows])
+            return _column(write(distinct)), choice
+
+        return fill
+
+
+class _Triples:
+    """Collects columns of triples. Until `finish`, one text may have several numbers."""
+
+    def __init__(self) -> None:
+        self._texts: list[pa.Array] = []
+        self._shared: list[NDArray[np.bool_]] = []
+        self._count = 0
+        self._columns: list[NDArray[np.int32]] = []
+        self._places: list[Positions] = []
+        self._may_repeat: list[NDArray[np.bool_]] = []
+
+    def block(self, owner: Positions, rank: Positions, fill: Callable[[str, bool], Filling]) -> "_Block":
+        """Rows that all get the same triples. They are written in order of patient, then of `rank`."""
+        return _Block(self, owner << 32 | rank, fill)
+
+    def register(self, texts: pa.Array, *, shared: bool) -> int:
+        self._texts.append(texts)
+        self._shared.append(np.full(len(texts), shared))
+        self._count += len(texts)
+        return self._count - len(texts)
+
+    def append(self, columns: Sequence[Positions], places: Positions, *, may_repeat: bool) -> None:
+        self._columns.append(np.array(columns, dtype=np.int32))
+        self._places.append(places)
+        self._may_repeat.append(np.full(len(places), may_repeat))
+
+    def finish(self, patients: Positions, prefixes: dict[str, str]) -> Graph:
+        encoded = pc.dictionary_encode(pa.concat_arrays(self._texts))
+        number = np.append(encoded.indices.to_numpy(), np.int32(DEFAULT_GRAPH))
+        shared = np.zeros(len(encoded.dictionary), dtype=bool)
+        shared[number[:-1][np.concatenate(self._shared)]] = True
+
+        order = np.argsort(np.concatenate([np.empty(0, np.int64), *self._places]), kind="stable")
+        columns = number[np.concatenate([np.empty((4, 0), np.int32), *self._columns], axis=1)[:, order]]
+        suspects = np.flatnonzero(np.concatenate([np.empty(0, bool), *self._may_repeat])[order])
+        repeated = suspects[pd.DataFrame(columns[:, suspects].T).duplicated().to_numpy()]
+        subjects, predicates, objects, contexts = np.ascontiguousarray(np.delete(columns, repeated, axis=1))
+        named = contexts if (contexts != DEFAULT_GRAPH).any() else None
+        return Graph(
+            encoded.dictionary, subjects, predicates, objects, named, number[patients], shared, prefixes
+        )
+
+
+class _Block:
+    def __init__(self, triples: _Triples, places: Positions, fill: Callable[[str, bool], Filling]) -> None:
+        self._triples, self._places, self._fill = triples, places, fill
+        self._known: dict[Term | None, Positions] = {None: np.full(len(places), DEFAULT_GRAPH)}
+
+    def add(self, triples: Sequence[Triple]) -> None:
+        for triple in triples if len(self._places) else ():
+            # A triple that mentions no node of the observation can come from several of them.
+            may_repeat = "observation" not in triple.holes
+            self._triples.append([self.numbers(term) for term in triple], self._places, may_repeat=may_repeat)
+
+    def numbers(self, term: Term | None) -> Positions:
+        if term is not None and term not in self._known:
+            texts, choice = self._texts(term)
+            self._known[term] = self._triples.register(texts, shared=term.is_shared) + choice
+        return self._known[term]
+
+    def _texts(self, term: Term) -> Filling:
+        choice = np.zeros(len(self._places), dtype=np.int64)
+        if not term.holes:
+            return _column([term.text]), choice
+        fillings = {hole: self._fill(hole, term.is_iri) for hole in sorted(term.holes)}
+        for texts, chosen in fillings.values():
+            choice = pd.factorize(choice * len(texts) + chosen)[0]
+        example = np.empty(choice.max(initial=-1) + 1, dtype=np.int64)
+        example[choice] = np.arange(len(choice))
+        parts = [
+            fillings[piece][0].take(fillings[piece][1][example]) if position % 2 else piece
+            for position, piece in enumerate(term.pieces)
+        ]
+        return joined(parts), choice

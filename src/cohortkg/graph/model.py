@@ -1,0 +1,76 @@
+"""Triples as integer columns over a table of terms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+__all__ = ["DEFAULT_GRAPH", "Graph", "Numbers", "joined"]
+
+Numbers = NDArray[np.int32]
+DEFAULT_GRAPH = -1
+_LINES_PER_CHUNK = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """What is checked, what is exported and what is trained on.
+
+    Attributes:
+        terms: Each distinct term in N-Triples syntax. Its position is its number.
+        subjects, predicates, objects: Term numbers; shape (triples,).
+        contexts: The named graph of each triple, or `DEFAULT_GRAPH`; None if there is no named graph.
+        patients: The term number of each patient, in the cohort's order.
+        shared: Whether a term belongs to no one patient, as a class, code or label; shape (terms,).
+        prefixes: For the formats that abbreviate.
+    """
+
+    terms: pa.LargeStringArray
+    subjects: Numbers
+    predicates: Numbers
+    objects: Numbers
+    contexts: Numbers | None
+    patients: Numbers
+    shared: NDArray[np.bool_]
+    prefixes: Mapping[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    @cached_property
+    def is_literal(self) -> NDArray[np.bool_]:
+        return pc.starts_with(self.terms, '"').to_numpy(zero_copy_only=False)
+
+    def numbers(self, texts: Sequence[str] | pa.Array) -> Numbers:
+        """The number of each term, or -1 where the graph lacks it."""
+        wanted = pc.dictionary_encode(pa.array(texts, pa.large_string()))
+        # Hashing the few that are wanted is cheaper than hashing all terms.
+        hits = pc.index_in(self.terms, value_set=wanted.dictionary).fill_null(-1).to_numpy()
+        found = np.full(len(wanted.dictionary), -1, dtype=np.int32)
+        found[hits[hits >= 0]] = np.flatnonzero(hits >= 0)
+        return found[wanted.indices.to_numpy()]
+
+    def texts(self, numbers: NDArray[np.integer]) -> list[str]:
+        return self.terms.take(numbers).to_pylist()
+
+    def lines(self, *, with_contexts: bool = False) -> Iterator[bytes]:
+        """The graph as N-Triples or N-Quads, many lines at a time."""
+        columns = [self.subjects, self.predicates, self.objects]
+        if with_contexts and self.contexts is not None:
+            columns.append(self.contexts)
+        for start in range(0, len(self), _LINES_PER_CHUNK):
+            chunk = [column[start : start + _LINES_PER_CHUNK] for column in columns]
+            parts = [self.terms.take(pa.array(numbers, mask=numbers == DEFAULT_GRAPH)) for numbers in chunk]
+            lines = joined([*parts, ".\n"], separator=" ")
+            _, offsets, text = lines.buffers()
+            yield text[: np.frombuffer(offsets, np.int64)[len(lines)]].to_pybytes()
+
+
+def joined(parts: Sequence[pa.Array | str], separator: str = "") -> pa.LargeStringArray:
+    """Join columns of text and constants, row by row, passing over nulls."""
+    typed = [pa.scalar(part, pa.large_string()) if isinstance(part, str) else part for part in parts]
+    return pc.binary_join_element_wise(*typed, pa.scalar(separator, pa.large_string()), null_handling="skip")

@@ -1,0 +1,20 @@
+"""Schemas as data: RDF patterns with placeholders, and what follows from them."""
+
+from cohortkg.template.layout import Layout, TimeSetting, assign_layouts
+from cohortkg.template.loading import Template, load_template, shipped_templates
+from cohortkg.template.routes import Direction, Route, routes_of
+from cohortkg.template.terms import Term, Triple
+
+__all__ = [
+    "Direction",
+    "Layout",
+    "Route",
+    "Template",
+    "Term",
+    "TimeSetting",
+    "Triple",
+    "assign_layouts",
+    "load_template",
+    "routes_of",
+    "shipped_templates",
+]

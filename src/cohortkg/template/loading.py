@@ -1,0 +1,153 @@
+"""A template folder: its manifest, and the template that it and its parents add up to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from cohortkg.errors import InputError
+from cohortkg.resources import data_folder
+from cohortkg.storage import digest
+from cohortkg.template.parsing import MAX_TEMPLATE_BYTES, PatternReader
+from cohortkg.template.placeholders import BASE
+from cohortkg.template.terms import Term, Triple
+
+__all__ = ["Manifest", "Template", "load_template", "shipped_templates"]
+
+MANIFEST, PATTERNS = "template.yaml", "patterns.trig"
+MAX_PARENTS = 10
+
+
+class Manifest(BaseModel):
+    """`template.yaml`. What it leaves out comes from the template that it extends.
+
+    Attributes:
+        extends: A shipped name or a path. This template's patterns are added to that one's.
+        drop: Patterns of the parent to leave out first.
+        instances: The IRI of a patient's nodes.
+        order_within: Whether `time=relations` orders all of a patient's events, or those of a group.
+        omits: What the schema cannot hold. The accounting check then accepts the loss and reports it.
+        shapes: SHACL for the graph's structure, beside the manifest or in the shipped `shapes/`.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: Literal[1]
+    description: str = ""
+    extends: str | None = None
+    drop: tuple[str, ...] = ()
+    instances: str = Field(
+        BASE + "data/$(node)-$(id)", pattern=r"^\w+:[^\s<>\"{}|\\^`$]*\$\(node\)[-/]\$\(id\)$"
+    )
+    patient_node: str = Field("patient", pattern=r"^[A-Za-z0-9_]+$")
+    order_within: Literal["patient", "group"] = "patient"
+    omits: tuple[Literal["time", "repeats"], ...] = ()
+    shapes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """A schema, ready to lay out any cohort.
+
+    Attributes:
+        patterns: By name, such as `patient`, `quantity`, `quantity.age`, `timed` or `order`.
+        patient: The term of a patient's own node.
+        prefixes: As the pattern files declare them.
+    """
+
+    name: str
+    folder: Path
+    manifest: Manifest
+    patterns: dict[str, tuple[Triple, ...]]
+    patient: Term
+    prefixes: dict[str, str]
+    shapes: tuple[Path, ...]
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with anything that changes a graph or its checks, and not with a comment."""
+        patterns = {
+            name: [[t.text for t in triple.terms] for triple in ts] for name, ts in self.patterns.items()
+        }
+        settings = self.manifest.model_dump(include={"order_within", "omits"})
+        return digest(patterns, settings, *(path.read_bytes() for path in self.shapes))
+
+    @property
+    def source(self) -> Path:
+        """The file to name in a message about a pattern."""
+        return self.folder / PATTERNS
+
+
+def shipped_templates() -> list[str]:
+    return sorted(path.parent.name for path in data_folder("templates").glob(f"*/{MANIFEST}"))
+
+
+def load_template(template: str | Path, name: str | None = None) -> Template:
+    """Load a shipped template by its name, or a user's own by the path of its folder."""
+    lineage = _lineage(_find(template, Path()))
+    settings = {}
+    for _, own in lineage:
+        settings.update(own.model_dump(exclude_unset=True))
+    manifest = Manifest(**settings)
+    reader = PatternReader(manifest.instances, manifest.patient_node)
+    patterns: dict[str, tuple[Triple, ...]] = {}
+    shapes: tuple[Path, ...] = ()
+    for folder, own in lineage:
+        for dropped in own.drop:
+            if patterns.pop(dropped, None) is None:
+                raise InputError(
+                    f"{folder / MANIFEST}: drop names {dropped!r}, which is no inherited pattern."
+                )
+        if own.extends is None or (folder / PATTERNS).exists():
+            for pattern, triples in reader.read(folder / PATTERNS).items():
+                patterns[pattern] = tuple(dict.fromkeys([*patterns.get(pattern, ()), *triples]))
+        if "shapes" in own.model_fields_set:
+            shapes = tuple(_find_shapes(file, folder) for file in own.shapes)
+    return Template(name or folder.name, folder, manifest, patterns, reader.patient, reader.prefixes, shapes)
+
+
+def _find(template: str | Path, relative_to: Path) -> Path:
+    if isinstance(template, str) and template in shipped_templates():
+        return data_folder("templates") / template
+    folder = (relative_to / template).resolve()
+    if not (folder / MANIFEST).is_file():
+        raise InputError(
+            f"{folder} has no {MANIFEST}. Give a template's folder, or one of {', '.join(shipped_templates())}."
+        )
+    return folder
+
+
+def _lineage(folder: Path) -> list[tuple[Path, Manifest]]:
+    lineage = [(folder, _read_manifest(folder / MANIFEST))]
+    while (parent := lineage[0][1].extends) is not None:
+        if len(lineage) > MAX_PARENTS:
+            raise InputError(f"{folder / MANIFEST}: `extends` runs in a circle, or over {MAX_PARENTS} deep.")
+        found = _find(parent, lineage[0][0])
+        lineage.insert(0, (found, _read_manifest(found / MANIFEST)))
+    return lineage
+
+
+def _read_manifest(path: Path) -> Manifest:
+    if path.stat().st_size > MAX_TEMPLATE_BYTES:
+        raise InputError(f"{path} is over {MAX_TEMPLATE_BYTES:,} bytes. It should hold a few settings.")
+    try:
+        return Manifest.model_validate(yaml.safe_load(path.read_bytes()))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"])) or "the file"
+        raise InputError(
+            f"{path}: {key}: {problem['msg']}. The keys are {', '.join(Manifest.model_fields)}; "
+            "this release reads `format: 1`."
+        ) from error
+
+
+def _find_shapes(file: str, folder: Path) -> Path:
+    for path in (folder / file, data_folder("shapes") / file):
+        if path.is_file():
+            return path
+    raise InputError(f"{folder / MANIFEST}: the shapes file {file!r} is not in {folder}.")

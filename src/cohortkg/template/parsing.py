@@ -1,0 +1,192 @@
+"""Read `patterns.trig`: each named graph is a pattern, and its placeholders become holes."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import pyoxigraph
+
+from cohortkg.cohort.features import CODE_SYSTEMS, GROUPS, KINDS
+from cohortkg.errors import InputError
+from cohortkg.template.placeholders import BASE, HOLES, VARIABLES, XSD
+from cohortkg.template.terms import Term, Triple
+
+__all__ = ["MAX_TEMPLATE_BYTES", "MAX_TEMPLATE_TRIPLES", "PatternReader", "local_name"]
+
+MAX_TEMPLATE_BYTES = 1_000_000
+MAX_TEMPLATE_TRIPLES = 5_000
+
+_PATTERN, _RECORD, _VAR, _OWN, _EARLIER, _LATER = (
+    f"{BASE}{name}#" for name in ("pattern", "record", "var", "own", "earlier", "later")
+)
+_RDF_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
+_REFINABLE = (*KINDS, "observation", "timed")
+_DATATYPES = {
+    "value": ("double", "float", "decimal"),
+    "time": ("dateTime",),
+    "time_or_admission": ("dateTime",),
+}
+
+
+def local_name(iri: str) -> str:
+    """The last part of an IRI, with or without its angle brackets.
+
+    >>> local_name("<http://www.w3.org/2006/time#before>")
+    'before'
+    """
+    return re.split(r"[/#=]", iri.strip("<>").rstrip("/#"))[-1]
+
+
+class PatternReader:
+    """Reads the files of a template, parent first. A blank node's label means one node in all of them.
+
+    Args:
+        instances: The IRI of a patient's node, with the holes `$(node)` and `$(id)`.
+        patient_node: What `$(node)` is for the patient.
+    """
+
+    def __init__(self, instances: str, patient_node: str) -> None:
+        self._instances = instances
+        self._nodes: dict[str, Term] = {}
+        self._names = {patient_node, "record"}
+        self.patient = self._instance(patient_node, "patient")
+        self.record = self._instance("record", "observation")
+        self.prefixes: dict[str, str] = {}
+
+    def read(self, path: Path) -> dict[str, list[Triple]]:
+        quads, labels = self._parse(path)
+        self._name_blank_nodes(quads, labels)
+        patterns: dict[str, list[Triple]] = defaultdict(list)
+        for quad in quads:
+            name, context = self._pattern_of(quad, path)
+            place = f"{path}, pattern {name}"
+            triple = Triple(*(self._term(term, place) for term in quad.triple), context)  # type: ignore[call-arg,arg-type]
+            _refuse_misplaced(triple, name, place)
+            patterns[name].append(triple)
+        return patterns
+
+    def _parse(self, path: Path) -> tuple[list[pyoxigraph.Quad], set[str]]:
+        if not path.is_file():
+            raise InputError(f"{path} is missing. `cohortkg template` starts a folder with all its files.")
+        if path.stat().st_size > MAX_TEMPLATE_BYTES:
+            raise InputError(
+                f"{path} is over {MAX_TEMPLATE_BYTES:,} bytes. It should hold patterns, not data."
+            )
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            parser = pyoxigraph.parse(text, pyoxigraph.RdfFormat.TRIG)
+            quads = list(parser)
+        except (SyntaxError, UnicodeDecodeError) as error:
+            raise InputError(f"{path} is not valid TriG in UTF-8: {error}") from error
+        if len(quads) > MAX_TEMPLATE_TRIPLES:
+            raise InputError(
+                f"{path} has over {MAX_TEMPLATE_TRIPLES:,} triples. It should hold only patterns."
+            )
+        self.prefixes |= parser.prefixes
+        return quads, set(re.findall(r"_:([\w.-]*\w)", text))
+
+    def _name_blank_nodes(self, quads: list[pyoxigraph.Quad], labels: set[str]) -> None:
+        """Name a node by its label or else its type or incoming predicate, so its IRIs are stable."""
+        hints: dict[str, str] = {}
+        of_patient = set()
+        for quad in quads:
+            subject, predicate, target = quad.triple
+            blank = [term.value for term in (subject, target) if isinstance(term, pyoxigraph.BlankNode)]
+            for node in blank:
+                hints.setdefault(node, local_name(predicate.value))
+            typed = predicate.value == _RDF_TYPE and isinstance(target, pyoxigraph.NamedNode)
+            if typed and blank and not str(target).startswith(f"<{_VAR}"):
+                hints[blank[0]] = local_name(str(target))
+            if str(quad.graph_name) == f"<{_PATTERN}patient>":
+                of_patient.update(blank)
+        for node, hint in hints.items():
+            self._node(
+                node, node if node in labels else hint, "patient" if node in of_patient else "observation"
+            )
+
+    def _node(self, key: str, hint: str, scope: str) -> Term:
+        if key not in self._nodes:
+            # No hyphen, as that separates the name from the identifier.
+            stem = name = re.sub(r"\W", "_", hint, flags=re.ASCII)
+            repeats = 1
+            while name in self._names:
+                repeats += 1
+                name = f"{stem}{repeats}"
+            self._names.add(name)
+            self._nodes[key] = self._instance(name, scope)
+        return self._nodes[key]
+
+    def _instance(self, name: str, scope: str) -> Term:
+        return Term(f"<{self._instances}>").renamed("node", name).renamed("id", f"$({scope})")
+
+    def _pattern_of(self, quad: pyoxigraph.Quad, path: Path) -> tuple[str, Term | None]:
+        graph = str(quad.graph_name).strip("<>")
+        if not graph.startswith((_PATTERN, _RECORD)):
+            raise InputError(
+                f"{path}: the triple {quad.triple} lies outside every pattern. "
+                f"Put it in a block such as pattern:quantity {{ ... }}, where pattern: is <{_PATTERN}>."
+            )
+        name = graph.partition("#")[2]
+        stem, *refinements = name.split(".", 1)
+        if stem not in _REFINABLE and name not in ("patient", "order"):
+            raise InputError(f"{path}: pattern:{name} is not one of patient, {', '.join(_REFINABLE)}, order.")
+        for tag in refinements[0].split(".") if refinements else []:
+            if tag not in (*KINDS, *GROUPS, "coded") and tag.partition("-")[0] not in CODE_SYSTEMS:
+                raise InputError(
+                    f"{path}: in pattern:{name}, {tag!r} is neither a group ({', '.join(GROUPS)}), "
+                    f"'coded', a code system ({', '.join(CODE_SYSTEMS)}) nor a code such as LOINC-8867-4."
+                )
+        return name, self.record if graph.startswith(_RECORD) else None
+
+    def _term(self, term: Any, place: str) -> Term:
+        if isinstance(term, pyoxigraph.BlankNode):
+            return self._nodes[term.value]
+        if isinstance(term, pyoxigraph.Triple):
+            raise InputError(f"{place}: the quoted triple {term} is not supported. Use a node of its own.")
+        namespace, _, name = term.value.partition("#")
+        if isinstance(term, pyoxigraph.NamedNode):
+            if f"{namespace}#" == _VAR:
+                return self._variable(name, place)
+            if f"{namespace}#" == _OWN:
+                return self._node(f"own:{name}", name, "patient")
+            if f"{namespace}#" in (_EARLIER, _LATER):
+                node = self.record if name == "record" else self._nodes.get(name)
+                if node is None or "observation" not in node.holes:
+                    raise InputError(f"{place}: {term} names no node _:{name} of an observation.")
+                return node.renamed("observation", "$(later)") if f"{namespace}#" == _LATER else node
+        return _checked(Term(str(term)), place)
+
+    def _variable(self, name: str, place: str) -> Term:
+        known = {"patient": self.patient, "record": self.record} | {k: Term(v) for k, v in VARIABLES.items()}
+        if name not in known:
+            raise InputError(f"{place}: var:{name} is not a placeholder. Use one of {', '.join(known)}.")
+        return known[name]
+
+
+def _checked(term: Term, place: str) -> Term:
+    if unknown := sorted(term.holes - HOLES):
+        raise InputError(
+            f"{place}: $({unknown[0]}) in {term.text} is not a placeholder. Use one of {', '.join(sorted(HOLES))}."
+        )
+    for hole, datatypes in _DATATYPES.items():
+        if hole in term.holes and term.text not in (f'"$({hole})"^^<{XSD}{name}>' for name in datatypes):
+            raise InputError(
+                f"{place}: in {term.text}, $({hole}) must be a whole literal of type "
+                f"xsd:{' or xsd:'.join(datatypes)}, or a model could not read it. Write var:{hole}."
+            )
+    return term
+
+
+def _refuse_misplaced(triple: Triple, pattern: str, place: str) -> None:
+    stem = pattern.partition(".")[0]
+    for term in (triple.subject, triple.predicate):
+        if not term.is_iri:
+            raise InputError(f"{place}: {term.text} is a literal, which can only be an object.")
+    if not triple.predicate.is_shared:
+        raise InputError(f"{place}: the predicate {triple.predicate.text} differs from patient to patient.")
+    allowed = {"patient": {"patient"}, "order": {"observation", "later"}}.get(stem, HOLES)
+    if stem in KINDS:
+        allowed = allowed - ({"value", "category"} - {{"quantity": "value"}.get(stem, stem)})
+    if stray := sorted(triple.holes - allowed):
+        raise InputError(f"{place}: there is no {stray[0]} to fill in here, in {triple.object.text}.")

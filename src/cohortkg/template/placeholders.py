@@ -1,0 +1,120 @@
+"""What a pattern may leave open, and what fills it.
+
+Every term of a pattern becomes N-Triples text with holes, written `$(name)`. A `var:` term is short
+for such a text. Holes are filled with percent-encoding inside an IRI and with escapes inside a literal.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import numpy as np
+import pyoxigraph
+
+from cohortkg.cohort import Feature
+
+__all__ = [
+    "ADMISSION",
+    "BASE",
+    "CONCEPT_HOLES",
+    "FEATURE_BASE",
+    "HOLES",
+    "IDENTIFYING_HOLES",
+    "VARIABLES",
+    "XSD",
+    "Concept",
+    "concepts_of",
+    "escape",
+]
+
+BASE = "https://cohortkg.example/"
+FEATURE_BASE = f"{BASE}feature/"
+XSD = "http://www.w3.org/2001/XMLSchema#"
+# Every stay starts at this instant, so a graph holds no real date and a time is hours since admission.
+ADMISSION = np.datetime64("2000-01-01T00:00:00", "ms")
+
+IDENTIFYING_HOLES = frozenset(
+    {"feature", "label", "concept", "concept_label", "category", "code", "code_iri", "feature_code_iri"}
+)
+CONCEPT_HOLES = IDENTIFYING_HOLES | {"group", "system", "unit"}
+HOLES = CONCEPT_HOLES | {"patient", "observation", "value", "time", "time_or_admission"}
+
+VARIABLES = {
+    "feature": f"<{FEATURE_BASE}$(feature)>",
+    "concept": f"<{FEATURE_BASE}$(concept)>",
+    "code": "<$(code_iri)>",
+    "feature_code": "<$(feature_code_iri)>",
+    "unit": f"<{BASE}unit/$(unit)>",
+    "label": '"$(label)"',
+    "concept_label": '"$(concept_label)"',
+    "category": '"$(category)"',
+    "value": f'"$(value)"^^<{XSD}double>',
+    "time": f'"$(time)"^^<{XSD}dateTime>',
+    "time_or_admission": f'"$(time_or_admission)"^^<{XSD}dateTime>',
+}
+
+
+def escape(text: str, *, in_iri: bool) -> str:
+    """Text as it is written inside an IRI or a literal. Different texts stay different.
+
+    >>> escape('0.9% "NaCl"', in_iri=True)
+    '0.9%25%20%22NaCl%22'
+    """
+    if not in_iri:
+        return str(pyoxigraph.Literal(text))[1:-1]
+    # Parsers resolve these two away as path segments.
+    return text.replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
+
+
+@dataclass(frozen=True)
+class Concept:
+    """What an observation is of: a feature or, for a category, one level of it.
+
+    Attributes:
+        position: Of the feature in its cohort.
+        label: The feature's label, made unique within the cohort.
+    """
+
+    position: int
+    feature: Feature
+    label: str
+    category: str | None = None
+
+    @property
+    def iri(self) -> str:
+        return f"{FEATURE_BASE}{self.fill('concept', in_iri=True)}"
+
+    @property
+    def full_label(self) -> str:
+        return self.label if self.category is None else f"{self.label}: {self.category}"
+
+    def fill(self, hole: str, *, in_iri: bool) -> str | None:
+        """The escaped text of a hole, or None where it is unbound."""
+        feature = self.feature
+        code = feature.code if self.category is None else feature.level_codes.get(self.category)
+        if hole == "code_iri":
+            return code.iri if code else self.iri
+        if hole == "feature_code_iri":
+            return feature.code.iri if feature.code else FEATURE_BASE + escape(feature.name, in_iri=True)
+        if hole == "concept" or (hole == "code" and code is None):
+            parts = [feature.name] if self.category is None else [feature.name, self.category]
+            return "/".join(escape(part, in_iri=True) for part in parts)
+        text = {
+            "feature": feature.name,
+            "label": self.label,
+            "concept_label": self.full_label,
+            "category": self.category,
+            "code": code and code.value,
+            "system": code.system if code else "local",
+            "group": feature.group,
+            "unit": feature.unit,
+        }[hole]
+        return None if text is None else escape(text, in_iri=in_iri)
+
+
+def concepts_of(features: Sequence[Feature], pairs: Sequence[tuple[int, str | None]]) -> list[Concept]:
+    """Concepts for (feature position, category) pairs."""
+    uses = Counter(feature.label for feature in features)
+    labels = [f.label if uses[f.label] == 1 else f"{f.label} [{f.name}]" for f in features]
+    return [Concept(position, features[position], labels[position], level) for position, level in pairs]

@@ -1,0 +1,115 @@
+"""How far each part of an observation lies from its patient, along the way that messages travel."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from cohortkg.template.layout import Layout
+from cohortkg.template.terms import Term, Triple
+
+__all__ = ["Direction", "Part", "Route", "Step", "part_of", "routes_of"]
+
+# `toward` the patient whichever way a triple points; `published`, from object to subject; or `both` ways.
+Direction = Literal["toward", "published", "both"]
+Part = Literal["concept", "value", "time", "order"]
+
+
+class Step(NamedTuple):
+    """One hop away from the patient. It is `forward` if it goes from subject to object."""
+
+    predicate: Term
+    forward: bool
+    target: Term
+
+
+@dataclass(frozen=True)
+class Route:
+    """The shortest way from the patient to one part of an observation.
+
+    Attributes:
+        held_at: The step that holds the part. It is the last, but for an order, whose route goes on
+            to what the later event is.
+        passable: Whether messages can travel it at all.
+    """
+
+    part: Part
+    steps: tuple[Step, ...]
+    held_at: int
+    passable: bool
+
+    @property
+    def hops(self) -> int:
+        return len(self.steps)
+
+    def within(self, layers: int) -> bool:
+        return self.passable and self.hops <= layers
+
+
+def routes_of(layout: Layout, direction: Direction) -> list[Route]:
+    """A route for each triple that says what was observed, how much, when, or in what order."""
+    triples = [*layout.scaffold, *layout.triples]
+    anyhow = _shortest(layout.patient, triples, lambda *_: True)
+
+    def carries(source: Term, step: Step) -> bool:
+        if direction == "toward" and step.target.is_private:
+            return len(anyhow[step.target]) >= len(anyhow[source])
+        return step.forward or direction != "published"
+
+    passable = _shortest(layout.patient, triples, carries)
+    routes = []
+    for holder, step in _steps(layout.triples):
+        if holder.is_private and (part := _part(step)):
+            is_open = holder in passable and carries(holder, step)
+            path = (passable if is_open else anyhow)[holder]
+            routes.append(Route(part, (*path, step), len(path), is_open))
+    for triple in layout.order:
+        # The earlier event must hear not only that another follows, but which.
+        later = triple.object.renamed("later", "$(observation)")
+        onward = _shortest(later, triples, carries)
+        naming = [
+            (*onward[holder], step)
+            for holder, step in _steps(layout.triples)
+            if holder in onward and _part(step) == "concept" and carries(holder, step)
+        ]
+        earlier = triple.subject.renamed("later", "$(observation)")
+        steps = (*passable.get(earlier, anyhow[earlier]), Step(triple.predicate, True, later))
+        beyond = min(naming, key=len, default=())
+        routes.append(Route("order", steps + beyond, len(steps) - 1, earlier in passable))
+    return routes
+
+
+def part_of(triple: Triple) -> Part | None:
+    """Which part of an observation a triple holds, if any."""
+    parts = (_part(step) for holder, step in _steps([triple]) if holder.is_private)
+    return next(filter(None, parts), None)
+
+
+def _part(step: Step) -> Part | None:
+    if "value" in step.target.holes:
+        return "value"
+    if "time" in step.target.holes:
+        return "time"
+    named_by_predicate = step.predicate.identifies and step.target.is_shared
+    return "concept" if step.target.identifies or named_by_predicate else None
+
+
+def _steps(triples: list[Triple] | tuple[Triple, ...]) -> Iterator[tuple[Term, Step]]:
+    for triple in triples:
+        yield triple.subject, Step(triple.predicate, True, triple.object)
+        yield triple.object, Step(triple.predicate, False, triple.subject)
+
+
+def _shortest(
+    start: Term, triples: list[Triple], usable: Callable[[Term, Step], bool]
+) -> dict[Term, tuple[Step, ...]]:
+    """Breadth-first paths to the nodes of one patient's record."""
+    paths: dict[Term, tuple[Step, ...]] = {start: ()}
+    queue = deque([start])
+    while queue:
+        node = queue.popleft()
+        for source, step in _steps(triples):
+            if source == node and step.target.is_private and step.target not in paths and usable(node, step):
+                paths[step.target] = (*paths[node], step)
+                queue.append(step.target)
+    return paths
