@@ -69,8 +69,6 @@ def leakage_facts(
         outcome_names: Besides "outcome", words that mark a predicate, class or individual as one.
         outcome_terms: IRIs, besides those that the shipped vocabulary lists.
     """
-    for patient in graph.texts(graph.patients):
-        yield CKG.patient, patient
     listed = [f"<{iri}>" for iri in (*_standard_outcome_terms(), *outcome_terms)]
     names = [_words(name) for name in outcome_names]
     candidates = graph.texts(np.flatnonzero(graph.shared & ~graph.is_literal))

@@ -113,9 +113,12 @@ def _edge(node: str, step: Step, target: str, variable: str) -> str:
 
 
 def _back_to_patient(steps: Sequence[Step]) -> str:
+    """One nested test per hop. As a single join, Oxigraph starts from all patients for every holder."""
     nodes = [*(f"?hop{depth}" for depth in range(len(steps))), "?value"]
-    edges = [_edge(nodes[at], step, nodes[at + 1], f"?by{at}") for at, step in enumerate(steps)]
-    return " ".join([*reversed(edges), f"ckg:run ckg:patient {nodes[0]} ."])
+    pattern = f"{nodes[0]} ckg:patientIn ckg:run ."
+    for at, step in enumerate(steps):
+        pattern = f"{_edge(nodes[at], step, nodes[at + 1], f'?by{at}')} FILTER EXISTS {{ {pattern} }}"
+    return pattern
 
 
 def _has_ends(variable: str, term: Term) -> str:

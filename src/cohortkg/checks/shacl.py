@@ -64,12 +64,18 @@ class ShapeResult:
 
 
 def load_store(graph: Graph, facts: Iterable[tuple[str, str]] = ()) -> pyoxigraph.Store:
-    """The union of a graph's triples, with (predicate, object) facts about `RUN`."""
+    """The union of a graph's triples, who its patients are, and (predicate, object) facts about `RUN`."""
     store = pyoxigraph.Store()
-    stated = "".join(f"<{RUN}> <{predicate}> {target} .\n" for predicate, target in facts)
-    store.bulk_load(stated, pyoxigraph.RdfFormat.N_TRIPLES)
     for lines in graph.lines():
         store.bulk_load(lines, pyoxigraph.RdfFormat.N_TRIPLES, lenient=True)
+    stated = [f"{patient} <{CKG.patientIn}> <{RUN}> ." for patient in graph.texts(graph.patients)]
+    stated += [f"<{RUN}> <{predicate}> {target} ." for predicate, target in facts]
+    try:
+        store.bulk_load("\n".join(stated), pyoxigraph.RdfFormat.N_TRIPLES)
+    except SyntaxError as error:
+        raise InputError(
+            f"An outcome term is not a whole IRI, such as https://example.org/died: {error}"
+        ) from error
     return store
 
 

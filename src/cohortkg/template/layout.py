@@ -20,9 +20,9 @@ __all__ = [
     "Placement",
     "TimeSetting",
     "assign_layouts",
-    "layout_of",
     "has_relations",
     "has_timestamps",
+    "layout_of",
 ]
 
 TimeSetting = Literal["none", "timestamps", "relations", "both"]

@@ -66,7 +66,9 @@ def routes_of(layout: Layout, direction: Direction) -> list[Route]:
     for triple in layout.order:
         # The earlier event must hear not only that another follows, but which.
         later = triple.object.renamed("later", "$(observation)")
-        onward = _shortest(later, triples, carries)
+        onward = _shortest(
+            later, triples, lambda at, step: "observation" in step.target.holes and carries(at, step)
+        )
         naming = [
             (*onward[holder], step)
             for holder, step in _steps(layout.triples)
