@@ -1,5 +1,9 @@
 import os
 import shutil
+import site
+import subprocess
+import sys
+import venv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +19,8 @@ from cohortkg.cli.main import main
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+CHECKOUT = Path(__file__).resolve().parents[1]
+SHARED = CHECKOUT.parent / "shared"
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +29,32 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the outside data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    """Install cohortkg in a new environment that borrows this one's other packages. Gives its executable."""
+
+    def from_source(source):
+        folder = tmp_path_factory.mktemp("environment")
+        venv.create(folder, symlinks=True)
+        # A path named in a .pth file has its own .pth files ignored, so the checkout stays out of sight.
+        borrowed = next(folder.glob("lib/*/site-packages")) / "borrowed.pth"
+        borrowed.write_text("\n".join(site.getsitepackages()))
+        options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", *options, source], check=True)
+        return folder / "bin/cohortkg"
+
+    return from_source
+
+
+@pytest.fixture(scope="session")
+def installed(install, tmp_path_factory):
+    """The `cohortkg` executable of a wheel built from this checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, CHECKOUT]
+    subprocess.run(build, check=True, capture_output=True)
+    return install(next(folder.glob("*.whl")))
 
 
 @dataclass
