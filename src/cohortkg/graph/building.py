@@ -1,6 +1,6 @@
 """Materialise a cohort under a template, a column at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from cohortkg.cohort import Cohort
 from cohortkg.graph.literals import write_hours, write_values
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph, joined
-from cohortkg.graph.order import ordered_pairs
+from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
 from cohortkg.template.placeholders import BASE, CONCEPT_HOLES, escape
 
-__all__ = ["build_graph", "patient_terms"]
+__all__ = ["build_batches", "build_graph", "patient_terms"]
+
+_BATCH_TRIPLES = 1_000_000
 
 Positions = NDArray[np.int64]
 # The distinct texts of a hole, and which of them each row has.
@@ -48,6 +50,20 @@ def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timesta
 
     prefixes = {name: iri for name, iri in template.prefixes.items() if not iri.startswith(BASE)}
     return triples.finish(patients, prefixes | {"ckg": f"{BASE}terms#"})
+
+
+def build_batches(
+    cohort: Cohort, template: Template, time: TimeSetting = "timestamps", *, triples: int = _BATCH_TRIPLES
+) -> Iterator[Graph]:
+    """The graphs of consecutive runs of patients, each of very roughly so many triples."""
+    placements = assign_layouts(cohort, template, time)
+    total = sum(len(placement.rows) * len(placement.layout.triples) for placement in placements)
+    if has_relations(time):
+        total += count_pairs(cohort) * len(template.patterns.get("order", ()))
+    size = max(1, triples * len(cohort.observations) // max(total, 1))
+    del placements
+    for batch in cohort.batches(size) if len(cohort) else [cohort]:
+        yield build_graph(batch, template, time)
 
 
 def patient_terms(patients: Sequence[str], term: Term) -> list[str]:

@@ -1,17 +1,196 @@
 """Write a graph in the format that its file's ending names."""
 
+import gzip
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import IO, cast
 
-from cohortkg.errors import InputError
+import numpy as np
+import pandas as pd
+import pyoxigraph
+from pyoxigraph import RdfFormat
+
+from cohortkg.errors import InputError, import_extra
 from cohortkg.graph.model import Graph
+from cohortkg.graph.numbered import number_graph
+from cohortkg.graph.rdfxml import rdf_xml
 from cohortkg.storage import atomic_path
 
-__all__ = ["write_graph"]
+__all__ = ["ENDINGS", "format_of", "holds_named_graphs", "table_paths", "write_batches", "write_graph"]
+
+logger = logging.getLogger(__name__)
+
+ENDINGS = {
+    ".nt": "N-Triples",
+    ".nq": "N-Quads",
+    ".ttl": "Turtle",
+    ".trig": "TriG",
+    ".rdf": "RDF/XML",
+    ".xml": "RDF/XML",
+    ".jsonld": "JSON-LD",
+    ".tsv": "integer triples",
+    ".pt": "PyTorch Geometric",
+}
+
+
+def format_of(path: str | Path) -> str:
+    """The ending that chooses a file's format.
+
+    >>> format_of("graph.TTL.gz")
+    '.ttl'
+    """
+    name = Path(path).name.lower()
+    ending = Path(name.removesuffix(".gz")).suffix
+    if ending not in ENDINGS or name.endswith(".pt.gz"):
+        listing = ", ".join(f"{ending} ({name})" for ending, name in ENDINGS.items())
+        raise InputError(f"{path}: the name should end in one of {listing}. All but .pt may add .gz.")
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    return ending
+
+
+def holds_named_graphs(path: str | Path) -> bool:
+    return format_of(path) not in (".nt", ".ttl", ".rdf", ".xml")
 
 
 def write_graph(graph: Graph, path: str | Path) -> None:
+    """Write a graph whole or not at all. Every literal keeps its spelling, so numbers stay exact."""
+    write_batches([graph], path)
+
+
+def write_batches(batches: Iterable[Graph], path: str | Path) -> int:
+    """Write the graphs of different patients as one, and count its statements.
+
+    The RDF formats hold one batch in memory at a time. Integer triples and PyG hold all the terms.
+    """
     path = Path(path)
-    if path.suffix not in (".nt", ".nq"):
-        raise InputError(f"{path}: the name should end in .nt or .nq.")
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        file.writelines(graph.lines(with_contexts=path.suffix == ".nq"))
+    ending, count = format_of(path), 0
+
+    def counted(graphs: Iterable[Graph]) -> Iterator[Graph]:
+        nonlocal count
+        for graph in graphs:
+            count += len(graph)
+            yield graph
+
+    graphs = counted(_stated_once(batches if holds_named_graphs(path) else _flattened(batches, path)))
+    if ending == ".pt":
+        _write_pyg(graphs, path)
+    elif ending == ".tsv":
+        _write_tables(graphs, path)
+    else:
+        with _created(path) as file:
+            _RDF_WRITERS[ending](graphs, file)
+    return count
+
+
+def _flattened(batches: Iterable[Graph], path: Path) -> Iterator[Graph]:
+    warned = False
+    for graph in batches:
+        if graph.contexts is not None:
+            if not warned:
+                logger.warning("%s cannot name graphs, so they are merged. .nq and .trig keep them.", path)
+            warned = True
+            repeated = pd.DataFrame(np.c_[graph.subjects, graph.predicates, graph.objects]).duplicated()
+            graph = replace(graph, contexts=None).select(~repeated.to_numpy())
+        yield graph
+
+
+def _stated_once(batches: Iterable[Graph]) -> Iterator[Graph]:
+    """Each batch repeats what is said of codes and units."""
+    seen: set[bytes] = set()
+    for graph in batches:
+        common = graph.shared[graph.subjects] & graph.shared[graph.objects]
+        lines = b"".join(graph.select(common).lines(with_contexts=True)).split(b"\n")[:-1]
+        fresh = np.ones(len(graph), dtype=bool)
+        fresh[common] = [line not in seen for line in lines]
+        seen.update(lines)
+        yield graph.select(fresh)
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[IO[bytes]]:
+    with atomic_path(path) as unfinished, unfinished.open("wb") as file:
+        if path.suffix.lower() == ".gz":
+            # Without a name or a time in the header, equal graphs give equal bytes.
+            with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
+                yield cast(IO[bytes], packed)
+        else:
+            yield file
+
+
+def _write_lines(graphs: Iterator[Graph], file: IO[bytes]) -> None:
+    for graph in graphs:
+        file.writelines(graph.lines(with_contexts=True))
+
+
+def _write_abbreviated(graphs: Iterator[Graph], file: IO[bytes], syntax: RdfFormat) -> None:
+    """Parser to serialiser, with no store between them to turn "43.0" into "43"."""
+    first = next(graphs)
+    quads = (
+        quad
+        for graph in chain([first], graphs)
+        for lines in graph.lines(with_contexts=True)
+        for quad in pyoxigraph.parse(lines, RdfFormat.N_QUADS, lenient=True)
+    )
+    pyoxigraph.serialize(quads, file, syntax, prefixes=dict(first.prefixes))
+
+
+def _write_xml(graphs: Iterator[Graph], file: IO[bytes]) -> None:
+    file.writelines(rdf_xml(graphs))
+
+
+_RDF_WRITERS: dict[str, Callable[[Iterator[Graph], IO[bytes]], None]] = {
+    ".nt": _write_lines,
+    ".nq": _write_lines,
+    ".ttl": partial(_write_abbreviated, syntax=RdfFormat.TURTLE),
+    ".trig": partial(_write_abbreviated, syntax=RdfFormat.TRIG),
+    ".jsonld": partial(_write_abbreviated, syntax=RdfFormat.JSON_LD),
+    ".rdf": _write_xml,
+    ".xml": _write_xml,
+}
+
+
+def table_paths(path: Path) -> list[Path]:
+    """Where integer triples, their nodes and their relations go.
+
+    >>> [file.name for file in table_paths(Path("graph.tsv.gz"))]
+    ['graph.tsv.gz', 'graph.nodes.tsv.gz', 'graph.relations.tsv.gz']
+    """
+    cut = path.name.lower().rindex(".tsv")
+    return [path.with_name(path.name[:cut] + part + path.name[cut:]) for part in ("", ".nodes", ".relations")]
+
+
+def _write_tables(graphs: Iterator[Graph], path: Path) -> None:
+    numbered = number_graph(graphs)
+    edges, nodes, relations = table_paths(path)
+    with _created(edges) as first, _created(nodes) as second, _created(relations) as third:
+        # No term starts like a formula, so a spreadsheet runs none.
+        numbered.edges.to_csv(first, sep="\t", index=False, lineterminator="\n")
+        numbered.nodes.to_csv(second, sep="\t", index_label="id", lineterminator="\n")
+        numbered.relations.to_csv(third, sep="\t", index_label="id", lineterminator="\n")
+
+
+def _write_pyg(graphs: Iterator[Graph], path: Path) -> None:
+    torch, geometric = import_extra("torch", "pyg"), import_extra("torch_geometric.data", "pyg")
+    numbered = number_graph(graphs)
+    edges, nodes = numbered.edges, numbered.nodes
+    data = geometric.Data(
+        edge_index=torch.tensor(edges[["subject", "object"]].to_numpy(np.int64).T).contiguous(),
+        edge_type=torch.tensor(edges["predicate"].to_numpy(np.int64)),
+        value=torch.tensor(nodes["value"].to_numpy()),
+        hours=torch.tensor(nodes["hours"].to_numpy()),
+        patient_index=torch.tensor(np.flatnonzero(nodes["patient"])),
+        terms=nodes["term"].tolist(),
+        relations=numbered.relations["term"].tolist(),
+        num_nodes=len(nodes),
+    )
+    if "graph" in edges:
+        data.edge_graph = torch.tensor(edges["graph"].to_numpy(np.int64))
+    # Given a path, torch would store the temporary name in the archive.
+    with _created(path) as file:
+        torch.save(data, file)

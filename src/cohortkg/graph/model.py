@@ -1,7 +1,7 @@
 """Triples as integer columns over a table of terms."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-__all__ = ["DEFAULT_GRAPH", "Graph", "Numbers", "joined"]
+__all__ = ["DEFAULT_GRAPH", "LINES_PER_CHUNK", "Graph", "Numbers", "as_bytes", "joined"]
 
 Numbers = NDArray[np.int32]
 DEFAULT_GRAPH = -1
-_LINES_PER_CHUNK = 100_000
+LINES_PER_CHUNK = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +57,32 @@ class Graph:
     def texts(self, numbers: NDArray[np.integer]) -> list[str]:
         return self.terms.take(numbers).to_pylist()
 
+    def select(self, rows: NDArray[np.bool_] | NDArray[np.integer] | slice) -> "Graph":
+        """Some of the triples, over the same terms."""
+        return replace(
+            self,
+            subjects=self.subjects[rows],
+            predicates=self.predicates[rows],
+            objects=self.objects[rows],
+            contexts=None if self.contexts is None else self.contexts[rows],
+        )
+
     def lines(self, *, with_contexts: bool = False) -> Iterator[bytes]:
         """The graph as N-Triples or N-Quads, many lines at a time."""
         columns = [self.subjects, self.predicates, self.objects]
         if with_contexts and self.contexts is not None:
             columns.append(self.contexts)
-        for start in range(0, len(self), _LINES_PER_CHUNK):
-            chunk = [column[start : start + _LINES_PER_CHUNK] for column in columns]
+        for start in range(0, len(self), LINES_PER_CHUNK):
+            chunk = [column[start : start + LINES_PER_CHUNK] for column in columns]
             parts = [self.terms.take(pa.array(numbers, mask=numbers == DEFAULT_GRAPH)) for numbers in chunk]
-            lines = joined([*parts, ".\n"], separator=" ")
-            _, offsets, text = lines.buffers()
-            yield text[: np.frombuffer(offsets, np.int64)[len(lines)]].to_pybytes()
+            yield as_bytes(joined([*parts, ".\n"], separator=" "))
+
+
+def as_bytes(texts: pa.LargeStringArray) -> bytes:
+    """A column of text, end to end, in UTF-8."""
+    _, offsets, text = texts.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[texts.offset, texts.offset + len(texts)]]
+    return text[start:stop].to_pybytes()
 
 
 def joined(parts: Sequence[pa.Array | str], separator: str = "") -> pa.LargeStringArray:

@@ -20,6 +20,7 @@ __all__ = [
     "Placement",
     "TimeSetting",
     "assign_layouts",
+    "covering_patients",
     "has_relations",
     "has_timestamps",
     "layout_of",
@@ -101,6 +102,19 @@ def assign_layouts(cohort: Cohort, template: Template, time: TimeSetting) -> lis
         own_concepts = [concepts[case] for case in own]
         placements.append(Placement(layout, placed, own_concepts, np.searchsorted(own, case_of_row[placed])))
     return placements
+
+
+def covering_patients(cohort: Cohort) -> Cohort:
+    """A few patients who between them have every concept, with and without a time.
+
+    Their graph has every class, code and predicate that the whole cohort's has.
+    """
+    rows = cohort.observations
+    cases = rows[["patient", "feature", "category"]].assign(timed=rows["hours"].notna())
+    first = cases.drop_duplicates(["feature", "category", "timed"])["patient"]
+    timed_events = rows[rows["hours"].notna() & rows["value"].isna() & rows["category"].isna()]
+    most_ordered = timed_events.groupby("patient")["hours"].nunique().nlargest(1).index
+    return cohort.select_patients(np.r_[np.arange(min(len(cohort), 1)), first, most_ordered].astype(int))
 
 
 def layout_of(template: Template, feature: Feature, time: TimeSetting, *, timed: bool) -> Layout:

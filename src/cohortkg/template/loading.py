@@ -76,6 +76,10 @@ class Template:
         return digest(patterns, settings, *(path.read_bytes() for path in self.shapes))
 
     @property
+    def names_graphs(self) -> bool:
+        return any(triple.context for triples in self.patterns.values() for triple in triples)
+
+    @property
     def source(self) -> Path:
         """The file to name in a message about a pattern."""
         return self.folder / PATTERNS
