@@ -1,0 +1,141 @@
+"""Read RDF files into a graph, with every literal spelled as the file spells it."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyoxigraph
+from pyoxigraph import RdfFormat
+
+from cohortkg.errors import InputError
+from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Numbers
+
+__all__ = ["FORMATS", "graph_files", "read_graph"]
+
+FORMATS = {
+    ".nt": RdfFormat.N_TRIPLES,
+    ".nq": RdfFormat.N_QUADS,
+    ".ttl": RdfFormat.TURTLE,
+    ".trig": RdfFormat.TRIG,
+    ".rdf": RdfFormat.RDF_XML,
+    ".owl": RdfFormat.RDF_XML,
+    ".xml": RdfFormat.RDF_XML,
+    ".jsonld": RdfFormat.JSON_LD,
+    ".json": RdfFormat.JSON_LD,
+}
+_ENDINGS = f"{', '.join(FORMATS)}, each with or without .gz"
+_QUADS_PER_CHUNK = 200_000
+
+Paths = str | Path | Sequence[str | Path]
+
+
+def read_graph(path: Paths) -> Graph:
+    """Merge a file, several, or all in a folder. No remote import or context is followed.
+
+    A file does not say who its patients are, so `patients` is empty and no term is `shared`.
+    Blank nodes are numbered as they are met, and those of different files stay different.
+    """
+    chunks, prefixes = [], dict[str, str]()
+    for number, file in enumerate(graph_files(path)):
+        chunks += [_terms(lines, file, number) for lines in _as_quads(file, prefixes)]
+    terms, quads = _numbered(chunks)
+    quads = quads[~pd.DataFrame(quads).duplicated().to_numpy()]
+    subjects, predicates, objects, contexts = np.ascontiguousarray(quads.T)
+    return Graph(
+        terms=_blank_nodes_numbered(terms),
+        subjects=subjects,
+        predicates=predicates,
+        objects=objects,
+        contexts=contexts if (contexts != DEFAULT_GRAPH).any() else None,
+        patients=np.empty(0, np.int32),
+        shared=np.zeros(len(terms), dtype=bool),
+        prefixes=prefixes,
+    )
+
+
+def graph_files(path: Paths) -> list[Path]:
+    """The files meant by some paths. A folder stands for the RDF files anywhere in it."""
+    files = []
+    for name in [path] if isinstance(path, str | Path) else path:
+        given = Path(name).expanduser()
+        if given.is_dir():
+            inside = [file for file in sorted(given.rglob("[!.]*")) if file.is_file()]
+            if not (known := [file for file in inside if _ending(file) in FORMATS]):
+                raise InputError(f"The folder {given} holds no file that ends in {_ENDINGS}.")
+            files += known
+        elif not given.exists():
+            raise InputError(f"{given} is not there. Give the path of an RDF file, or of a folder of them.")
+        elif _ending(given) not in FORMATS:
+            raise InputError(f"{given}: the name should tell the format, by ending in {_ENDINGS}.")
+        else:
+            files.append(given)
+    return list({file.resolve(): file for file in files}.values())
+
+
+def _ending(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _as_quads(file: Path, prefixes: dict[str, str]) -> Iterator[bytes]:
+    """The file as N-Quads, many lines at a time. A store would turn "43.0" into "43"; a parser does not."""
+    syntax = FORMATS[_ending(file)]
+    try:
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+            if stream.peek(3).startswith(codecs.BOM_UTF8):
+                stream.read(3)
+            parser = pyoxigraph.parse(stream, syntax, base_iri=file.absolute().as_uri())
+            while lines := pyoxigraph.serialize(islice(parser, _QUADS_PER_CHUNK), format=RdfFormat.N_QUADS):
+                yield lines
+            prefixes.update(parser.prefixes)
+    except SyntaxError as error:
+        place = f", line {error.lineno}" if error.lineno else ""
+        remedy = "Correct it, or give the file the ending of its format."
+        if "remote context" in error.msg.lower():
+            remedy = "Nothing is fetched from the network: put the context itself into the file."
+        raise InputError(f"{file}{place}: not valid {syntax.name}: {error.msg}. {remedy}") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{file} cannot be read: {error}. Check the file, or copy it again.") from error
+
+
+def _terms(lines: bytes, file: Path, number: int) -> pa.DictionaryArray:
+    """The subjects of some N-Quads, then their predicates, objects and graph names."""
+    statements = pc.split_pattern(pa.array([lines], pa.large_string()), " .\n").flatten()[:-1]
+    parts = pc.split_pattern(statements, " ", max_splits=2)
+    subjects, predicates, rest = (pc.list_element(parts, position) for position in range(3))
+    if pc.any(pc.starts_with(rest, "<<")).as_py():
+        raise InputError(f"{file} has statements about triples (RDF 1.2). Export it as RDF 1.1.")
+    words = pc.split_pattern(rest, " ", max_splits=1, reverse=True)
+    ends = words.offsets.to_numpy()
+    first, last = words.values.take(ends[:-1]), words.values.take(ends[1:] - 1)
+    # The last word of a literal holds its closing quote, and a graph's name holds none.
+    is_named = pc.and_(np.diff(ends) == 2, pc.invert(pc.match_substring(last, '"')))
+    columns = [subjects, predicates, pc.if_else(is_named, first, rest), pc.if_else(is_named, last, None)]
+    encoded = pc.dictionary_encode(pa.concat_arrays(columns))
+    texts = encoded.dictionary
+    scoped = pc.if_else(pc.starts_with(texts, "_:"), pc.utf8_replace_slice(texts, 2, 2, f"{number}-"), texts)
+    return pa.DictionaryArray.from_arrays(encoded.indices, scoped)
+
+
+def _numbered(chunks: list[pa.DictionaryArray]) -> tuple[pa.LargeStringArray, Numbers]:
+    texts = [pa.array([], pa.large_string()), *(chunk.dictionary for chunk in chunks)]
+    encoded = pc.dictionary_encode(pa.concat_arrays(texts))
+    quads, start = [np.empty((0, 4), np.int32)], 0
+    for chunk in chunks:
+        own = encoded.indices[start : start + len(chunk.dictionary)]
+        quads.append(own.take(chunk.indices).fill_null(DEFAULT_GRAPH).to_numpy().reshape(4, -1).T)
+        start += len(own)
+    return encoded.dictionary, np.concatenate(quads)
+
+
+def _blank_nodes_numbered(terms: pa.LargeStringArray) -> pa.LargeStringArray:
+    """The parser gives unlabelled blank nodes random names, which would differ from run to run."""
+    is_blank = pc.starts_with(terms, "_:")
+    labels = [f"_:b{number}" for number in range(is_blank.true_count)]
+    return pc.replace_with_mask(terms, is_blank, pa.array(labels, pa.large_string()))
