@@ -170,6 +170,7 @@ def test_an_edge_file_however_it_is_saved(tmp_path, text, layout):
         ("p1,gout\np2,gout\n", "header=false"),
         ("patient,disease\np1,gout\n,asthma\n", "row 3: no patient"),
         ("patient\np1\n", "one column"),
+        ("visit,Patient ID,code\n1,p1,gout\n", "'Patient ID', seems to hold patients"),
         ("patient,disease\n", "links no patient"),
         ("patient,disease\np1,Gout\np2,gout\n", "ignore_case"),
         ("patient,disease\np1,go\x07ut\n", "control characters"),

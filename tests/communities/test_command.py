@@ -21,6 +21,7 @@ def test_the_bare_command_recovers_the_planted_syndromes(cli):
     private = Path("results/communities/private")
     both = pd.read_csv(private / "memberships.csv").merge(pd.read_csv(private / "notes.csv"), on="patient")
     assert len(both) == 400
+    assert "patients are synthetic" in Path("results/communities/report/index.html").read_text("utf-8")
     assert adjusted_rand_score(both["syndrome"], both["community"]) >= 0.9
     fixed = {
         "patients",
@@ -81,7 +82,10 @@ def test_corrected_merges_are_used_and_never_overwritten(cli):
         (["export=[svg]"], "'rdf'"),
         (["generate.model=m"], "generate.endpoint"),
         (["notes=wide.csv"], "columns=[PATIENT,NOTE]"),
-        (["edges=wide.csv", "names=wide.csv", "names_layout.columns=[id,text]"], "names none"),
+        (
+            ["edges=wide.csv", "columns=[patient,text]", "names=wide.csv", "names_layout.columns=[id,text]"],
+            "names none",
+        ),
     ],
 )
 def test_mistakes_get_a_message(cli, arguments, message):

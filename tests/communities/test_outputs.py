@@ -143,6 +143,18 @@ def test_a_listed_community_does_not_give_a_small_one_away(sizes, shown, tmp_pat
     assert all(int(cell) >= 11 for cell in cells)
 
 
+def test_a_named_disease_says_nothing_of_how_many_in_its_community_have_it():
+    """Were 11 in the community required, naming it among 12 patients would leave at most one without."""
+
+    def named(having):
+        pairs = [(f"{group}{i}", f"{group} {n}") for group in "ab" for i in range(12) for n in range(2)]
+        pairs += [(f"a{i}", "gout") for i in range(having)] + [(f"b{i}", "gout") for i in range(12 - having)]
+        table = community_table(analyse(Network.create(pd.DataFrame(pairs)), seeds=1))
+        return table["characteristic diseases"].tolist()
+
+    assert named(12) == named(10) == ["a 0; a 1; gout", "b 0; b 1"]
+
+
 @pytest.mark.browser
 def test_the_explorer_draws_each_split_and_keeps_markup_as_text(analysis, page, tmp_path):
     write_explorer(analysis, tmp_path / "explorer.html")

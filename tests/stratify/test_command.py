@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cohortkg.cli.config import Invocation
-from cohortkg.report.stratify_text import share_band
-from cohortkg.stratify import Settings
+from cohortkg.cohort import Dataset
+from cohortkg.report.stratify_text import cluster_table, label_table, profile_table, share_band
+from cohortkg.stratify import MissingnessSettings, Settings, stratify
 
 TABLE = ("cohort=table", "cohort.path=t.csv", "cohort.id=id")
 QUICK = ("seeds=2", "resamples=4", "missingness.rates=[0.5]")
@@ -102,6 +103,19 @@ def test_an_awkward_table(cli, planted):
     assert "<b>" not in html + (OUT / "private/map.html").read_text()
     assert "MRN" not in shared_text() and "Jane" not in shared_text()
     assert ">120<" not in html, "120 less the 118 who were clustered is a small count"
+
+
+@pytest.mark.parametrize(("sizes", "described"), [((40, 30, 3), [1, 2]), ((40, 11, 1), [1]), ((40, 3), [])])
+def test_describing_a_cluster_does_not_give_a_small_one_away(cohort_of, sizes, described):
+    group = np.repeat(list("abc")[: len(sizes)], sizes)
+    cohort = cohort_of(dict.fromkeys(("area", *"uvwxyz"), group))
+    quick = {"seeds": 2, "resamples": 2, "missingness": MissingnessSettings(rates=())}
+    result = stratify(Dataset("d", cohort), Settings(label="area", method="spectral", k=len(sizes), **quick))
+    assert tuple(np.bincount(result.clustering.labels)) == sizes
+    table = cluster_table(result)
+    assert table.loc[table["Most typical"] != "", "Cluster"].tolist() == described
+    for shares in (profile_table(result), label_table(result)):
+        assert [number for number in shares["Cluster"] if number] == described
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.data())

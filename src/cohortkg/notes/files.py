@@ -1,6 +1,7 @@
 """The tables that notes, edges and their lists come in."""
 
 import logging
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 # No column is called by a name this long; a note is.
 _MAX_NAME_WORDS = 12
+_NAMES_PATIENTS = re.compile(r"(patient|subject|person|participant|case|mrn)s?[ _.-]?(id|no|number)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,12 @@ def read_two_columns(
         raise InputError(
             f"{path}: the first row looks like values, not column names. Add {layout.prefix}header=false if "
             "the file has no names, or remove the repeated names if it was joined from several files."
+        )
+    if layout.columns is None and _NAMES_PATIENTS.fullmatch(chosen[1]):
+        # Taken for diseases, identifiers would be named in the shareable report.
+        raise InputError(
+            f"{path}: the second column, {chosen[1]!r}, seems to hold patients, not each {roles[1]}. "
+            f"Choose the columns with {remedy}."
         )
     if len(nameless := rows.index[(rows[chosen[0]] == "") & (rows[chosen[1]] != "")]):
         raise InputError(f"{path}, row {some_of(nameless)}: no {roles[0]}. Fill it in, or remove the row.")

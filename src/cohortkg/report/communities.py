@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from matplotlib.ticker import MaxNLocator
 
 from cohortkg.communities import Analysis, Part
 from cohortkg.communities.detection import STABLE_ARI
+from cohortkg.communities.profiles import Trait
 from cohortkg.communities.spectral import Spectrum
 from cohortkg.report.disclosure import (
     HIDDEN,
     SMALLEST_COUNT,
+    describable,
     histogram,
     is_small,
     shown_count,
@@ -32,22 +36,30 @@ _METHODS = {"leiden": "Leiden", "louvain": "Louvain", "label_propagation": "Labe
 
 
 def write_report(
-    analysis: Analysis, folder: OutputFolder, *, method: Mapping[str, str] | None = None
+    analysis: Analysis,
+    folder: OutputFolder,
+    *,
+    method: Mapping[str, str] | None = None,
+    invented: bool = False,
 ) -> None:
     """Write `index.html`, `summary.json` and `communities.csv`.
 
     Args:
         method: Lines that say how the edges came about. They name no file, as a path may name a patient.
+        invented: Whether the page should say that the patients are not real.
     """
     parts = community_table(analysis, sides=True)
     write_json(folder.report / "summary.json", summary(analysis))
     write_csv(folder.report / "communities.csv", parts.rename(columns=lambda name: name.replace(" ", "_")))
-    is_side = ~parts["community"].str.isdigit()
-    sides = parts[is_side].rename(columns={"community": "side"})
+    parts = parts.rename(columns=str.capitalize)
+    is_side = ~parts["Community"].str.isdigit()
+    says_more = (parts["Patients"] != HIDDEN) | (parts["Characteristic diseases"] != "")
+    sides = parts[is_side & says_more].rename(columns={"Community": "Side"})
     treatments = [(what, shown_count(count)) for what, count in analysis.network.treatments.items()]
     write_page(
         folder.report / "index.html",
         "communities.html",
+        invented=invented,
         findings=findings(analysis),
         warnings=warnings(analysis),
         communities=parts[~is_side],
@@ -55,11 +67,11 @@ def write_report(
         sides=sides.loc[:, (sides != "").any()],
         laplacian=analysis.laplacian,
         structure_plot=_structure_plot(analysis),
-        shape=pd.DataFrame(_shape(analysis).items(), columns=["measure", "value"]),
+        shape=pd.DataFrame(_shape(analysis).items(), columns=["Measure", "Value"]),
         degree_plot=_degree_plot(analysis),
         commonest=_commonest(analysis),
-        treatments=pd.DataFrame(treatments, columns=["what", "count"]),
-        method=pd.DataFrame({**(method or {}), **_method(analysis)}.items(), columns=["step", "how"]),
+        treatments=pd.DataFrame(treatments, columns=["What", "Count"]),
+        method=pd.DataFrame({**(method or {}), **_method(analysis)}.items(), columns=["Step", "How"]),
         versions=versions("igraph", "scipy"),
     )
 
@@ -124,7 +136,8 @@ def warnings(analysis: Analysis) -> list[str]:
         )
     if analysis.diameter.at_least < analysis.diameter.at_most:
         lines.append(f"The diameter is {analysis.diameter}; settling it would take too long.")
-    spectra = [s for part in (analysis, *analysis.parts()) for s in (part.plain, part.normalised) if s]
+    spectra = [analysis.plain, analysis.normalised]
+    spectra += [s for part in analysis.parts() for s in (part.plain, part.normalised) if s]
     if any(spectrum.state == "unconverged" for spectrum in spectra):
         lines.append("Some eigenvalues did not converge. They are marked, and nothing was split by them.")
     return lines
@@ -140,6 +153,9 @@ def eigenvalue(spectrum: Spectrum | None) -> str:
 
 def community_table(analysis: Analysis, *, sides: bool = False) -> pd.DataFrame:
     """The communities that may be shown, formatted. Diseases are only named: counts could be subtracted."""
+    network = analysis.network
+    # Counted in the whole network, as "at least 11 here" could be subtracted from a community's size.
+    common = set(compress(network.names, network.degrees[len(network.patients) :] >= SMALLEST_COUNT))
     rows = [
         (
             part.name,
@@ -148,9 +164,9 @@ def community_table(analysis: Analysis, *, sides: bool = False) -> pd.DataFrame:
             "" if math.isnan(part.conductance) else f"{part.conductance:.2f}",
             eigenvalue(part.plain),
             eigenvalue(part.normalised),
-            "; ".join(diseases),
+            "; ".join([trait.disease for trait in traits if trait.disease in common][:_TRAITS]),
         )
-        for part, patients, diseases in _listed(analysis.communities, sides=sides)
+        for part, patients, traits in _listed(analysis.communities, sides=sides)
     ]
     columns = (
         "community,patients,diseases,conductance,algebraic connectivity,normalised,characteristic diseases"
@@ -160,19 +176,16 @@ def community_table(analysis: Analysis, *, sides: bool = False) -> pd.DataFrame:
 
 def _listed(
     parts: Sequence[Part], *, sides: bool, total_known: bool = True
-) -> Iterator[tuple[Part, str, list[str]]]:
-    """The parts of a whole that are large enough to describe, with the size and diseases to show."""
+) -> Iterator[tuple[Part, str, Sequence[Trait]]]:
+    """The parts of a whole that may be described, each with the size and traits to show."""
     sizes = [part.patients for part in parts]
-    small, total = sum(map(is_small, sizes)), sum(sizes)
-    for part, shown in zip(parts, shown_partition(sizes), strict=True):
-        # Listing a part says that it is not small, which must not pin down the small ones that it covers for.
-        if part.patients >= SMALLEST_COUNT + (shown == HIDDEN) * small * (SMALLEST_COUNT - 1):
-            shown = shown if total_known else HIDDEN
-            diseases = [trait.disease for trait in part.traits if trait.patients >= SMALLEST_COUNT]
-            # To say what sets a part apart from a few others is to describe those few.
-            yield part, shown, [] if is_small(total - part.patients) else diseases[:_TRAITS]
-            if sides and part.sides:
-                yield from _listed(part.sides, sides=True, total_known=shown != HIDDEN)
+    total = sum(sizes)
+    for part, size in compress(zip(parts, shown_partition(sizes), strict=True), describable(sizes)):
+        shown = size if total_known else HIDDEN
+        # To say what sets a part apart from a few others is to describe those few.
+        yield part, shown, () if is_small(total - part.patients) else part.traits
+        if sides and part.sides:
+            yield from _listed(part.sides, sides=True, total_known=shown != HIDDEN)
 
 
 def _shape(analysis: Analysis) -> dict[str, str]:
@@ -210,7 +223,7 @@ def _commonest(analysis: Analysis) -> pd.DataFrame:
                 (network.names[i], f"{low:,} to {high:,}" if high <= total - SMALLEST_COUNT else None)
             )
     floor = max((total - SMALLEST_COUNT + 1) // 10 * 10, SMALLEST_COUNT)
-    return pd.DataFrame(rows, columns=["disease", "patients"]).fillna(f"{floor:,} or more")
+    return pd.DataFrame(rows, columns=["Disease", "Patients"]).fillna(f"{floor:,} or more")
 
 
 def _method(analysis: Analysis) -> dict[str, str]:
@@ -224,8 +237,8 @@ def _method(analysis: Analysis) -> dict[str, str]:
         ),
         "Splits": f"By the sign of the Fiedler vector of each community's {analysis.laplacian} Laplacian.",
         "Characteristic diseases": (
-            f"Commoner there than elsewhere, ranked by log-likelihood ratio, and found in at least "
-            f"{SMALLEST_COUNT} patients there. They describe a group, and do not test it."
+            "Commoner there than elsewhere, ranked by log-likelihood ratio. They describe a group, and do "
+            f"not test it. Diseases of fewer than {SMALLEST_COUNT} patients are not named."
         ),
     }
 
@@ -260,5 +273,5 @@ def _degree_plot(analysis: Analysis) -> Markup | None:
         axis = figure.subplots()
         axis.bar(edges[:-1] - 0.5, counts / widths, widths, align="edge", color=MUTED, edgecolor="white")
         axis.set(xlabel="Diseases per patient", ylabel="Patients")
-        axis.xaxis.get_major_locator().set_params(integer=True)
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
         return svg(figure, "How many diseases patients have")

@@ -17,6 +17,7 @@ __all__ = [
     "SMALLEST_COUNT",
     "calibration_points",
     "coarse_bins",
+    "describable",
     "histogram",
     "is_small",
     "roc_points",
@@ -58,6 +59,21 @@ def shown_partition(counts: Sequence[int] | NDArray[np.integer]) -> list[str]:
     """
     sizes = np.asarray(counts, dtype=np.int64)
     return _texts(sizes, _hidden_parts(sizes))
+
+
+def describable(counts: Sequence[int] | NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Which groups of `shown_partition` may be described in words.
+
+    A description says that its group is not small, which must not pin down the groups that it covers for.
+
+    >>> describable([40, 30, 3]).tolist(), describable([40, 11, 1]).tolist()
+    ([True, True, False], [True, False, False])
+    """
+    sizes = np.asarray(counts, dtype=np.int64)
+    hidden = _hidden_parts(sizes)
+    # Room for the described group and any one other to hold 11 each, and for the rest to hold one.
+    has_room = sizes[hidden].sum() - (hidden.sum() - 2) >= 2 * SMALLEST_COUNT
+    return (sizes >= SMALLEST_COUNT) & (~hidden | has_room)
 
 
 def shown_grid(matrix: ArrayLike) -> list[list[str]]:

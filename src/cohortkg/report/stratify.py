@@ -44,6 +44,7 @@ def write_stratification(result: Stratification, out: OutputFolder | str | Path)
     write_csv(folder.private / "profiles.csv", profiles)
     classes = result.class_counts.rename_axis(columns="class").stack().rename("patients").reset_index()
     write_csv(folder.private / "classes.csv", classes)
+    write_csv(folder.private / "giveaways.csv", result.giveaways.round(3))
     write_graph(result.prepared.graph, folder.private / "graph.nt")
     write_map(result, folder.private / "map.html")
 
@@ -103,7 +104,6 @@ def _summary(result: Stratification) -> dict[str, Any]:
 
 def _context(result: Stratification) -> dict[str, Any]:
     settings, levels = result.settings, result.prepared.levels
-    giveaways = result.giveaways.assign(correlation=result.giveaways["correlation"].map("{:.2f}".format))
     packages = [name for method in settings.compared for name in _METHOD_PACKAGES.get(method, ())]
     return {
         "name": result.dataset.name,
@@ -119,7 +119,7 @@ def _context(result: Stratification) -> dict[str, Any]:
         "biomarker_plot": biomarker_plot(result),
         "label": result.label,
         "label_table": text.label_table(result),
-        "giveaways": giveaways.rename(columns=str.capitalize),
+        "giveaways": text.giveaway_table(result),
         "study": _study(result),
         "concepts": len(result.edges.levels),
         "kept_out": result.prepared.kept_out,

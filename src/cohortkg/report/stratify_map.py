@@ -30,12 +30,15 @@ def write_map(result: Stratification, path: Path) -> None:
     places = _MARGIN + places * (np.array([_WIDTH, _HEIGHT]) - 2 * _MARGIN)
     dots = result.clusters.iloc[drawn].assign(x=places[:, 0].round(1), y=places[:, 1].round(1))
     dots["findings"] = [", ".join(map(edges.name, edges.links[[i]].indices[:40])) for i in drawn]
+    # The median of a scattered cluster may lie inside another, so its number goes on the nearest own dot.
+    offsets = dots[["x", "y"]] - dots.groupby("cluster")[["x", "y"]].transform("median")
+    central = offsets.pow(2).sum(axis=1).groupby(dots["cluster"]).idxmin()
     write_page(
         path,
         "stratify_map.html",
         name=result.dataset.name,
         dots=list(dots.itertuples()),
-        centres=dots.groupby("cluster")[["x", "y"]].median().itertuples(),
+        centres=dots.loc[central].set_index("cluster").itertuples(),
         colour=colour,
         size=(_WIDTH, _HEIGHT),
         patients=len(edges),

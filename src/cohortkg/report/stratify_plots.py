@@ -25,7 +25,8 @@ def floor_plot(runs: pd.DataFrame, score: str, axis_label: str) -> Markup:
     """For each rate, a bar per method from its worst mechanism to its best."""
     table = floor_and_range(runs, score)
     rates, methods = table["rate"].unique(), table["method"].unique()
-    widest = np.clip(1.1 * table[[*MECHANISMS, UNMASKED]].max(axis=None), 0.1, 1)
+    scores = table[[*MECHANISMS, UNMASKED]].to_numpy()
+    limits = max(scores.min() - 0.1, 0), min(scores.max() + 0.05, 1)
     with plotting(8.5, 0.8 + len(rates) * (0.45 + 0.36 * len(methods))) as figure:
         panels = figure.subplots(len(rates), sharex=True, squeeze=False)[:, 0]
         for axes, rate in zip(panels, rates, strict=True):
@@ -38,7 +39,7 @@ def floor_plot(runs: pd.DataFrame, score: str, axis_label: str) -> Markup:
             for row, floor, spread in zip(rows, own["floor"], own["range"], strict=True):
                 place = axes.get_yaxis_transform()
                 axes.text(1.02, row, f"floor {floor:.2f}, range {spread:.2f}", va="center", transform=place)
-            axes.set(yticks=rows, yticklabels=methods, xlim=(0, widest), ylim=(len(rows) - 0.4, -0.6))
+            axes.set(yticks=rows, yticklabels=methods, xlim=limits, ylim=(len(rows) - 0.4, -0.6))
             axes.set_title(f"{rate:.0%} of results hidden")
         panels[-1].set_xlabel(axis_label)
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=4)
@@ -99,13 +100,15 @@ def _share_bars(axes: Axes, cells: pd.DataFrame, sizes: np.ndarray) -> None:
     """The level whose shown shares differ most between clusters."""
     counts = cells.map(lambda cell: np.nan if cell == HIDDEN else float(cell.split()[0].replace(",", "")))
     shares = counts.drop(index="not recorded", errors="ignore") / sizes
-    level = int((shares.max(axis=1) - shares.min(axis=1)).fillna(0).argmax())
+    spread = (shares.max(axis=1) - shares.min(axis=1)).fillna(0).round(6).to_numpy()
+    # Two levels tie, and the later is the "yes" or the 1.
+    level = np.flatnonzero(spread == spread.max())[-1]
     for number, share in enumerate(shares.iloc[level]):
         if np.isnan(share):
             axes.text(number + 1, 0.03, HIDDEN, rotation=90, ha="center", color=MUTED)
         else:
             axes.bar(number + 1, share, 0.65, color=colour(number), alpha=0.55)
-    axes.set(ylabel=_short(shares.index[level]), ylim=(0, 1))
+    axes.set(ylabel=_short(f"Share: {shares.index[level]}"), ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cohortkg.errors import some_of
-from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, shown_partition
+from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, describable, shown_partition
 from cohortkg.stratify import Stratification
 from cohortkg.stratify.missingness import floor_and_range, paired_differences
 from cohortkg.stratify.stability import DOUBTFUL
@@ -16,6 +17,7 @@ __all__ = [
     "difference_table",
     "findings",
     "floor_table",
+    "giveaway_table",
     "label_table",
     "profile_table",
     "share_band",
@@ -136,13 +138,18 @@ def profile_table(result: Stratification) -> pd.DataFrame:
 
 
 def label_table(result: Stratification) -> pd.DataFrame:
-    """The leading classes of each cluster. In a full cross-table nearly every cell would be hidden."""
-    counts = result.class_counts
-    rows = [
-        (number - 1, name, count, counts[name].sum() - count)
-        for number, own in counts.iterrows()
-        for name, count in own[own >= SMALLEST_COUNT].nlargest(MOST_CLASSES).items()
-    ]
+    """The leading classes of each cluster. In a full cross-table nearly every cell would be hidden.
+
+    They are chosen by rank and band, as "at least 11 here" could be subtracted from a cluster's size.
+    """
+    counts, sizes = result.class_counts, np.bincount(result.clustering.labels)
+    totals, rows = counts.sum(), []
+    for number in np.flatnonzero(_described(sizes)):
+        own, size = counts.iloc[number], sizes[number]
+        for rank, (name, count) in enumerate(own[own > 0].nlargest(MOST_CLASSES).items()):
+            band = share_band(count, size, totals[name] - count, sizes.sum() - size)
+            if totals[name] >= SMALLEST_COUNT and (rank == 0 or band[0].isdigit()):
+                rows.append((number, name, count, totals[name] - count))
     return _shares(result, pd.DataFrame(rows), "Leading classes")
 
 
@@ -162,11 +169,16 @@ def _shares(result: Stratification, counts: pd.DataFrame, heading: str) -> pd.Da
 def _typical(result: Stratification) -> pd.DataFrame:
     """The leading concepts of each cluster, one per feature. A rare level could name a patient."""
     profiles, patients = result.profiles, len(result.edges)
-    sizes = np.bincount(result.clustering.labels)[profiles["cluster"]]
+    sizes, cluster = np.bincount(result.clustering.labels), profiles["cluster"]
     totals = profiles["count"] + profiles["other_count"]
-    stands_out = (profiles["z"] >= TYPICAL_Z) & (profiles["count"] * patients > totals * sizes)
-    typical = profiles[stands_out & (np.minimum(totals, sizes) >= SMALLEST_COUNT)]
+    stands_out = (profiles["z"] >= TYPICAL_Z) & (profiles["count"] * patients > totals * sizes[cluster])
+    typical = profiles[stands_out & (totals >= SMALLEST_COUNT) & _described(sizes)[cluster]]
     return typical.drop_duplicates(["cluster", "feature"]).groupby("cluster").head(MOST_TYPICAL)
+
+
+def _described(sizes: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """To say what sets a cluster apart from a few other patients is to describe those few."""
+    return describable(sizes) & (sizes.sum() - sizes >= SMALLEST_COUNT)
 
 
 def share_band(count: int, size: int, other_count: int, other_size: int) -> str:
@@ -184,7 +196,17 @@ def share_band(count: int, size: int, other_count: int, other_size: int) -> str:
     below, above = [c for c in cuts if c * size <= 100 * count], [c for c in cuts if c * size > 100 * count]
     if below and above:
         return f"{below[-1]}–{above[0]}%"
-    return f"{below[-1]}% or more" if below else f"under {above[0]}%" if above else HIDDEN
+    if below:
+        return f"{below[-1]}% or more"
+    # Without a safe cut, say what the margins alone say.
+    above += [cut for cut in range(10, 100, 10) if cut * size > 100 * max(total, SMALLEST_COUNT)]
+    return f"under {above[0]}%" if above else HIDDEN
+
+
+def giveaway_table(result: Stratification) -> pd.DataFrame:
+    """Without the correlations: one near 1 could be solved for the few patients who do not fit."""
+    features = result.giveaways.groupby(["target", "class"], sort=False)["feature"].agg("; ".join)
+    return features.reset_index().set_axis(["Target", "Class", "Nearly determined by"], axis=1)
 
 
 def biomarker_table(result: Stratification) -> pd.DataFrame:
