@@ -97,9 +97,9 @@ def choose_k(edges: Edges, method: Method, max_k: int, seed: int) -> tuple[int, 
     """
     ks = list(range(2, max_k + 1))
     gains = hidden_feature_gains(edges, method, ks, seed)
-    shortfalls = gains[gains.mean(axis=1).argmax()] - gains
-    chosen = next(k for k, short in zip(ks, shortfalls, strict=True) if short.mean() <= _error(short))
-    return chosen, pd.DataFrame({"k": ks, "gain": gains.mean(axis=1), "error": [*map(_error, gains)]})
+    means, errors = gains.mean(axis=1), [*map(_error, gains)]
+    chosen = ks[np.argmax(means >= means.max() - errors[means.argmax()])]
+    return chosen, pd.DataFrame({"k": ks, "gain": means, "error": errors})
 
 
 def hidden_feature_gains(edges: Edges, method: Method, ks: Sequence[int], seed: int) -> NDArray[np.float64]:
