@@ -88,8 +88,9 @@ def test_an_awkward_table(cli, planted):
     columns["tag"] = np.where(np.arange(120) < 2, None, np.where(truth == 0, "tagged", "plain"))
     columns["tag"][50] = "Jane Doe"
     columns["smoker"] = np.where((truth == 1) ^ (np.arange(120) % 4 == 0), "yes", "no")
+    columns["lactate"] = np.where(np.arange(120) // 6 == 1, np.arange(120) / 7, np.nan)
     save(columns)
-    finished = cli("stratify", *TABLE, *QUICK, "label=area", "k=3", "held_out=[smoker]")
+    finished = cli("stratify", *TABLE, *QUICK, "label=area", "k=3", "held_out=[smoker,lactate]")
     assert finished.status == 0, finished.err
 
     clusters = pd.read_csv(OUT / "private/clusters.csv")
@@ -102,6 +103,10 @@ def test_an_awkward_table(cli, planted):
     assert "Partly circular" in html and "not clustered" in html
     assert "<b>" not in html + (OUT / "private/map.html").read_text()
     assert "MRN" not in shared_text() and "Jane" not in shared_text()
+    # A p-value and an effect size could be solved for the six patients with a lactate.
+    assert pd.read_csv(OUT / "report/biomarkers.csv")["p"].isna().tolist() == [True, False]
+    assert pd.read_csv(OUT / "private/held_out.csv")["p"].notna().all()
+    assert "<td>lactate</td><td>Kruskal-Wallis</td><td>hidden</td>" in html
     assert ">120<" not in html, "120 less the 118 who were clustered is a small count"
 
 

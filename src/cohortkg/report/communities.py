@@ -107,8 +107,9 @@ def findings(analysis: Analysis) -> list[str]:
     network, partition = analysis.network, analysis.partition
     count = len(analysis.communities)
     communities = "one community" if count == 1 else f"{count:,} communities"
+    diseases = "one disease" if len(network.diseases) == 1 else f"{len(network.diseases):,} diseases"
     lines = [
-        f"{shown_count(len(network.patients))} patients and {len(network.diseases):,} diseases form "
+        f"{shown_count(len(network.patients))} patients and {diseases} form "
         f"{communities}, with modularity {partition.modularity:.3f}."
     ]
     if partition.stable and count > 1:
@@ -121,7 +122,10 @@ def findings(analysis: Analysis) -> list[str]:
 
 def warnings(analysis: Analysis) -> list[str]:
     partition, lines = analysis.partition, []
-    if partition.stable is None:
+    if len(analysis.communities) == 1:
+        remedy = "method=leiden" if partition.method == "label_propagation" else "A higher resolution"
+        lines.append(f"The network did not divide. {remedy} may find smaller communities.")
+    elif partition.stable is None:
         lines.append("One seed was run, so stability is unknown.")
     elif not partition.stable:
         lines.append(

@@ -45,6 +45,7 @@ def write_stratification(result: Stratification, out: OutputFolder | str | Path)
     classes = result.class_counts.rename_axis(columns="class").stack().rename("patients").reset_index()
     write_csv(folder.private / "classes.csv", classes)
     write_csv(folder.private / "giveaways.csv", result.giveaways.round(3))
+    write_csv(folder.private / "held_out.csv", result.biomarkers)
     write_graph(result.prepared.graph, folder.private / "graph.nt")
     write_map(result, folder.private / "map.html")
 
@@ -60,8 +61,6 @@ def write_stratification(result: Stratification, out: OutputFolder | str | Path)
 
 def _tables(result: Stratification, described: pd.DataFrame) -> dict[str, pd.DataFrame | None]:
     """Statistics are rounded, as their last digits could be solved for a hidden count."""
-    biomarkers = result.biomarkers.drop(columns="statistic").round({"effect_size": 2})
-    biomarkers[["p", "q"]] = biomarkers[["p", "q"]].map(lambda value: float(f"{value:.2g}"))
     runs = differences = None
     if study := result.missingness:
         runs = study.runs.round(3).round({"hidden": 2})
@@ -71,7 +70,7 @@ def _tables(result: Stratification, described: pd.DataFrame) -> dict[str, pd.Dat
         )
     return {
         "table_one.csv": described,
-        "biomarkers.csv": biomarkers,
+        "biomarkers.csv": text.shareable_biomarkers(result),
         "missingness.csv": runs,
         "missingness_differences.csv": differences,
     }

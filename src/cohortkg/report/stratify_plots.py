@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cohortkg.report.cohort_tables import table_one
 from cohortkg.report.disclosure import HIDDEN
 from cohortkg.report.page import MUTED, colour, plotting, svg
-from cohortkg.report.stratify_text import cluster_names
+from cohortkg.report.stratify_text import cluster_names, shareable_biomarkers
 from cohortkg.stratify import Stratification
 from cohortkg.stratify.biomarkers import patient_values
 from cohortkg.stratify.masks import MECHANISMS
@@ -59,7 +59,7 @@ def k_plot(scores: pd.DataFrame, chosen: int) -> Markup:
 
 def biomarker_plot(result: Stratification) -> Markup | None:
     """A panel for each of the leading held-out features. It draws only cells that Table 1 would show."""
-    tested = result.biomarkers.dropna(subset="q").sort_values("q", kind="stable").head(MOST_PANELS)
+    tested = shareable_biomarkers(result).dropna(subset="q").sort_values("q", kind="stable").head(MOST_PANELS)
     labels, names = result.clustering.labels, cluster_names(result)
     panels = []
     for name, q in zip(tested["feature"], tested["q"], strict=True):
