@@ -1,5 +1,6 @@
 """Materialise a cohort under a template, a column at a time."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
@@ -15,9 +16,9 @@ from cohortkg.graph.model import DEFAULT_GRAPH, Graph, joined
 from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
-from cohortkg.template.placeholders import BASE, CONCEPT_HOLES, escape
+from cohortkg.template.placeholders import BASE, CONCEPT_HOLES, FEATURE_BASE, XSD, escape
 
-__all__ = ["build_batches", "build_graph", "patient_terms"]
+__all__ = ["batch_size", "build_batches", "build_graph", "graph_prefixes", "patient_terms"]
 
 _BATCH_TRIPLES = 1_000_000
 
@@ -48,22 +49,31 @@ def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timesta
         )
         block.add(template.patterns["order"])
 
-    prefixes = {name: iri for name, iri in template.prefixes.items() if not iri.startswith(BASE)}
-    return triples.finish(patients, prefixes | {"ckg": f"{BASE}terms#"})
+    return triples.finish(patients, graph_prefixes(template))
+
+
+def graph_prefixes(template: Template) -> dict[str, str]:
+    """The template's prefixes, less those of its placeholders, and ours for what fills them."""
+    instances = template.manifest.instances.partition("$(")[0]
+    ours = {"data": instances, "feature": FEATURE_BASE, "ckg": f"{BASE}terms#", "xsd": XSD}
+    return ours | {name: iri for name, iri in template.prefixes.items() if not iri.startswith(BASE)}
 
 
 def build_batches(
     cohort: Cohort, template: Template, time: TimeSetting = "timestamps", *, triples: int = _BATCH_TRIPLES
 ) -> Iterator[Graph]:
-    """The graphs of consecutive runs of patients, each of very roughly so many triples."""
+    """The graphs of consecutive runs of patients, each of about so many triples."""
+    for batch in cohort.batches(batch_size(cohort, template, time, triples)) if len(cohort) else [cohort]:
+        yield build_graph(batch, template, time)
+
+
+def batch_size(cohort: Cohort, template: Template, time: TimeSetting, triples: int = _BATCH_TRIPLES) -> int:
+    """How many observations give about so many triples. Templates differ in that fiftyfold."""
     placements = assign_layouts(cohort, template, time)
     total = sum(len(placement.rows) * len(placement.layout.triples) for placement in placements)
     if has_relations(time):
         total += count_pairs(cohort) * len(template.patterns.get("order", ()))
-    size = max(1, triples * len(cohort.observations) // max(total, 1))
-    del placements
-    for batch in cohort.batches(size) if len(cohort) else [cohort]:
-        yield build_graph(batch, template, time)
+    return max(1, triples * len(cohort.observations) // max(total, 1))
 
 
 def patient_terms(patients: Sequence[str], term: Term) -> list[str]:
@@ -155,16 +165,36 @@ class _Block:
     def __init__(self, triples: _Triples, places: Positions, fill: Callable[[str, bool], Filling]) -> None:
         self._triples, self._places, self._fill = triples, places, fill
         self._known: dict[Term | None, Positions] = {None: np.full(len(places), DEFAULT_GRAPH)}
+        self._spellings: dict[Term, set[str]] = {}
 
     def add(self, triples: Sequence[Triple]) -> None:
+        # What is said of one node stands together, which Turtle abbreviates.
+        descriptions = defaultdict(list)
         for triple in triples if len(self._places) else ():
-            # A triple that mentions no node of the observation can come from several of them.
-            may_repeat = "observation" not in triple.holes
-            self._triples.append([self.numbers(term) for term in triple], self._places, may_repeat=may_repeat)
+            descriptions[triple.context, triple.subject].append(triple)
+        for described in descriptions.values():
+            columns = [[self.numbers(term) for term in triple] for triple in described]
+            for triple, numbers in zip(described, columns, strict=True):
+                # A triple that mentions no node of the observation can come from several of them.
+                may_repeat = (
+                    triple.subject.is_shared
+                    or "observation" not in triple.holes
+                    or any(other != triple and self._may_coincide(triple, other) for other in described)
+                )
+                self._triples.append(numbers, self._places, may_repeat=may_repeat)
+
+    def _may_coincide(self, first: Triple, second: Triple) -> bool:
+        """As `var:code` and `var:concept` do for a feature without a code."""
+        return all(
+            one == other or not self._spellings.get(one, set()).isdisjoint(self._spellings.get(other, ()))
+            for one, other in ((first.predicate, second.predicate), (first.object, second.object))
+        )
 
     def numbers(self, term: Term | None) -> Positions:
         if term is not None and term not in self._known:
             texts, choice = self._texts(term)
+            if term.is_shared:
+                self._spellings[term] = set(texts.to_pylist())
             self._known[term] = self._triples.register(texts, shared=term.is_shared) + choice
         return self._known[term]
 

@@ -16,7 +16,7 @@ import pyoxigraph
 from pyoxigraph import RdfFormat
 
 from cohortkg.errors import InputError, import_extra
-from cohortkg.graph.model import Graph
+from cohortkg.graph.model import DEFAULT_GRAPH, Graph
 from cohortkg.graph.numbered import number_graph
 from cohortkg.graph.rdfxml import rdf_xml
 from cohortkg.storage import atomic_path
@@ -105,6 +105,8 @@ def _stated_once(batches: Iterable[Graph]) -> Iterator[Graph]:
     seen: set[bytes] = set()
     for graph in batches:
         common = graph.shared[graph.subjects] & graph.shared[graph.objects]
+        if graph.contexts is not None:
+            common &= graph.contexts == DEFAULT_GRAPH
         lines = b"".join(graph.select(common).lines(with_contexts=True)).split(b"\n")[:-1]
         fresh = np.ones(len(graph), dtype=bool)
         fresh[common] = [line not in seen for line in lines]

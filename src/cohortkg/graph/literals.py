@@ -27,7 +27,10 @@ def write_hours(hours: NDArray[np.float64]) -> list[str]:
     ['2000-01-02T01:30:00Z']
     """
     instants = ADMISSION + np.round(hours * MILLISECONDS_PER_HOUR).astype("timedelta64[ms]")
-    return [f"{text.rstrip('0').rstrip('.')}Z" for text in np.datetime_as_string(instants, "ms").tolist()]
+    texts = np.datetime_as_string(instants, "ms").tolist()
+    # NumPy gives a year before zero three digits, and XML Schema wants four.
+    padded = (f"-0{text[1:]}" if text[0] == text[4] == "-" else text for text in texts)
+    return [f"{text.rstrip('0').rstrip('.')}Z" for text in padded]
 
 
 def read_values(literals: pa.Array) -> NDArray[np.float64]:

@@ -16,7 +16,7 @@ __all__ = ["NumberedGraph", "number_graph"]
 
 # Only the spellings that `write_values` and `write_hours` give: a template's constants may be anything.
 _NUMBER = rf'^"-?\d+(\.\d+)?"\^\^<{XSD}(double|float|decimal|integer)>$'
-_TIME = rf'^"\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{{1,3}})?Z"\^\^<{XSD}dateTime>$'
+_TIME = rf'^"-?\d{{4,6}}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{{1,3}})?Z"\^\^<{XSD}dateTime>$'
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def read_back(graph: Graph, template: Template, cohort: Cohort, time: TimeSettin
         for triple in placement.layout.triples:
             if part := part_of(triple):
                 carriers.append(_carriers(count, part, matches[triple]))
-            if part or "observation" in triple.holes:
+            if part or "observation" in triple.subject.holes | triple.object.holes:
                 feature_of_triple[matches[triple]] = found[-1]["feature"]
         count += len(found[-1])
 
@@ -95,13 +96,10 @@ class _Index:
         pending = [
             t for t in (*layout.scaffold, *layout.triples) if t.subject.is_private or t.object.is_private
         ]
-        # Triples that test a known node go before those that branch out, to keep the table narrow.
         while ready := [
             t for t in pending if any(n in matches and n.is_private for n in (t.subject, t.object))
         ]:
-            triple = min(
-                ready, key=lambda t: sum(n.is_private and n not in matches for n in (t.subject, t.object))
-            )
+            triple = min(ready, key=partial(_branching, matches))
             pending.remove(triple)
             matches = self._join(matches, triple, placement)
         return self._identify(matches, placement)
@@ -111,20 +109,24 @@ class _Index:
 
     def _join(self, matches: Matches, triple: Triple, placement: Placement) -> Matches:
         graph = self._graph
-        forward = triple.subject in matches and triple.subject.is_private
+        ends = [node for node in (triple.subject, triple.object) if node in matches and node.is_private]
+        # An observation's node has a few neighbours, and a patient's has as many as there are observations.
+        forward = max(ends, key=lambda node: "observation" in node.holes) == triple.subject
         known, other = (triple.subject, triple.object) if forward else (triple.object, triple.subject)
         starts, positions = self._adjacency(self._candidates(placement, triple.predicate), forward=forward)
-        first, counts = starts[matches[known]], np.diff(starts)[matches[known]]
+        first = starts[matches[known]]
+        counts = starts[matches[known] + 1] - first
         rows = np.repeat(np.arange(len(counts)), counts)
         positions = positions[np.arange(len(rows)) + np.repeat(first - np.cumsum(counts) + counts, counts)]
 
         met = {triple.predicate: graph.predicates[positions]}
         met[other] = (graph.objects if forward else graph.subjects)[positions]
-        fits = self._fits(placement, other, met[other])
+        fits = np.ones(len(rows), bool) if other in matches else self._fits(placement, other, met[other])
         for term in met.keys() & matches.keys():
             fits &= matches[term][rows] == met[term]
         fresh: Matches = {term: nodes[fits] for term, nodes in met.items() if term.holes}
-        return _take(matches, rows[fits]) | fresh | {triple: positions[fits]}
+        is_unchanged = np.array_equal(rows[fits], np.arange(len(counts)))
+        return (matches if is_unchanged else _take(matches, rows[fits])) | fresh | {triple: positions[fits]}
 
     def _fits(self, placement: Placement, term: Term, nodes: NDArray[np.int32]) -> NDArray[np.bool_]:
         if term.is_shared:
@@ -162,6 +164,15 @@ class _Index:
         concepts = concepts.assign(all=0).groupby([*concepts, "all"]).head(2)
         pairs = seen.assign(all=0).reset_index(names="row").merge(concepts.reset_index(names="concept"))
         return _take(matches, pairs["row"].to_numpy()) | {"concept": pairs["concept"].to_numpy()}
+
+
+def _branching(matches: Matches, triple: Triple) -> int:
+    """Tests of known nodes go first, and last the steps from a patient, which meet every observation."""
+    fresh = [node for node in (triple.subject, triple.object) if node.is_private and node not in matches]
+    if not fresh:
+        return 0
+    from_patient = ("observation" in triple.subject.holes) != ("observation" in triple.object.holes)
+    return 2 if from_patient and "observation" in fresh[0].holes else 1
 
 
 def _take(matches: Matches, rows: NDArray | slice) -> Matches:

@@ -2,6 +2,7 @@
 
 from cohortkg.template.layout import Layout, TimeSetting, assign_layouts
 from cohortkg.template.loading import Template, load_template, shipped_templates
+from cohortkg.template.ontology import shipped_vocabulary
 from cohortkg.template.routes import Direction, Route, routes_of
 from cohortkg.template.terms import Term, Triple
 
@@ -17,4 +18,5 @@ __all__ = [
     "load_template",
     "routes_of",
     "shipped_templates",
+    "shipped_vocabulary",
 ]

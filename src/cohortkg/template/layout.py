@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort import Cohort, Feature
+from cohortkg.cohort import Code, Cohort, Feature
 from cohortkg.errors import InputError
 from cohortkg.template.loading import Template
-from cohortkg.template.placeholders import ADMISSION, Concept, concepts_of
+from cohortkg.template.placeholders import ADMISSION, Concept, concepts_of, unit_name
 from cohortkg.template.terms import Term, Triple
 
 __all__ = [
@@ -90,17 +90,22 @@ def assign_layouts(cohort: Cohort, template: Template, time: TimeSetting) -> lis
     known: dict[object, Layout] = {}
     members: dict[Layout, list[int]] = defaultdict(list)
     for case, concept in enumerate(concepts):
-        feature, is_timed = concept.feature, bool(cases[case] % 2)
-        alike = (_choose(template, feature), feature.unit is None, is_timed)
+        is_timed = bool(cases[case] % 2)
+        alike = (_choose(template, concept.feature, concept.code), concept.feature.unit is None, is_timed)
         if alike not in known:
-            known[alike] = layout_of(template, feature, time, timed=is_timed)
+            known[alike] = layout_of(
+                template, concept.feature, time, timed=is_timed, category=concept.category
+            )
         members[known[alike]].append(case)
 
     placements = []
     for layout, own in members.items():
         placed = np.flatnonzero(np.isin(case_of_row, own))
-        own_concepts = [concepts[case] for case in own]
-        placements.append(Placement(layout, placed, own_concepts, np.searchsorted(own, case_of_row[placed])))
+        # A concept's timed and untimed observations share a layout when that holds no time.
+        _, first, choice = np.unique(cases[own] // 2, return_index=True, return_inverse=True)
+        own_concepts = [concepts[own[case]] for case in first]
+        concept_of_row = choice[np.searchsorted(own, case_of_row[placed])]
+        placements.append(Placement(layout, placed, own_concepts, concept_of_row))
     return placements
 
 
@@ -117,10 +122,12 @@ def covering_patients(cohort: Cohort) -> Cohort:
     return cohort.select_patients(np.r_[np.arange(min(len(cohort), 1)), first, most_ordered].astype(int))
 
 
-def layout_of(template: Template, feature: Feature, time: TimeSetting, *, timed: bool) -> Layout:
-    """The layout of a feature's observations, with or without a time."""
-    common, main, with_time = _choose(template, feature)
-    if main is None:
+def layout_of(
+    template: Template, feature: Feature, time: TimeSetting, *, timed: bool, category: str | None = None
+) -> Layout:
+    """The layout of a feature's observations, or those of one of its levels, with or without a time."""
+    chosen = _choose(template, feature, Concept(0, feature, feature.label, category).code)
+    if chosen.main is None:
         raise InputError(
             f"{template.source} has no pattern for {feature.name!r}. Add pattern:{feature.kind} {{ ... }}."
         )
@@ -129,53 +136,71 @@ def layout_of(template: Template, feature: Feature, time: TimeSetting, *, timed:
     binds = {
         "unit": feature.unit is not None,
         "time": stamped,
+        "untimed": not stamped,
         "value": feature.kind == "quantity",
         "category": feature.kind == "category",
     }
-    names = [common, main, with_time if stamped or ordered else None]
+    names = [chosen.observation, chosen.main, chosen.concept]
+    names += [chosen.timed] * (stamped or ordered) + [chosen.ordered] * ordered
     instant = "$(time)" if stamped else f"{np.datetime_as_string(ADMISSION, 's')}Z"
-    triples = tuple(
-        dict.fromkeys(
-            triple.renamed("time_or_admission", instant)
-            for name in names
-            for triple in template.patterns.get(name or "", ())
-            if all(binds.get(hole, True) for hole in triple.holes)
-        )
-    )
+    pattern_of = {
+        triple.renamed("time_or_admission", instant).renamed("untimed", "true"): name
+        for name in filter(None, names)
+        for triple in template.patterns[name]
+        if all(binds.get(hole, True) for hole in triple.holes)
+    }
     order = template.patterns.get("order", ()) if ordered else ()
-    layout = Layout(main, template.patient, template.patterns.get("patient", ()), triples, order)
-    _refuse_loose_ends(layout, template)
+    scaffold = template.patterns.get("patient", ())
+    layout = Layout(chosen.main, template.patient, scaffold, tuple(pattern_of), order)
+    _refuse_loose_ends(layout, template, pattern_of)
     return layout
 
 
-def _choose(template: Template, feature: Feature) -> tuple[str | None, str | None, str | None]:
-    """The most specific `observation`, main and `timed` patterns: a code beats a group, a group a system."""
-    weights = {feature.kind: 1, feature.group: 8}
-    if code := feature.code:
-        weights |= {"coded": 2, code.system: 4, f"{code.system}-{code.value}": 16}
-
-    def best(stem: str) -> str | None:
-        tagged = {name: name.split(".")[1:] for name in template.patterns if name.split(".")[0] == stem}
-        fitting = {name: tags for name, tags in tagged.items() if weights.keys() >= set(tags)}
-        return max(fitting, key=lambda name: sum(weights[tag] for tag in fitting[name]), default=None)
-
-    return best("observation"), best(feature.kind), best("timed")
+class _Choice(NamedTuple):
+    main: str | None
+    observation: str | None
+    concept: str | None
+    timed: str | None
+    ordered: str | None
 
 
-def _refuse_loose_ends(layout: Layout, template: Template) -> None:
+def _choose(template: Template, feature: Feature, code: Code | None) -> _Choice:
+    """The most specific pattern of each sort: a code beats a group, a group a system, a system a unit."""
+    weights = {feature.kind: 1, f"UCUM-{unit_name(feature.unit)}": 2, feature.group: 16}
+    if code:
+        weights |= {"coded": 4, code.system: 8, f"{code.system}-{code.value.replace('.', '_')}": 32}
+    best: dict[str, tuple[int, str]] = {}
+    for name in template.patterns:
+        stem, *tags = name.split(".")
+        if weights.keys() >= set(tags):
+            best[stem] = max(best.get(stem, (-1, "")), (sum(weights[tag] for tag in tags), name))
+    return _Choice(
+        *(best[stem][1] if stem in best else None for stem in (feature.kind, *_Choice._fields[1:]))
+    )
+
+
+def _refuse_loose_ends(layout: Layout, template: Template, pattern_of: dict[Triple, str]) -> None:
     connected = _connected(layout.patient, [*layout.scaffold, *layout.triples])
-    for triple in [*layout.triples, *layout.order]:
-        loose = [term for term in (triple.object, triple.subject) if not term.is_shared]
-        loose = [term for term in loose if term.renamed("later", "$(observation)") not in connected]
-        if loose and not triple.subject.is_private and not triple.object.is_private:
+    # Values and times first: their loss is what the user most needs to hear of.
+    for triple in sorted([*layout.triples, *layout.order], key=lambda t: not t.holes & {"value", "time"}):
+        # A literal is connected only through its own subject, however often it occurs elsewhere.
+        nodes = [term for term in (triple.subject, triple.object) if term.is_private]
+        loose = [node for node in nodes if node.renamed("later", "$(observation)") not in connected]
+        place = f"{template.source}, pattern {pattern_of.get(triple, 'order')}"
+        subject, target = template.spell(triple.subject), template.spell(triple.object)
+        if not nodes and not triple.object.is_shared:
             raise InputError(
-                f"{template.source}, pattern {layout.pattern}: {loose[0].text} hangs on {triple.subject.text}, "
-                "which all patients share. Hang it on a blank node that is linked to var:patient."
+                f"{place}: {target} hangs on {subject}, which all patients share. "
+                "Hang it on a blank node that is linked to var:patient."
             )
+        if loose and triple not in pattern_of:
+            node = template.spell(loose[0].renamed("later", "$(observation)"))
+            raise InputError(f"{place}: an event under pattern:{layout.pattern} has no {node}. Give it one.")
         if loose:
             raise InputError(
-                f"{template.source}, pattern {layout.pattern}: {loose[0].text} is not connected to the "
-                f"patient, so no model would see it. Link {triple.subject.text} to var:patient."
+                f"{place}: {subject if triple.object.is_shared else target} is not connected to the patient "
+                f"under pattern:{layout.pattern}, so no model would see it. "
+                f"Link {template.spell(loose[0])} to var:patient."
             )
 
 

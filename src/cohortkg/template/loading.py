@@ -1,21 +1,23 @@
 """A template folder: its manifest, and the template that it and its parents add up to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import pyoxigraph
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cohortkg.errors import InputError
 from cohortkg.resources import data_folder
 from cohortkg.storage import digest
-from cohortkg.template.parsing import MAX_TEMPLATE_BYTES, PatternReader
+from cohortkg.template.ontology import read_ontology, refuse_unknown_terms
+from cohortkg.template.parsing import MAX_PATTERN_TRIPLES, MAX_TEMPLATE_BYTES, PatternReader
 from cohortkg.template.placeholders import BASE
-from cohortkg.template.terms import Term, Triple
+from cohortkg.template.terms import Term, Triple, spell
 
-__all__ = ["Manifest", "Template", "load_template", "shipped_templates"]
+__all__ = ["MANIFEST", "PATTERNS", "Manifest", "Template", "load_template", "shipped_templates"]
 
 MANIFEST, PATTERNS = "template.yaml", "patterns.trig"
 MAX_PARENTS = 10
@@ -27,16 +29,20 @@ class Manifest(BaseModel):
     Attributes:
         extends: A shipped name or a path. This template's patterns are added to that one's.
         drop: Patterns of the parent to leave out first.
+        verified: The release of a standard that graphs of this template were checked against. Not inherited.
         instances: The IRI of a patient's nodes.
+        patient_node: What `$(node)` is in the patient's own IRI.
         order_within: Whether `time=relations` orders all of a patient's events, or those of a group.
         omits: What the schema cannot hold. The accounting check then accepts the loss and reports it.
         shapes: SHACL for the graph's structure, beside the manifest or in the shipped `shapes/`.
+        ontology: Files beside the manifest that must define the terms used from their namespaces.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: Literal[1]
     description: str = ""
+    verified: str = ""
     extends: str | None = None
     drop: tuple[str, ...] = ()
     instances: str = Field(
@@ -46,6 +52,7 @@ class Manifest(BaseModel):
     order_within: Literal["patient", "group"] = "patient"
     omits: tuple[Literal["time", "repeats"], ...] = ()
     shapes: tuple[str, ...] = ()
+    ontology: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +63,7 @@ class Template:
         patterns: By name, such as `patient`, `quantity`, `quantity.age`, `timed` or `order`.
         patient: The term of a patient's own node.
         prefixes: As the pattern files declare them.
+        spellings: How the pattern files write each node of a patient's record.
     """
 
     name: str
@@ -65,6 +73,7 @@ class Template:
     patient: Term
     prefixes: dict[str, str]
     shapes: tuple[Path, ...]
+    spellings: dict[Term, str] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
@@ -73,7 +82,7 @@ class Template:
             name: [[t.text for t in triple.terms] for triple in ts] for name, ts in self.patterns.items()
         }
         settings = self.manifest.model_dump(include={"order_within", "omits"})
-        return digest(patterns, settings, *(path.read_bytes() for path in self.shapes))
+        return digest(patterns, self.patient.text, settings, *(path.read_bytes() for path in self.shapes))
 
     @property
     def names_graphs(self) -> bool:
@@ -83,6 +92,10 @@ class Template:
     def source(self) -> Path:
         """The file to name in a message about a pattern."""
         return self.folder / PATTERNS
+
+    def spell(self, term: Term) -> str:
+        """A term as the pattern files write it, for messages and diagrams."""
+        return spell(term, self.spellings, self.prefixes)
 
 
 def shipped_templates() -> list[str]:
@@ -95,10 +108,11 @@ def load_template(template: str | Path, name: str | None = None) -> Template:
     settings = {}
     for _, own in lineage:
         settings.update(own.model_dump(exclude_unset=True))
-    manifest = Manifest(**settings)
+    manifest = Manifest(**settings | {"verified": lineage[-1][1].verified})
     reader = PatternReader(manifest.instances, manifest.patient_node)
     patterns: dict[str, tuple[Triple, ...]] = {}
     shapes: tuple[Path, ...] = ()
+    ontologies = [read_ontology(folder / file) for folder, own in lineage for file in own.ontology]
     for folder, own in lineage:
         for dropped in own.drop:
             if patterns.pop(dropped, None) is None:
@@ -106,21 +120,36 @@ def load_template(template: str | Path, name: str | None = None) -> Template:
                     f"{folder / MANIFEST}: drop names {dropped!r}, which is no inherited pattern."
                 )
         if own.extends is None or (folder / PATTERNS).exists():
-            for pattern, triples in reader.read(folder / PATTERNS).items():
+            added = reader.read(folder / PATTERNS)
+            refuse_unknown_terms(added, ontologies, folder / PATTERNS, reader.prefixes)
+            for pattern, triples in added.items():
                 patterns[pattern] = tuple(dict.fromkeys([*patterns.get(pattern, ()), *triples]))
+                if len(patterns[pattern]) > MAX_PATTERN_TRIPLES:
+                    raise InputError(
+                        f"{folder / PATTERNS}: pattern:{pattern} has over {MAX_PATTERN_TRIPLES} triples. "
+                        "A pattern describes one observation; leave the data to the cohort."
+                    )
         if "shapes" in own.model_fields_set:
             shapes = tuple(_find_shapes(file, folder) for file in own.shapes)
-    return Template(name or folder.name, folder, manifest, patterns, reader.patient, reader.prefixes, shapes)
+    return Template(
+        name or folder.name,
+        folder,
+        manifest,
+        patterns,
+        reader.patient,
+        reader.prefixes,
+        shapes,
+        reader.spellings,
+    )
 
 
 def _find(template: str | Path, relative_to: Path) -> Path:
     if isinstance(template, str) and template in shipped_templates():
         return data_folder("templates") / template
-    folder = (relative_to / template).resolve()
+    folder = (relative_to / Path(template).expanduser()).resolve()
     if not (folder / MANIFEST).is_file():
-        raise InputError(
-            f"{folder} has no {MANIFEST}. Give a template's folder, or one of {', '.join(shipped_templates())}."
-        )
+        shipped = ", ".join(shipped_templates())
+        raise InputError(f"{folder} has no {MANIFEST}. Give a template's folder, or one of {shipped}.")
     return folder
 
 
@@ -138,7 +167,7 @@ def _read_manifest(path: Path) -> Manifest:
     if path.stat().st_size > MAX_TEMPLATE_BYTES:
         raise InputError(f"{path} is over {MAX_TEMPLATE_BYTES:,} bytes. It should hold a few settings.")
     try:
-        return Manifest.model_validate(yaml.safe_load(path.read_bytes()))
+        manifest = Manifest.model_validate(yaml.safe_load(path.read_bytes()))
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     except ValidationError as error:
@@ -148,6 +177,11 @@ def _read_manifest(path: Path) -> Manifest:
             f"{path}: {key}: {problem['msg']}. The keys are {', '.join(Manifest.model_fields)}; "
             "this release reads `format: 1`."
         ) from error
+    try:
+        pyoxigraph.NamedNode(manifest.instances)
+    except ValueError as error:
+        raise InputError(f"{path}: instances: {manifest.instances!r} is not an IRI: {error}.") from error
+    return manifest
 
 
 def _find_shapes(file: str, folder: Path) -> Path:

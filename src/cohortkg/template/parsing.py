@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +12,28 @@ import pyoxigraph
 from cohortkg.cohort.features import CODE_SYSTEMS, GROUPS, KINDS
 from cohortkg.errors import InputError
 from cohortkg.template.placeholders import BASE, HOLES, VARIABLES, XSD
-from cohortkg.template.terms import Term, Triple
+from cohortkg.template.terms import RDF_TYPE, Term, Triple, spell
 
-__all__ = ["MAX_TEMPLATE_BYTES", "MAX_TEMPLATE_TRIPLES", "PatternReader", "local_name"]
+__all__ = ["MAX_PATTERN_TRIPLES", "MAX_TEMPLATE_BYTES", "MAX_TEMPLATE_TRIPLES", "PatternReader", "local_name"]
 
 MAX_TEMPLATE_BYTES = 1_000_000
 MAX_TEMPLATE_TRIPLES = 5_000
+MAX_PATTERN_TRIPLES = 200
 
 _PATTERN, _RECORD, _VAR, _OWN, _EARLIER, _LATER = (
     f"{BASE}{name}#" for name in ("pattern", "record", "var", "own", "earlier", "later")
 )
-_RDF_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
-_REFINABLE = (*KINDS, "observation", "timed")
+_REFINABLE = (*KINDS, "observation", "concept", "timed", "ordered")
+_MOVE_IT = "Move it to the pattern that has it."
+_REMEDIES = {
+    "patient": "Only var:patient, own: nodes and fixed terms belong to a patient as a whole.",
+    "order": "Link a node of the earlier event to one of the later, as in earlier:x time:before later:x.",
+}
 _DATATYPES = {
     "value": ("double", "float", "decimal"),
     "time": ("dateTime",),
     "time_or_admission": ("dateTime",),
+    "untimed": ("boolean",),
 }
 
 
@@ -53,6 +61,7 @@ class PatternReader:
         self.patient = self._instance(patient_node, "patient")
         self.record = self._instance("record", "observation")
         self.prefixes: dict[str, str] = {}
+        self.spellings = {self.patient: "var:patient", self.record: "var:record"}
 
     def read(self, path: Path) -> dict[str, list[Triple]]:
         quads, labels = self._parse(path)
@@ -61,14 +70,20 @@ class PatternReader:
         for quad in quads:
             name, context = self._pattern_of(quad, path)
             place = f"{path}, pattern {name}"
-            triple = Triple(*(self._term(term, place) for term in quad.triple), context)  # type: ignore[call-arg,arg-type]
-            _refuse_misplaced(triple, name, place)
+            subject, predicate, target = (self._term(term, place) for term in quad.triple)
+            triple = Triple(subject, predicate, target, context)
+            _refuse_misplaced(triple, name, place, self._spelled)
             patterns[name].append(triple)
         return patterns
 
+    def _spelled(self, term: Term) -> str:
+        return spell(term, self.spellings, self.prefixes)
+
     def _parse(self, path: Path) -> tuple[list[pyoxigraph.Quad], set[str]]:
         if not path.is_file():
-            raise InputError(f"{path} is missing. `cohortkg template` starts a folder with all its files.")
+            raise InputError(
+                f"{path} is missing. `cohortkg template new=NAME` starts a folder with all its files."
+            )
         if path.stat().st_size > MAX_TEMPLATE_BYTES:
             raise InputError(
                 f"{path} is over {MAX_TEMPLATE_BYTES:,} bytes. It should hold patterns, not data."
@@ -76,9 +91,12 @@ class PatternReader:
         try:
             text = path.read_text(encoding="utf-8-sig")
             parser = pyoxigraph.parse(text, pyoxigraph.RdfFormat.TRIG)
-            quads = list(parser)
-        except (SyntaxError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is not valid TriG in UTF-8: {error}") from error
+            quads = list(islice(parser, MAX_TEMPLATE_TRIPLES + 1))
+        except SyntaxError as error:
+            line = "".join(text.split("\n")[(error.lineno or 1) - 1 :][:1]).strip()
+            raise InputError(f"{path} is not valid TriG: {error.msg}\n    {line[:200]}") from error
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not in UTF-8: {error}. Save it in that encoding.") from error
         if len(quads) > MAX_TEMPLATE_TRIPLES:
             raise InputError(
                 f"{path} has over {MAX_TEMPLATE_TRIPLES:,} triples. It should hold only patterns."
@@ -95,7 +113,7 @@ class PatternReader:
             blank = [term.value for term in (subject, target) if isinstance(term, pyoxigraph.BlankNode)]
             for node in blank:
                 hints.setdefault(node, local_name(predicate.value))
-            typed = predicate.value == _RDF_TYPE and isinstance(target, pyoxigraph.NamedNode)
+            typed = str(predicate) == RDF_TYPE and isinstance(target, pyoxigraph.NamedNode)
             if typed and blank and not str(target).startswith(f"<{_VAR}"):
                 hints[blank[0]] = local_name(str(target))
             if str(quad.graph_name) == f"<{_PATTERN}patient>":
@@ -115,6 +133,7 @@ class PatternReader:
                 name = f"{stem}{repeats}"
             self._names.add(name)
             self._nodes[key] = self._instance(name, scope)
+            self.spellings[self._nodes[key]] = key if key.startswith("own:") else f"_:{name}"
         return self._nodes[key]
 
     def _instance(self, name: str, scope: str) -> Term:
@@ -132,10 +151,11 @@ class PatternReader:
         if stem not in _REFINABLE and name not in ("patient", "order"):
             raise InputError(f"{path}: pattern:{name} is not one of patient, {', '.join(_REFINABLE)}, order.")
         for tag in refinements[0].split(".") if refinements else []:
-            if tag not in (*KINDS, *GROUPS, "coded") and tag.partition("-")[0] not in CODE_SYSTEMS:
+            if tag not in (*KINDS, *GROUPS, "coded") and tag.partition("-")[0] not in (*CODE_SYSTEMS, "UCUM"):
                 raise InputError(
                     f"{path}: in pattern:{name}, {tag!r} is neither a group ({', '.join(GROUPS)}), "
-                    f"'coded', a code system ({', '.join(CODE_SYSTEMS)}) nor a code such as LOINC-8867-4."
+                    f"'coded', a code system ({', '.join(CODE_SYSTEMS)}), a code such as LOINC-8867-4 "
+                    "(with _ for a dot) nor a unit such as UCUM-mgperdL."
                 )
         return name, self.record if graph.startswith(_RECORD) else None
 
@@ -153,7 +173,9 @@ class PatternReader:
             if f"{namespace}#" in (_EARLIER, _LATER):
                 node = self.record if name == "record" else self._nodes.get(name)
                 if node is None or "observation" not in node.holes:
-                    raise InputError(f"{place}: {term} names no node _:{name} of an observation.")
+                    raise InputError(
+                        f"{place}: {self._spelled(Term(str(term)))} names no _:{name} of an observation."
+                    )
                 return node.renamed("observation", "$(later)") if f"{namespace}#" == _LATER else node
         return _checked(Term(str(term)), place)
 
@@ -167,8 +189,11 @@ class PatternReader:
 def _checked(term: Term, place: str) -> Term:
     if unknown := sorted(term.holes - HOLES):
         raise InputError(
-            f"{place}: $({unknown[0]}) in {term.text} is not a placeholder. Use one of {', '.join(sorted(HOLES))}."
+            f"{place}: $({unknown[0]}) in {term.text} is not a placeholder. "
+            f"Use one of {', '.join(sorted(HOLES))}."
         )
+    if not term.is_iri and "$(" in term.text.rpartition('"')[2]:
+        raise InputError(f"{place}: the datatype of {term.text} holds a placeholder. Give a fixed one.")
     for hole, datatypes in _DATATYPES.items():
         if hole in term.holes and term.text not in (f'"$({hole})"^^<{XSD}{name}>' for name in datatypes):
             raise InputError(
@@ -178,15 +203,19 @@ def _checked(term: Term, place: str) -> Term:
     return term
 
 
-def _refuse_misplaced(triple: Triple, pattern: str, place: str) -> None:
+def _refuse_misplaced(triple: Triple, pattern: str, place: str, spelled: Callable[[Term], str]) -> None:
     stem = pattern.partition(".")[0]
     for term in (triple.subject, triple.predicate):
         if not term.is_iri:
-            raise InputError(f"{place}: {term.text} is a literal, which can only be an object.")
+            raise InputError(f"{place}: {spelled(term)} is a literal, which can only be an object.")
     if not triple.predicate.is_shared:
-        raise InputError(f"{place}: the predicate {triple.predicate.text} differs from patient to patient.")
-    allowed = {"patient": {"patient"}, "order": {"observation", "later"}}.get(stem, HOLES)
-    if stem in KINDS:
-        allowed = allowed - ({"value", "category"} - {{"quantity": "value"}.get(stem, stem)})
-    if stray := sorted(triple.holes - allowed):
-        raise InputError(f"{place}: there is no {stray[0]} to fill in here, in {triple.object.text}.")
+        raise InputError(f"{place}: the predicate {spelled(triple.predicate)} differs between patients.")
+    allowed = {"patient": {"patient"}, "order": {"observation", "later"}}.get(stem, set(HOLES))
+    allowed -= {"quantity": {"category"}, "category": {"value"}, "event": {"value", "category"}}.get(
+        stem, set()
+    )
+    for term in triple.terms:
+        if term.holes - allowed:
+            raise InputError(f"{place}: {spelled(term)} has no meaning here. {_REMEDIES.get(stem, _MOVE_IT)}")
+    if stem == "order" and (triple.subject.holes, triple.object.holes) != ({"observation"}, {"later"}):
+        raise InputError(f"{place}: {' '.join(map(spelled, triple[:3]))} orders nothing. {_REMEDIES[stem]}")

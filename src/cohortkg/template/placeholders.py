@@ -12,7 +12,7 @@ from urllib.parse import quote
 import numpy as np
 import pyoxigraph
 
-from cohortkg.cohort import Feature
+from cohortkg.cohort import Code, Feature
 
 __all__ = [
     "ADMISSION",
@@ -26,6 +26,7 @@ __all__ = [
     "Concept",
     "concepts_of",
     "escape",
+    "unit_name",
 ]
 
 BASE = "https://cohortkg.example/"
@@ -37,8 +38,8 @@ ADMISSION = np.datetime64("2000-01-01T00:00:00", "ms")
 IDENTIFYING_HOLES = frozenset(
     {"feature", "label", "concept", "concept_label", "category", "code", "code_iri", "feature_code_iri"}
 )
-CONCEPT_HOLES = IDENTIFYING_HOLES | {"group", "system", "unit"}
-HOLES = CONCEPT_HOLES | {"patient", "observation", "value", "time", "time_or_admission"}
+CONCEPT_HOLES = IDENTIFYING_HOLES | {"group", "system", "unit", "unit_name"}
+HOLES = CONCEPT_HOLES | {"patient", "observation", "value", "time", "time_or_admission", "untimed"}
 
 VARIABLES = {
     "feature": f"<{FEATURE_BASE}$(feature)>",
@@ -52,7 +53,13 @@ VARIABLES = {
     "value": f'"$(value)"^^<{XSD}double>',
     "time": f'"$(time)"^^<{XSD}dateTime>',
     "time_or_admission": f'"$(time_or_admission)"^^<{XSD}dateTime>',
+    "untimed": f'"$(untimed)"^^<{XSD}boolean>',
 }
+
+_SPELLED_OUT = str.maketrans(
+    {"/": "per", ".": "dot", "*": "exp", "%": "percent", "#": "nb"}
+    | {"[": "sbl", "]": "sbr", "{": "cbl", "}": "cbr", "(": "rbl", ")": "rbr"}
+)
 
 
 def escape(text: str, *, in_iri: bool) -> str:
@@ -65,6 +72,15 @@ def escape(text: str, *, in_iri: bool) -> str:
         return str(pyoxigraph.Literal(text))[1:-1]
     # Parsers resolve these two away as path segments.
     return text.replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
+
+
+def unit_name(unit: str | None) -> str:
+    """A UCUM expression with its signs spelled out, as SPHN names units. No unit is UCUM's `1`.
+
+    >>> unit_name("10*3/uL"), unit_name("mm[Hg]"), unit_name(None)
+    ('10exp3peruL', 'mmsblHgsbr', '1')
+    """
+    return (unit or "1").translate(_SPELLED_OUT)
 
 
 @dataclass(frozen=True)
@@ -86,13 +102,17 @@ class Concept:
         return f"{FEATURE_BASE}{self.fill('concept', in_iri=True)}"
 
     @property
+    def code(self) -> Code | None:
+        """The level's code for a category, and the feature's for anything else."""
+        return self.feature.code if self.category is None else self.feature.level_codes.get(self.category)
+
+    @property
     def full_label(self) -> str:
         return self.label if self.category is None else f"{self.label}: {self.category}"
 
     def fill(self, hole: str, *, in_iri: bool) -> str | None:
         """The escaped text of a hole, or None where it is unbound."""
-        feature = self.feature
-        code = feature.code if self.category is None else feature.level_codes.get(self.category)
+        feature, code = self.feature, self.code
         if hole == "code_iri":
             return code.iri if code else self.iri
         if hole == "feature_code_iri":
@@ -109,6 +129,7 @@ class Concept:
             "system": code.system if code else "local",
             "group": feature.group,
             "unit": feature.unit,
+            "unit_name": unit_name(feature.unit),
         }[hole]
         return None if text is None else escape(text, in_iri=in_iri)
 

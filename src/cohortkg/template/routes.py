@@ -1,6 +1,6 @@
 """How far each part of an observation lies from its patient, along the way that messages travel."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -106,12 +106,16 @@ def _shortest(
     start: Term, triples: list[Triple], usable: Callable[[Term, Step], bool]
 ) -> dict[Term, tuple[Step, ...]]:
     """Breadth-first paths to the nodes of one patient's record."""
+    leaving = defaultdict(list)
+    for source, step in _steps(triples):
+        if step.target.is_private:
+            leaving[source].append(step)
     paths: dict[Term, tuple[Step, ...]] = {start: ()}
     queue = deque([start])
     while queue:
         node = queue.popleft()
-        for source, step in _steps(triples):
-            if source == node and step.target.is_private and step.target not in paths and usable(node, step):
+        for step in leaving[node]:
+            if step.target not in paths and usable(node, step):
                 paths[step.target] = (*paths[node], step)
                 queue.append(step.target)
     return paths

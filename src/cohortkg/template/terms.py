@@ -1,14 +1,17 @@
 """Terms and triples of a pattern."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from cohortkg.template.placeholders import CONCEPT_HOLES, IDENTIFYING_HOLES, Concept
+from cohortkg.template.placeholders import CONCEPT_HOLES, IDENTIFYING_HOLES, VARIABLES, Concept
 
-__all__ = ["Term", "Triple"]
+__all__ = ["RDF_TYPE", "Term", "Triple", "spell"]
 
+RDF_TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
+_VARIABLE_NAMES = {text: f"var:{name}" for name, text in VARIABLES.items()} | {RDF_TYPE: "a"}
 _HOLE = re.compile(r"\$\(([^()]*)\)")
 
 
@@ -72,3 +75,19 @@ class Triple(NamedTuple):
 
     def renamed(self, hole: str, text: str) -> "Triple":
         return Triple(*(term.renamed(hole, text) for term in self.terms))
+
+
+def spell(term: Term, nodes: Mapping[Term, str], prefixes: Mapping[str, str]) -> str:
+    """A term as a pattern file writes it.
+
+    >>> spell(Term("<http://www.w3.org/2006/time#before>"), {}, {"time": "http://www.w3.org/2006/time#"})
+    'time:before'
+    """
+    if name := nodes.get(term) or _VARIABLE_NAMES.get(term.text):
+        return name
+    literal, marker, iri = ("", "", term.text) if term.is_iri else term.text.rpartition('"^^')
+    fitting = [prefix for prefix, base in prefixes.items() if iri.startswith(f"<{base}")]
+    if not fitting:
+        return term.text
+    prefix = max(fitting, key=lambda prefix: len(prefixes[prefix]))
+    return f"{literal}{marker}{prefix}:{iri[1 + len(prefixes[prefix]) : -1]}"

@@ -1,0 +1,1 @@
+template: caresm_released
