@@ -56,7 +56,8 @@ def accounting_findings(
     checks = {
         ("patient", "feature", "category"): (
             "the graph does not give back each observation once, with its feature and level",
-            f"In {template.source}, name what was observed with var:concept and give each observation a blank node.",
+            f"In {template.source}, name what was observed with var:concept, "
+            "and give each observation a blank node.",
         ),
         ("patient", "feature", "value"): (
             "values are missing from the graph or differ, so they never reach the model",

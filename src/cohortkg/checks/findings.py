@@ -16,7 +16,11 @@ CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
 
 @dataclass(frozen=True)
 class Finding:
-    """One reason not to train. It may name patients, so reports show only its check and features."""
+    """One reason not to train. It may name patients, so reports show only its check and features.
+
+    Attributes:
+        features: Names of features or, for a graph from a file, predicate paths. Never a node of the graph.
+    """
 
     check: CheckName
     problem: str
@@ -52,11 +56,13 @@ class Checks:
         allow: Names of features or checks whose findings do not stop a run. Reports mark such results.
         outcome_terms: IRIs of further predicates, classes or individuals that give the outcome away.
         shapes: SHACL files to run on every patient.
+        vocabulary: RDF files whose class hierarchy those shapes rely on, such as a standard's schema.
     """
 
     allow: tuple[str, ...] = ()
     outcome_terms: tuple[str, ...] = ()
     shapes: tuple[Path, ...] = ()
+    vocabulary: tuple[Path, ...] = ()
 
     def refuse_unknown_names(self, cohort: Cohort) -> None:
         known = {*CHECK_NAMES, *(feature.name for feature in cohort.features)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import gammaln, logsumexp
 
 from cohortkg.checks.findings import Finding
 from cohortkg.cohort import Cohort, Outcome
@@ -15,89 +15,150 @@ __all__ = ["SEPARATING_AUC", "check_proxies"]
 SEPARATING_AUC = 0.98
 # The chance that a cohort without a proxy is refused, shared out over all the tests made.
 _FALSE_ALARM = 0.001
+# Per feature and class: presence twice, three kinds of number in order and in bands, and the level.
+_TESTS = 9
 _REMEDY = "Exclude it if it is only known once the outcome is. If it is truly known beforehand, allow it."
+
+Counts = NDArray[np.int64]
 
 
 def check_proxies(cohort: Cohort, outcome: Outcome) -> list[Finding]:
     """Look at each feature alone: its presence, values, levels and times, against each class."""
-    threshold = _FALSE_ALARM / (max(len(cohort.features), 1) * len(outcome.classes))
-    shares = np.bincount(outcome.labels, minlength=len(outcome.classes)) / len(outcome.labels)
+    bar = np.log(_FALSE_ALARM / (max(len(cohort.features), 1) * len(outcome.classes) * _TESTS))
     findings = []
-    for position, rows in cohort.observations.groupby("feature"):
-        problem = next(_problems(rows, outcome, shares, threshold), None)
-        if problem:
+    for position, at in sorted(cohort.observations.groupby("feature").indices.items()):
+        if problem := next(_problems(cohort.observations.iloc[at], outcome, bar), None):
             findings.append(Finding("proxies", problem, _REMEDY, (cohort.features[position].name,)))
     return findings + _twins(cohort)
 
 
-def _problems(rows: pd.DataFrame, outcome: Outcome, shares: NDArray, threshold: float) -> Iterator[str]:
-    recorded = np.unique(rows["patient"])
-    counts = np.bincount(outcome.labels[recorded], minlength=len(shares))
+def _problems(rows: pd.DataFrame, outcome: Outcome, bar: float) -> Iterator[str]:
+    """`bar` is the logarithm of the largest p-value that counts as beyond chance."""
+    patients = rows["patient"].to_numpy()
+    first = np.flatnonzero(np.diff(patients, prepend=-1))
+    last = np.append(first[1:], len(rows)) - 1
+    labels = outcome.labels[patients[first]]
+    sizes, recorded = (np.bincount(of, minlength=len(outcome.classes)) for of in (outcome.labels, labels))
     for label, name in enumerate(outcome.classes):
-        if counts[label] == len(recorded) and shares[label] ** len(recorded) < threshold:
+        if (
+            recorded[label] == len(first)
+            and _log_tail(len(first), len(first), sizes[label], sizes.sum()) < bar
+        ):
             yield f"a feature is recorded only for patients of the class {name!r}"
-    # A feature that is rarer than this cannot separate even the smallest class by its presence.
-    if len(recorded) >= shares[shares > 0].min() * len(outcome.labels) / 2:
-        present = np.isin(np.arange(len(outcome.labels)), recorded).astype(float)
-        for label, name in enumerate(outcome.classes):
-            if _separation(present, outcome.labels == label, threshold, either_way=True):
-                yield f"whether a feature is recorded separates the class {name!r} from the rest"
+    for label, _ in _in_order(np.stack([sizes - recorded, recorded]), bar):
+        yield f"whether a feature is recorded separates the class {outcome.classes[label]!r} from the rest"
 
+    levels = rows["category"].cat.codes.to_numpy()
+    values = rows["value"].to_numpy()
     # The last value of a series is the likeliest to be contaminated, and the first time of an event.
-    last, first = rows.drop_duplicates("patient", keep="last"), rows.drop_duplicates("patient")
-    for what, column, chosen in (
-        ("value", "value", last),
-        ("level", "category", last),
-        ("time", "hours", first),
+    for what, column in (
+        ("level", np.where(levels < 0, np.nan, levels)[last]),
+        ("value", values[last]),
+        ("first value", values[first] if len(first) < len(rows) else np.full(len(first), np.nan)),
+        ("time", rows["hours"].to_numpy()[first]),
     ):
-        known = chosen[chosen[column].notna()]
-        labels = outcome.labels[known["patient"]]
-        for label in np.unique(labels):
-            inside = labels == label
-            score = _class_rates(known[column], inside) if what == "level" else known[column].to_numpy()
-            if (auc := _separation(score, inside, threshold, either_way=what != "level")) is not None:
-                yield f"a feature's {what} alone separates the class {outcome.classes[label]!r} (AUC {auc:.3f})"
+        known = ~np.isnan(column)
+        distinct, row = np.unique(column[known], return_inverse=True)
+        cells = np.bincount(row * len(sizes) + labels[known], minlength=len(distinct) * len(sizes))
+        table = cells.reshape(-1, len(sizes))
+        if len(table) < 2:
+            continue
+        if what == "level":
+            separated = [*_in_any_order(table, bar)]
+        else:
+            separated = [*_in_order(table, bar), *_in_any_order(_in_bands(table), bar)]
+        for label, auc in separated:
+            yield f"a feature's {what} alone separates the class {outcome.classes[label]!r} (AUC {auc:.3f})"
 
 
-def _class_rates(levels: pd.Series, inside: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Each level's share of the class among the other half of the patients, so many levels gain nothing."""
-    codes, distinct = pd.factorize(levels)
-    rates = np.empty(len(codes))
-    for half in (np.arange(len(codes)) % 2 == parity for parity in (0, 1)):
-        hits, seen = (np.bincount(codes[~half], weights, len(distinct)) for weights in (inside[~half], None))
-        rates[half] = ((hits + inside.mean()) / (seen + 1))[codes[half]]
-    return rates
+def _in_order(table: Counts, bar: float) -> Iterator[tuple[int, float]]:
+    """The classes that lie at one end of a table of patients, by ascending score and class."""
+    for label, inside in enumerate(table.T):
+        outside = table.sum(axis=1) - inside
+        for way in (1, -1):
+            auc = _auc(inside[::way], outside[::way])
+            if (
+                auc >= SEPARATING_AUC
+                and _best_cut(inside[::way], outside[::way]) + np.log(2 * len(table)) < bar
+            ):
+                yield label, auc
 
 
-def _separation(
-    score: NDArray, inside: NDArray[np.bool_], threshold: float, *, either_way: bool
-) -> float | None:
-    pairs = inside.sum() * (~inside).sum()
-    if not pairs:
-        return None
-    auc = (stats.rankdata(score)[inside].sum() - inside.sum() * (inside.sum() + 1) / 2) / pairs
-    auc = max(auc, 1 - auc) if either_way else auc
-    separates = auc >= SEPARATING_AUC and stats.mannwhitneyu(score[inside], score[~inside]).pvalue < threshold
-    return float(auc) if separates else None
+def _in_any_order(table: Counts, bar: float) -> Iterator[tuple[int, float]]:
+    """The classes that some set of a table's rows holds. Each patient is scored by the others of their row."""
+    sizes = table.sum(axis=1)
+    for label, inside in enumerate(table.T):
+        outside, share = sizes - inside, inside.sum() / sizes.sum()
+        scores, row = np.unique(
+            np.r_[inside - 1 + share, inside + share] / np.r_[sizes, sizes], return_inverse=True
+        )
+        own, others = np.split(row, 2)
+        auc = _auc(np.bincount(own, inside, len(scores)), np.bincount(others, outside, len(scores)))
+        order = np.argsort(inside / sizes)
+        # Any of the 2^rows sets could have come out best.
+        if auc >= SEPARATING_AUC and _best_cut(inside[order], outside[order]) + len(table) * np.log(2) < bar:
+            yield label, auc
+
+
+def _in_bands(table: Counts) -> Counts:
+    """Join neighbouring rows into about as many bands as each has patients. A few codes stay apart."""
+    sizes = table.sum(axis=1)
+    bands = max(8, int(np.sqrt(sizes.sum())))
+    if len(table) <= bands:
+        return table
+    band = (np.cumsum(sizes) - sizes / 2) * bands // sizes.sum()
+    return np.add.reduceat(table, np.flatnonzero(np.diff(band, prepend=-1)))
+
+
+def _auc(inside: NDArray, outside: NDArray) -> float:
+    """From the patients in a class and out of it, at each score in ascending order."""
+    pairs = inside.sum() * outside.sum()
+    return float(inside @ (np.cumsum(outside) - outside / 2) / pairs) if pairs else 0.5
+
+
+def _best_cut(inside: Counts, outside: Counts) -> float:
+    """Fisher's exact test, as a logarithm, at the cut with the most of the class above it.
+
+    A normal approximation would take one patient of a rare class with a rare value for a certainty.
+    """
+    hits, misses = np.cumsum(inside[::-1]), np.cumsum(outside[::-1])
+    cut = np.argmax(hits / hits[-1] - misses / misses[-1])
+    return _log_tail(hits[cut], hits[cut] + misses[cut], hits[-1], hits[-1] + misses[-1])
+
+
+def _log_tail(hits: int, drawn: int, inside: int, patients: int) -> float:
+    """The log of the chance that `drawn` random patients include at least `hits` of a class."""
+
+    def log_choose(total: int, chosen: Counts | int) -> NDArray[np.float64]:
+        return gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
+
+    counts = np.arange(hits, min(drawn, inside) + 1)
+    ways = log_choose(inside, counts) + log_choose(patients - inside, drawn - counts)
+    return float(logsumexp(ways) - log_choose(patients, drawn))
 
 
 def _twins(cohort: Cohort) -> list[Finding]:
-    """Identical records whose measured values are too particular to coincide."""
-    rows = cohort.observations
-    hashes = (
-        pd.util.hash_pandas_object(rows.drop(columns="patient"), index=False).groupby(rows["patient"]).sum()
-    )
-    alike = hashes.index[hashes.duplicated(keep=False)]
-    if alike.empty:
+    """Identical records that are too particular to coincide."""
+    parts = [_fingerprints(batch) for batch in cohort.batches(1_000_000)]
+    records, outlines = (pd.Series(np.concatenate(column)) for column in zip(*parts, strict=True))
+    alike = records.duplicated(keep=False).to_numpy() & (records != 0).to_numpy()
+    if not alike.any():
         return []
-    measured = rows.dropna(subset="value")
-    frequency = measured.groupby(["feature", "value"]).transform("size") / measured.groupby(
-        "feature"
-    ).transform("size")
-    measured = measured.assign(surprise=-np.log(frequency))[measured["patient"].isin(alike)]
-    # One measurement may fill several summaries, so each distinct number counts once.
-    surprise = measured.groupby(["patient", "value"])["surprise"].max().groupby("patient").sum()
-    twins = surprise.index[surprise > np.log(len(cohort) ** 2 / _FALSE_ALARM)]
+    # Categories and presence depend on each other, so they count as one pattern, by its share of patients.
+    surprise = -np.log(outlines.map(outlines.value_counts(normalize=True)).to_numpy())
+    rows, numbers = cohort.observations, []
+    for at in rows.groupby("feature").indices.values():
+        for column in ("value", "hours"):
+            own = pd.DataFrame(
+                {"patient": rows["patient"].to_numpy()[at], "number": rows[column].to_numpy()[at]}
+            )
+            own = own.dropna()
+            share = own["number"].map(own["number"].value_counts(normalize=True))
+            numbers.append(own.assign(surprise=-np.log(share))[alike[own["patient"]]])
+    # One measurement may fill several summaries, and one time several rows, so each number counts once.
+    each = pd.concat(numbers).groupby(["patient", "number"])["surprise"].max().groupby("patient").sum()
+    surprise[each.index] += each.to_numpy()
+    twins = records[alike & (surprise > np.log(len(cohort) ** 2 / 2 / _FALSE_ALARM))]
     if twins.empty:
         return []
     return [
@@ -105,6 +166,17 @@ def _twins(cohort: Cohort) -> list[Finding]:
             "proxies",
             "patients have identical records, so the same person may be in both training and test",
             "Keep one record per person.",
-            patients=tuple(cohort.patients[i] for i in hashes[twins].sort_values(kind="stable").index),
+            patients=tuple(cohort.patients[i] for i in twins.sort_values(kind="stable").index),
         )
     ]
+
+
+def _fingerprints(cohort: Cohort) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """Per patient, a hash of the whole record and one of it without its numbers; zero if it is empty."""
+    rows = cohort.observations
+    hashes = np.zeros((2, len(cohort)), dtype=np.uint64)
+    for own, columns in zip(hashes, (rows.columns.drop("patient"), ["feature", "category"]), strict=True):
+        np.add.at(
+            own, rows["patient"].to_numpy(), pd.util.hash_pandas_object(rows[columns], index=False).to_numpy()
+        )
+    return hashes[0], hashes[1]

@@ -1,21 +1,34 @@
 """Reach: every part of every observation lies within the model's layers."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import rdflib
 
+from cohortkg.checks.excerpts import (
+    Excerpt,
+    ancestors,
+    ancestry_kinds,
+    kinds_of,
+    one_of_each,
+    patient_facts,
+    triple_weights,
+)
 from cohortkg.checks.findings import Finding
 from cohortkg.checks.shacl import ShapeResult, parse_shapes
+from cohortkg.checks.terms import Mask, Positions, has_ends, marked, resembles
 from cohortkg.cohort import Cohort
+from cohortkg.graph import Graph
 from cohortkg.resources import data_folder
 from cohortkg.template import Direction, Route, Template, Term, TimeSetting, assign_layouts, routes_of
 from cohortkg.template.parsing import local_name
 from cohortkg.template.routes import Step
 
-__all__ = ["Reach", "reach_of"]
+__all__ = ["Reach", "private_starts", "reach_of", "template_terms"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,34 +53,56 @@ class Reach:
         """Standard SHACL that demands of each holder a route that the model can follow."""
         form = Term((data_folder("shapes") / "reach.ttl").read_text(encoding="utf-8"))
         texts = []
-        for number, (name, routes) in enumerate(self._by_shape().items(), start=1):
+        for number, (name, routes) in enumerate(self._by_shape.items(), start=1):
             ways = {f"EXISTS {{ {_back_to_patient(_walked(r)[:-1])} }}" for r in routes if r.within(layers)}
             holes = {
                 "number": str(number),
                 "name": name,
                 "holders": self._holders(routes),
-                "routes": " || ".join(sorted(ways)) or "false",
+                "routes": " || ".join(sorted(ways)) or "1 = 0",
             }
             pieces = (_in_turtle(holes[piece]) if at % 2 else piece for at, piece in enumerate(form.pieces))
             texts.append("".join(pieces))
         return parse_shapes("\n".join(texts))
 
+    def excerpt(self, graph: Graph) -> Excerpt:
+        """The triples on which `shapes` give the verdict, and the counts, of the whole graph.
+
+        The shapes see of a holder's triple only its predicate, the tests that its two ends pass, and the
+        ways up from them. One triple is kept of all that agree in these, with everything above it.
+        """
+        private = np.any([has_ends(graph.terms, start) for start in private_starts(self.template)], axis=0)
+        labels = self._labels(graph, private)
+        upward = [step for route in self.routes for step in _walked(route)[:-1]]
+        down, up = (_taken(graph, (s for s in upward if s.forward == way)) for way in (True, False))
+        children = np.r_[graph.objects[down], graph.subjects[up]]
+        parents = np.r_[graph.subjects[down], graph.objects[up]]
+        steps = np.r_[graph.predicates[down] * 2, graph.predicates[up] * 2 + 1]
+        depth = max((route.held_at for route in self.routes), default=0)
+        kinds = ancestry_kinds(labels, children, steps, parents, depth)
+
+        held = _taken(graph, (_walked(route)[-1] for route in self.routes))
+        alike = (kinds[graph.subjects[held]], graph.predicates[held], kinds[graph.objects[held]])
+        witnesses, counts = one_of_each(held, *alike)
+        ends = marked(graph, np.r_[graph.subjects[witnesses], graph.objects[witnesses]])
+        above = ancestors(ends & private, children, parents)
+        ways = np.setdiff1d(np.r_[down, up][above[children]], witnesses)
+        positions = np.r_[witnesses, ways]
+        facts = patient_facts(graph.texts(np.flatnonzero(above & marked(graph, graph.patients))))
+        return Excerpt(graph, positions, facts, triple_weights(graph, positions, np.r_[counts, ways * 0]))
+
     def findings(self, results: Sequence[ShapeResult], layers: int) -> Iterator[Finding]:
-        by_shape = self._by_shape()
         for result in (result for result in results if result.violations):
-            blocked = [route for route in by_shape[result.name] if not route.within(layers)]
+            blocked = [route for route in self._by_shape[result.name] if not route.within(layers)]
             for route in blocked:
-                features = tuple(sorted(self.routes[route]))
                 what = f"under {self.template.name}, the {route.part} of an observation"
                 if route.passable:
-                    problem = (
-                        f"{what} lies {route.hops} hops from the patient, and the model has {layers} layers"
-                    )
+                    problem = f"lies {route.hops} hops from the patient, and the model has {layers} layers"
                     remedy = f"Use at least {self.layers_needed} layers, as the default does."
                 else:
-                    problem = f"{what} cannot reach the patient, as messages run only from object to subject"
+                    problem = "cannot reach the patient, as messages run only from object to subject"
                     remedy = "Use the direction `toward`."
-                yield Finding("reach", problem, remedy, features)
+                yield Finding("reach", f"{what} {problem}", remedy, tuple(sorted(self.routes[route])))
             if not blocked:
                 yield Finding(
                     "reach",
@@ -75,6 +110,7 @@ class Reach:
                     "Build the graph again from this template.",
                 )
 
+    @cached_property
     def _by_shape(self) -> dict[str, list[Route]]:
         grouped = defaultdict(list)
         for route in self.routes:
@@ -86,11 +122,49 @@ class Reach:
             named[name if name not in named else f"{name} ({len(named)})"] = routes
         return named
 
+    @cached_property
+    def _fixed(self) -> list[str]:
+        return sorted(term.text for term in template_terms(self.template) if term.is_iri and not term.holes)
+
     def _holders(self, routes: list[Route]) -> str:
         steps = [_walked(route)[-1] for route in routes]
-        held = " || ".join(sorted({_resembles("?content", step.target, self.template) for step in steps}))
+        held = " || ".join(sorted({self._resembles("?content", step.target) for step in steps}))
         edge = _edge("?value", steps[0], "?content", "?holds")
-        return f"{edge} FILTER (({held}) && {_is_private('?value', self.template)})"
+        predicate = "?holds" if steps[0].predicate.holes else steps[0].predicate.text
+        subject, target = ("?value", "?content") if steps[0].forward else ("?content", "?value")
+        named = f"BIND ({subject} AS ?s) BIND ({predicate} AS ?p) BIND ({target} AS ?o)"
+        return f"{edge} FILTER (({held}) && {self._is_private('?value')}) {named}"
+
+    def _is_private(self, variable: str) -> str:
+        tests = (_has_ends(variable, start, ">") for start in private_starts(self.template))
+        return f"({' || '.join(tests)})"
+
+    def _resembles(self, variable: str, term: Term) -> str:
+        """Whether a node could be this term of the template, and not another under the same predicate.
+
+        `_labels` must record every test that is made here.
+        """
+        if not term.holes:
+            return f"sameTerm({variable}, {term.text})"
+        if not term.is_iri:
+            _, typed, datatype = term.pieces[-1].rpartition('"^^')
+            test = f"DATATYPE({variable}) = {datatype}" if typed else "1 = 1"
+            return f"(isLiteral({variable}) && {test})"
+        if term.pieces[0] != "<":
+            return _has_ends(variable, term.pieces[0], term.pieces[-1])
+        is_fixed = f"{variable} IN ({', '.join(self._fixed)})"
+        return f"(isIRI({variable}) && !({is_fixed}) && !{self._is_private(variable)})"
+
+    def _labels(self, graph: Graph, private: Mask) -> Positions:
+        """Equal for terms that pass the same tests of `_resembles`, and are both patients or both not."""
+        targets = {_walked(route)[-1].target for route in self.routes}
+        ends = {(t.pieces[0], t.pieces[-1]) for t in targets if t.holes and t.is_iri}
+        ends |= {('"', "".join(t.pieces[-1].rpartition('"^^')[1:])) for t in targets if '"^^' in t.pieces[-1]}
+        constants = graph.numbers([*self._fixed, *(target.text for target in targets if not target.holes)])
+        identity = np.zeros(len(graph.terms), dtype=np.int64)
+        identity[constants[constants >= 0]] = np.flatnonzero(constants >= 0) + 1
+        tests = (has_ends(graph.terms, start, end) for start, end in sorted({*ends, ("<", ""), ('"', "")}))
+        return kinds_of(identity, private, marked(graph, graph.patients), *tests)
 
 
 def reach_of(cohort: Cohort, template: Template, time: TimeSetting, direction: Direction) -> Reach:
@@ -101,15 +175,36 @@ def reach_of(cohort: Cohort, template: Template, time: TimeSetting, direction: D
     return Reach(dict(routes), template, direction)
 
 
+def template_terms(template: Template) -> set[Term]:
+    return {term for triples in template.patterns.values() for triple in triples for term in triple.terms}
+
+
+def private_starts(template: Template) -> list[str]:
+    """How the IRIs of the nodes of a patient's record begin, in N-Triples syntax."""
+    own = "<" + template.manifest.instances.partition("$(")[0]
+    others = {t.pieces[0] for t in template_terms(template) if t.is_private and not t.text.startswith(own)}
+    return sorted({own, *others})
+
+
 def _walked(route: Route) -> tuple[Step, ...]:
     return route.steps[: route.held_at + 1]
+
+
+def _taken(graph: Graph, steps: Iterable[Step]) -> Positions:
+    """The triples that have the predicate of any of these steps."""
+    predicates = np.flatnonzero(marked(graph, graph.predicates))
+    texts, fits = graph.terms.take(predicates), np.zeros(len(predicates), dtype=bool)
+    for predicate in {step.predicate for step in steps}:
+        fits |= resembles(texts, predicate)
+    return np.flatnonzero(marked(graph, predicates[fits])[graph.predicates])
 
 
 def _edge(node: str, step: Step, target: str, variable: str) -> str:
     subject, target = (node, target) if step.forward else (target, node)
     if not step.predicate.holes:
         return f"{subject} {step.predicate.text} {target} ."
-    return f"{subject} {variable} {target} . FILTER ({_has_ends(variable, step.predicate)})"
+    pieces = step.predicate.pieces
+    return f"{subject} {variable} {target} . FILTER {_has_ends(variable, pieces[0], pieces[-1])}"
 
 
 def _back_to_patient(steps: Sequence[Step]) -> str:
@@ -121,33 +216,11 @@ def _back_to_patient(steps: Sequence[Step]) -> str:
     return pattern
 
 
-def _has_ends(variable: str, term: Term) -> str:
-    start, end = term.pieces[0][1:], term.pieces[-1][:-1]
-    tests = [f'STRSTARTS(STR({variable}), "{start}")'] * bool(start) + [
-        f'STRENDS(STR({variable}), "{end}")'
-    ] * bool(end)
-    return " && ".join(tests) or "true"
-
-
-def _is_private(variable: str, template: Template) -> str:
-    terms = {term for triples in template.patterns.values() for triple in triples for term in triple.terms}
-    own = template.manifest.instances.partition("$(")[0]
-    starts = {own} | {t.pieces[0][1:] for t in terms if t.is_private and not t.text.startswith(f"<{own}")}
-    return "(" + " || ".join(f'STRSTARTS(STR({variable}), "{start}")' for start in sorted(starts)) + ")"
-
-
-def _resembles(variable: str, term: Term, template: Template) -> str:
-    """Whether a node could be this term of the template, and not another under the same predicate."""
-    if not term.holes:
-        return f"sameTerm({variable}, {term.text})"
-    if not term.is_iri:
-        datatype = term.text.rpartition('"^^')[2]
-        return f"DATATYPE({variable}) = {datatype}" if datatype.startswith("<") else f"isLiteral({variable})"
-    if term.pieces[0] != "<":
-        return f"({_has_ends(variable, term)})"
-    objects = {triple.object for triples in template.patterns.values() for triple in triples}
-    fixed = ", ".join(sorted(target.text for target in objects if target.is_iri and not target.holes))
-    return f"(isIRI({variable}) && {variable} NOT IN ({fixed}) && !{_is_private(variable, template)})"
+def _has_ends(variable: str, start: str, end: str) -> str:
+    """In SPARQL, whether a node is an IRI whose N-Triples text has this start and end."""
+    tests = {"STRSTARTS": start[1:], "STRENDS": end[:-1]}
+    made = [f'{test}(STR({variable}), "{text}")' for test, text in tests.items() if text]
+    return f"({' && '.join([f'isIRI({variable})', *made])})"
 
 
 def _in_turtle(text: str) -> str:

@@ -1,46 +1,43 @@
 """Build a cohort's graph and put it through the checks, a batch of patients at a time."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-import pyoxigraph
 import rdflib
 
 from cohortkg.checks.accounting import accounting_findings, expected_observations, ledger, order_findings
+from cohortkg.checks.excerpts import one_of_each
 from cohortkg.checks.findings import Checks, Finding, merge_findings
-from cohortkg.checks.leakage import check_cohort_leakage, leakage_facts, leakage_findings, leakage_shapes
+from cohortkg.checks.leakage import (
+    LATE,
+    LATE_REMEDY,
+    Landmarks,
+    Leak,
+    check_cohort_leakage,
+    find_leaks,
+    outcome_terms_of,
+)
 from cohortkg.checks.reach import reach_of
-from cohortkg.checks.shacl import ShapeResult, load_store, read_shapes, run_shapes
+from cohortkg.checks.shacl import run_on_excerpt
+from cohortkg.checks.tally import ShapeCount, ShapeFiles, Tally
+from cohortkg.checks.terms import expand, marked
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError
 from cohortkg.graph import Graph, ReadBack, build_graph, read_back
 from cohortkg.graph.literals import write_hours
 from cohortkg.graph.messages import MessageGraph, message_graph, reached_observations
 from cohortkg.progress import track
-from cohortkg.template import Direction, Template, TimeSetting
+from cohortkg.template import Direction, Template, TimeSetting, assign_layouts
 
-__all__ = ["MAX_LAYERS", "STRUCTURE_SAMPLE", "ShapeCount", "Verification", "verify"]
+__all__ = ["MAX_LAYERS", "STRUCTURE_SAMPLE", "ShapeCount", "Verification", "check_layers", "verify"]
 
 MAX_LAYERS = 16
-# About a million triples, and under 1 GB while SHACL runs.
+# About a million triples.
 BATCH_OBSERVATIONS = 130_000
 # A template's structure is the same for everyone, and accounting matches it against every observation.
-STRUCTURE_SAMPLE = 300
-
-
-@dataclass(frozen=True)
-class ShapeCount:
-    """How much one shape examined. `sampled` is true of the structure shapes of a large cohort."""
-
-    check: str
-    shape: str
-    examined: int
-    sampled: bool = False
+STRUCTURE_SAMPLE = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class Verification:
     Attributes:
         hops: See `Reach.hops`.
         ledger: Per feature, the observations in the cohort, the graph and the model's input.
-        report: The standard SHACL validation reports, merged.
+        report: The standard SHACL validation report of all the shapes.
     """
 
     layers: int
@@ -84,30 +81,36 @@ def verify(
         receive: Is handed each batch as the model will see it, so what is trained on is what was checked.
     """
     checks = checks or Checks()
-    reach = reach_of(cohort, template, time, direction)
-    layers = reach.layers_needed if layers is None else layers
-    if not 1 <= layers <= MAX_LAYERS:
-        raise InputError(f"A model has 1 to {MAX_LAYERS} layers, not {layers}.")
-    landmark = None if cohort.landmark is None else write_hours(np.array([cohort.landmark]))[0]
-    reach_shapes, own_shapes = reach.shapes(layers), {path: read_shapes(path) for path in checks.shapes}
+    specimens = _specimens(cohort)
+    reach = reach_of(specimens, template, time, direction)
+    layers = check_layers(reach.layers_needed if layers is None else layers)
+    landmarks = None if cohort.landmark is None else Landmarks(write_hours(np.array([cohort.landmark])))
+    listed = [expand(term, template.prefixes) for term in checks.outcome_terms]
+    reach_shapes = reach.shapes(layers)
+    own_shapes, structure = ShapeFiles(checks.shapes, checks.vocabulary), ShapeFiles(template.shapes)
     findings = check_cohort_leakage(cohort, outcome_names)
-    tally, ledgers, triples, shared_triples = _Tally(), [], 0, set()
+    named = {
+        name
+        for f in check_cohort_leakage(replace(specimens, landmark=None), outcome_names)
+        for name in f.features
+    }
+    tally, triples, shared_triples = Tally(), 0, set[tuple[str, str, str]]()
+    ledgers = []
 
     # In any other direction, a shared node may pass one patient's record on to another.
-    batches = list(cohort.batches(batch_size)) if direction == "toward" else [cohort]
-    for batch in track(batches, f"Building and checking {template.name}"):
+    size = batch_size if direction == "toward" else max(len(cohort.observations), 1)
+    count = max(1, -(-len(cohort.observations) // size))
+    for batch in track(cohort.batches(size), f"Building and checking {template.name}", count):
         graph = build(batch, template, time)
         found = read_back(graph, template, batch, time)
         messages = message_graph(graph, found, template, batch.patients, direction)
-        store = load_store(graph, leakage_facts(graph, landmark, outcome_names, checks.outcome_terms))
 
-        leaks = tally.run("leakage", store, leakage_shapes())
-        findings += leakage_findings(leaks, partial(_describe, batch, graph, found))
-        blocked = list(reach.findings(tally.run("reach", store, reach_shapes), layers))
+        leaks = find_leaks(graph, outcome_terms_of(graph, outcome_names, listed), landmarks, tally)
+        findings += _leak_findings(leaks, batch, graph, found, named)
+        results = tally.add("reach", run_on_excerpt(reach.excerpt(graph), reach_shapes))
+        blocked = list(reach.findings(results, layers))
         findings += blocked
-        for path, shapes in own_shapes.items():
-            findings += _shape_findings(tally.run(path.name, store, shapes), path)
-        del store
+        own_shapes.run(graph, tally)
 
         expected = expected_observations(batch, template, time)
         reached = reached_observations(graph, found, messages, layers, direction)
@@ -115,78 +118,81 @@ def verify(
         findings += accounting_findings(batch, template, expected, found.observations, reached, out_of_reach)
         findings += order_findings(batch, graph, template, time)
         ledgers.append(ledger(batch, expected, found.observations, reached))
+
+        # Every batch states again what is said of the shared nodes.
         common = np.flatnonzero(graph.shared[graph.subjects] & graph.shared[graph.objects])
-        columns = (
-            graph.texts(column[common]) for column in (graph.subjects, graph.predicates, graph.objects)
-        )
-        shared_triples.update(zip(*columns, strict=True))
+        columns = (graph.subjects, graph.predicates, graph.objects)
+        shared_triples.update(zip(*(graph.texts(column[common]) for column in columns), strict=True))
         triples += len(graph) - len(common)
         if receive:
             receive(messages)
 
-    sample = next(cohort.batches(STRUCTURE_SAMPLE))
-    for path in template.shapes:
-        results = tally.run(path.name, load_store(build(sample, template, time)), read_shapes(path))
-        findings += _shape_findings(results, path)
-    findings += tally.idle(["leakage", "reach", *(path.name for path in (*checks.shapes, *template.shapes))])
-    sampled = {path.name for path in template.shapes if len(sample) < len(cohort)}
+    if template.shapes:
+        sample = _structure_sample(cohort, specimens, template, time)
+        structure.run(build(sample, template, time), tally, sampled=len(sample) < len(cohort))
+    findings += [*own_shapes.findings(tally), *structure.findings(tally), *tally.idle()]
     return Verification(
         layers=layers,
         triples=triples + len(shared_triples),
         findings=merge_findings(findings),
-        shapes=[ShapeCount(check, name, n, check in sampled) for (check, name), n in tally.examined.items()],
+        shapes=tally.counts(),
         hops=reach.hops(),
         ledger=sum(ledgers[1:], ledgers[0]),
         report=tally.report,
     )
 
 
-class _Tally:
-    """Adds up what each shape examined over the batches."""
-
-    def __init__(self) -> None:
-        self.examined: Counter[tuple[str, str]] = Counter()
-        self.report = rdflib.Graph()
-        self._optional: set[tuple[str, str]] = set()
-
-    def run(self, source: str, store: pyoxigraph.Store, shapes: rdflib.Graph) -> list[ShapeResult]:
-        results, report = run_shapes(store, shapes)
-        self.report += report
-        for result in results:
-            self.examined[source, result.name] += result.examined
-            if result.may_match_nothing:
-                self._optional.add((source, result.name))
-        return results
-
-    def idle(self, sources: Sequence[str]) -> Iterator[Finding]:
-        for source in sources:
-            counts = {key: count for key, count in self.examined.items() if key[0] == source}
-            idle = [key[1] for key, count in counts.items() if not count and key not in self._optional]
-            if idle or not any(counts.values()):
-                yield Finding(
-                    "shapes",
-                    f"{source}: {', '.join(idle) or 'the shapes'} matched no node, so nothing was checked",
-                    "Correct the targets and their namespaces, and see that the cohort has observations. "
-                    "Mark a shape that need not match with ckg:mayMatchNothing true.",
-                )
+def check_layers(layers: int) -> int:
+    if not 1 <= layers <= MAX_LAYERS:
+        raise InputError(f"A model has 1 to {MAX_LAYERS} layers, not {layers}.")
+    return layers
 
 
-def _shape_findings(results: Sequence[ShapeResult], path: Path) -> Iterator[Finding]:
-    for result in results:
-        for message, violation in {v.message: v for v in reversed(result.violations)}.items():
-            problem = f"{path.name}: {result.name} fails at {violation.focus}: {message}"
-            yield Finding("shapes", problem, "Correct the template or the shape.")
+def _specimens(cohort: Cohort) -> Cohort:
+    """The first observation of each concept, with a time and without. These have all the layouts."""
+
+    def distinct(rows: pd.DataFrame) -> pd.DataFrame:
+        levels = rows["category"].cat.codes.to_numpy(np.int64) + 1
+        columns = (rows["feature"].to_numpy(), levels, rows["hours"].isna().to_numpy())
+        return rows.iloc[one_of_each(np.arange(len(rows)), *columns)[0]]
+
+    rows = cohort.observations
+    starts = range(0, len(rows) + 1, BATCH_OBSERVATIONS)
+    firsts = pd.concat([distinct(rows.iloc[start : start + BATCH_OBSERVATIONS]) for start in starts])
+    return replace(cohort, observations=distinct(firsts).reset_index(drop=True))
 
 
-def _describe(
-    cohort: Cohort, graph: Graph, found: ReadBack, term: str
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The features and patients of the observations in whose triples a term occurs."""
-    number = graph.numbers([term])[0]
-    occurs = (graph.subjects == number) | (graph.predicates == number) | (graph.objects == number)
-    features = np.unique(found.feature_of_triple[occurs])
-    rows = found.carriers["observation"][occurs[found.carriers["triple"]]]
-    patients = np.unique(found.observations["patient"].to_numpy()[rows])
-    # A term outside every observation, or in all of them, is the template's doing.
-    own = features[features >= 0] if len(features) == 1 else []
-    return tuple(cohort.features[i].name for i in own), tuple(cohort.patients[i] for i in patients)
+def _structure_sample(cohort: Cohort, specimens: Cohort, template: Template, time: TimeSetting) -> Cohort:
+    """The first patients, and the first to have each layout."""
+    owners = specimens.observations["patient"].to_numpy()
+    firsts = [owners[placement.rows[0]] for placement in assign_layouts(specimens, template, time)]
+    opening = cohort.observations["patient"].to_numpy()[:STRUCTURE_SAMPLE]
+    return cohort.select_patients(np.r_[np.arange(opening.max(initial=0) + 1), firsts].astype(np.int64))
+
+
+def _leak_findings(
+    leaks: Iterable[Leak], cohort: Cohort, graph: Graph, found: ReadBack, named: set[str]
+) -> Iterator[Finding]:
+    """The `named` features are already reported, as the table shows what they are."""
+    for leak in leaks:
+        features = np.unique(found.feature_of_triple[leak.triples])
+        rows = found.carriers["observation"][np.isin(found.carriers["triple"], leak.triples)]
+        ends = marked(graph, np.r_[graph.subjects[leak.triples], graph.objects[leak.triples]])
+        owners = np.r_[found.observations["patient"].to_numpy()[rows], np.flatnonzero(ends[graph.patients])]
+        patients = tuple(cohort.patients[i] for i in np.unique(owners))
+        names = tuple(cohort.features[i].name for i in features[features >= 0])
+        if leak.term is None:
+            if names:
+                yield Finding("leakage", LATE, LATE_REMEDY, names, patients)
+            if features[0] < 0:
+                problem = "the graph holds a time at or after the landmark that belongs to no observation"
+                yield Finding("leakage", problem, "Take it out of the template.", (), patients)
+        elif features[0] < 0 or not named.issuperset(names):
+            yield Finding(
+                "leakage",
+                f"the graph uses {leak.term}, which gives the outcome away",
+                "Take it out of the template, or exclude the feature that brings it in.",
+                # A term outside every observation, or in those of several features, is the template's doing.
+                names if len(features) == 1 else (),
+                patients,
+            )
