@@ -128,12 +128,20 @@ class Reach:
 
     def _holders(self, routes: list[Route]) -> str:
         steps = [_walked(route)[-1] for route in routes]
-        held = " || ".join(sorted({self._resembles("?content", step.target) for step in steps}))
+        tests = {
+            f"{self._resembles('?value', self._holder(route))} && {self._resembles('?content', step.target)}"
+            for route, step in zip(routes, steps, strict=True)
+        }
+        held = " || ".join(sorted(tests))
         edge = _edge("?value", steps[0], "?content", "?holds")
         predicate = "?holds" if steps[0].predicate.holes else steps[0].predicate.text
         subject, target = ("?value", "?content") if steps[0].forward else ("?content", "?value")
         named = f"BIND ({subject} AS ?s) BIND ({predicate} AS ?p) BIND ({target} AS ?o)"
-        return f"{edge} FILTER (({held}) && {self._is_private('?value')}) {named}"
+        return f"{edge} FILTER ({held}) {named}"
+
+    def _holder(self, route: Route) -> Term:
+        """Other nodes may use the same predicate alike, as a unit does for its type."""
+        return route.steps[route.held_at - 1].target if route.held_at else self.template.patient
 
     def _is_private(self, variable: str) -> str:
         tests = (_has_ends(variable, start, ">") for start in private_starts(self.template))
@@ -157,7 +165,7 @@ class Reach:
 
     def _labels(self, graph: Graph, private: Mask) -> Positions:
         """Equal for terms that pass the same tests of `_resembles`, and are both patients or both not."""
-        targets = {_walked(route)[-1].target for route in self.routes}
+        targets = {_walked(route)[-1].target for route in self.routes} | set(map(self._holder, self.routes))
         ends = {(t.pieces[0], t.pieces[-1]) for t in targets if t.holes and t.is_iri}
         ends |= {('"', "".join(t.pieces[-1].rpartition('"^^')[1:])) for t in targets if '"^^' in t.pieces[-1]}
         constants = graph.numbers([*self._fixed, *(target.text for target in targets if not target.holes)])
