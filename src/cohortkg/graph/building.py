@@ -17,6 +17,7 @@ from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
 from cohortkg.template.placeholders import BASE, CONCEPT_HOLES, FEATURE_BASE, XSD, escape
+from cohortkg.template.terms import RDF_TYPE
 
 __all__ = ["batch_size", "build_batches", "build_graph", "graph_prefixes", "patient_terms"]
 
@@ -173,6 +174,7 @@ class _Block:
         for triple in triples if len(self._places) else ():
             descriptions[triple.context, triple.subject].append(triple)
         for described in descriptions.values():
+            described.sort(key=lambda triple: triple.predicate.text != RDF_TYPE)
             columns = [[self.numbers(term) for term in triple] for triple in described]
             for triple, numbers in zip(described, columns, strict=True):
                 # A triple that mentions no node of the observation can come from several of them.

@@ -4,6 +4,7 @@ import pandas as pd
 
 from cohortkg.cohort import Code, Cohort, Feature
 from cohortkg.cohort.features import CODE_SYSTEMS, GROUPS, KINDS
+from cohortkg.template.layout import has_pattern
 from cohortkg.template.loading import Template
 
 __all__ = ["describe_example", "example_cohort", "probe_cohort"]
@@ -22,23 +23,29 @@ _PATIENT: dict[Feature, tuple[float | str | None, float | None]] = {
 }
 
 
-def example_cohort() -> Cohort:
-    """One patient, `p1`, with eight observations."""
+def example_cohort(template: Template | None = None) -> Cohort:
+    """One patient, `p1`, with eight observations, less those for which a template has no pattern."""
     rows = [
         {"feature": feature.name, "hours": hours, "category" if isinstance(found, str) else "value": found}
         for feature, (found, hours) in _PATIENT.items()
     ]
-    return Cohort.create(["p1"], _PATIENT, pd.DataFrame(rows).assign(patient="p1"))
+    cohort = Cohort.create(["p1"], _PATIENT, pd.DataFrame(rows).assign(patient="p1"))
+    if template is None:
+        return cohort
+    levels = {feature: found if isinstance(found, str) else None for feature, (found, _) in _PATIENT.items()}
+    return cohort.select_features([f.name for f, level in levels.items() if has_pattern(template, f, level)])
 
 
-def describe_example() -> list[str]:
-    """
-    >>> describe_example()[-1]
+def describe_example(cohort: Cohort) -> list[str]:
+    """The example patient's observations in words.
+
+    >>> describe_example(example_cohort())[-1]
     'Sodium 131.5 mmol/L at hour 1'
     """
     words = (
         (feature.label, found, feature.unit, None if hours is None else f"at hour {hours}")
         for feature, (found, hours) in _PATIENT.items()
+        if feature in cohort.features
     )
     return [" ".join(str(word) for word in line if word is not None) for line in words]
 

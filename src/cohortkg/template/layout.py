@@ -21,6 +21,7 @@ __all__ = [
     "TimeSetting",
     "assign_layouts",
     "covering_patients",
+    "has_pattern",
     "has_relations",
     "has_timestamps",
     "layout_of",
@@ -120,6 +121,10 @@ def covering_patients(cohort: Cohort) -> Cohort:
     timed_events = rows[rows["hours"].notna() & rows["value"].isna() & rows["category"].isna()]
     most_ordered = timed_events.groupby("patient")["hours"].nunique().nlargest(1).index
     return cohort.select_patients(np.r_[np.arange(min(len(cohort), 1)), first, most_ordered].astype(int))
+
+
+def has_pattern(template: Template, feature: Feature, category: str | None = None) -> bool:
+    return _choose(template, feature, Concept(0, feature, feature.label, category).code).main is not None
 
 
 def layout_of(

@@ -14,7 +14,7 @@ from cohortkg.resources import data_folder
 from cohortkg.storage import digest
 from cohortkg.template.ontology import read_ontology, refuse_unknown_terms
 from cohortkg.template.parsing import MAX_PATTERN_TRIPLES, MAX_TEMPLATE_BYTES, PatternReader
-from cohortkg.template.placeholders import BASE
+from cohortkg.template.placeholders import BASE, XSD
 from cohortkg.template.terms import Term, Triple, spell
 
 __all__ = ["MANIFEST", "PATTERNS", "Manifest", "Template", "load_template", "shipped_templates"]
@@ -95,7 +95,7 @@ class Template:
 
     def spell(self, term: Term) -> str:
         """A term as the pattern files write it, for messages and diagrams."""
-        return spell(term, self.spellings, self.prefixes)
+        return spell(term, self.spellings, {"xsd": XSD} | self.prefixes)
 
 
 def shipped_templates() -> list[str]:
