@@ -43,6 +43,7 @@ __all__ = [
 
 LATE = "observations lie at or after the landmark"
 LATE_REMEDY = "Leave out what was not known strictly before it, or choose a later landmark."
+_TERMS_APART = 8
 # An outcome column is often named "label", "type" or "diagnosis", and so are terms of these.
 _STANDARDS = ("<http://www.w3.org/", *(f"<{namespace}" for namespace in PREFIXES.values()))
 
@@ -57,9 +58,9 @@ class Landmarks:
 
 @dataclass(frozen=True, eq=False)
 class Leak:
-    """The positions of the triples that use an outcome `term` or, if that is None, hold a late time."""
+    """The positions of the triples that use some outcome `terms` or, if there is none, hold a late time."""
 
-    term: str | None
+    terms: tuple[str, ...]
     triples: Positions
 
 
@@ -133,14 +134,17 @@ def find_leaks(graph: Graph, outcomes: Mask, landmarks: Landmarks | None, tally:
     violations = [violation for result in tally.add("leakage", run) for violation in result.violations]
 
     terms = [violation.value for violation in violations if not violation.path]
-    for term, number in zip(terms, graph.numbers(terms), strict=True):
-        columns = (graph.subjects, graph.predicates, graph.objects)
-        yield Leak(term, np.flatnonzero(np.any([column == number for column in columns], axis=0)))
+    # Each patient may have an outcome node of their own, and one finding is enough for those.
+    for group in filter(None, [*([term] for term in terms[:_TERMS_APART]), terms[_TERMS_APART:]]):
+        used = marked(graph, graph.numbers(group))
+        yield Leak(
+            tuple(group), np.flatnonzero(used[graph.subjects] | used[graph.predicates] | used[graph.objects])
+        )
     if late := [violation for violation in violations if violation.path]:
         nodes, paths = graph.numbers([v.value for v in late]), graph.numbers([v.path for v in late])
         pairs = graph.subjects.astype(np.int64) << 32 | graph.predicates
         is_late = np.isin(pairs, nodes.astype(np.int64) << 32 | paths)
-        yield Leak(None, np.flatnonzero(is_late & has_datatype(graph, TIME_TYPES)[graph.objects]))
+        yield Leak((), np.flatnonzero(is_late & has_datatype(graph, TIME_TYPES)[graph.objects]))
 
 
 def leakage_excerpt(

@@ -85,7 +85,7 @@ def _in_order(table: Counts, bar: float) -> Iterator[tuple[int, float]]:
 
 
 def _in_any_order(table: Counts, bar: float) -> Iterator[tuple[int, float]]:
-    """The classes that some set of a table's rows holds. Each patient is scored by the others of their row."""
+    """The classes that some set of a table's rows holds. A patient is scored by the rest of their row."""
     sizes = table.sum(axis=1)
     for label, inside in enumerate(table.T):
         outside, share = sizes - inside, inside.sum() / sizes.sum()

@@ -17,7 +17,7 @@ from rdflib.namespace import SH
 from rdflib.term import Node
 
 from cohortkg.checks.excerpts import Excerpt, triple_key
-from cohortkg.checks.terms import CKG, RUN
+from cohortkg.checks.terms import CKG, RUN, has_datatype
 from cohortkg.errors import InputError
 from cohortkg.graph import Graph
 from cohortkg.graph.reading import read_graph
@@ -26,6 +26,8 @@ from cohortkg.template.parsing import local_name
 __all__ = ["ShapeResult", "Violation", "parse_shapes", "read_shapes", "run_on_excerpt", "run_on_graph"]
 
 _QUERIES = (SH.select, SH.ask, SH.construct, CKG.examines)
+# Oxigraph stores these as xsd:integer and xsd:dateTime.
+_REWRITTEN = r"int|long|short|byte|\w+Integer|unsigned\w+|dateTimeStamp"
 _LIMIT = re.compile(r"LIMIT \d+\s*$")
 # IRIs, strings and comments, in which no word is a keyword.
 _INERT = re.compile(
@@ -98,11 +100,15 @@ def run_on_excerpt(excerpt: Excerpt, shapes: rdflib.Graph) -> Results:
 def run_on_graph(graph: Graph, shapes: rdflib.Graph, path: Path, more: Iterable[bytes] = ()) -> Results:
     """Run the shapes of a file on the union of a graph's named graphs and some `more` N-Triples."""
     lines = [*graph.lines(), *more]
+    has_queries = any((None, predicate, None) in shapes for predicate in _QUERIES)
+    needs_datatypes = (None, SH.datatype, None) in shapes and has_datatype(graph, _REWRITTEN)[
+        graph.objects
+    ].any()
     try:
-        if any((None, predicate, None) in shapes for predicate in _QUERIES):
+        # Oxigraph answers queries far faster, and rdflib the look-ups of core constraints.
+        if has_queries and not needs_datatypes:
             store = _in_oxigraph(lines)
             return _run(store, DataGraph.from_oxigraph_store(store), shapes, {})
-        # Core constraints run faster here, and Oxigraph would turn an xsd:int into an xsd:integer.
         return _run(None, DataGraph.from_rdflib_graph(_in_rdflib(lines)), shapes, {})
     except (ReportableRuntimeError, SyntaxError, re.error) as error:
         raise InputError(f"{path}: the shapes cannot be run: {error}") from error

@@ -24,7 +24,7 @@ from cohortkg.checks.shacl import run_on_excerpt
 from cohortkg.checks.tally import ShapeCount, ShapeFiles, Tally
 from cohortkg.checks.terms import expand, marked
 from cohortkg.cohort import Cohort
-from cohortkg.errors import InputError
+from cohortkg.errors import InputError, some_of
 from cohortkg.graph import Graph, ReadBack, build_graph, read_back
 from cohortkg.graph.literals import write_hours
 from cohortkg.graph.messages import MessageGraph, message_graph, reached_observations
@@ -181,7 +181,7 @@ def _leak_findings(
         owners = np.r_[found.observations["patient"].to_numpy()[rows], np.flatnonzero(ends[graph.patients])]
         patients = tuple(cohort.patients[i] for i in np.unique(owners))
         names = tuple(cohort.features[i].name for i in features[features >= 0])
-        if leak.term is None:
+        if not leak.terms:
             if names:
                 yield Finding("leakage", LATE, LATE_REMEDY, names, patients)
             if features[0] < 0:
@@ -190,9 +190,9 @@ def _leak_findings(
         elif features[0] < 0 or not named.issuperset(names):
             yield Finding(
                 "leakage",
-                f"the graph uses {leak.term}, which gives the outcome away",
+                f"the graph uses {some_of(leak.terms)}, which gives the outcome away",
                 "Take it out of the template, or exclude the feature that brings it in.",
-                # A term outside every observation, or in those of several features, is the template's doing.
+                # A term in no observation, or in those of several features, is the template's doing.
                 names if len(features) == 1 else (),
                 patients,
             )

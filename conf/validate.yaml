@@ -1,0 +1,23 @@
+defaults:
+  - cohort: synthetic
+  - schema: sphn
+  - time: timestamps
+  - _self_
+
+layers: null  # the model's depth; by default, what reach needs
+direction: toward  # or published (object to subject), or both
+outcome_terms: []  # predicates, classes or individuals that give the outcome away, besides those known
+shapes: []  # SHACL files of your own, or of a standard
+vocabulary: []  # RDF files whose class hierarchy those shapes rely on
+
+# For a graph in files. Give schema= if cohortkg built it, and otherwise patient_class=.
+graph: null  # a file, a folder or a list
+patient_class: null
+landmark: null  # hours after admission, or one instant such as 2024-03-02T08:00:00Z
+admission: null  # the predicate of the admission time, for a landmark in hours
+value_predicates: []  # those whose numbers the model reads; by default the schema's, or all
+
+checks:
+  allow: []  # features, predicate paths or checks whose findings do not count
+
+out: results/validate
