@@ -1,21 +1,33 @@
 """Atomic writes, content keys and the layout of an output folder."""
 
 import hashlib
+import io
 import json
 import os
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cohortkg.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["OutputFolder", "atomic_path", "digest", "write_csv", "write_json", "write_text"]
+__all__ = [
+    "OutputFolder",
+    "Unreadable",
+    "atomic_path",
+    "digest",
+    "read_arrays",
+    "write_arrays",
+    "write_csv",
+    "write_json",
+    "write_text",
+]
 
 FOLDER_FORMAT = 1
 
@@ -54,6 +66,35 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
 
 def _defuse(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+class Unreadable(Exception):
+    """A stored result is absent or damaged, and has to be made again."""
+
+
+def write_arrays(path: Path, details: object, arrays: Mapping[str, Any]) -> None:
+    """Store numeric arrays with JSON details. The archive's checksums cover both."""
+    import numpy as np
+
+    text = np.frombuffer(json.dumps(details).encode(), dtype=np.uint8)
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.savez(file, details=text, **arrays)
+
+
+def read_arrays(path: Path) -> tuple[Any, dict[str, Any]]:
+    """The details and arrays that `write_arrays` stored."""
+    import numpy as np
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # Read whole, as the checksum is compared only at a member's end.
+            members = {Path(name).stem: io.BytesIO(archive.read(name)) for name in archive.namelist()}
+        arrays = {name: np.load(member) for name, member in members.items()}
+        return json.loads(arrays.pop("details").tobytes()), arrays
+    except PermissionError:
+        raise
+    except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
+        raise Unreadable(path) from error
 
 
 def digest(*parts: object) -> str:

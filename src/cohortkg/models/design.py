@@ -1,0 +1,68 @@
+"""Encode a table for the models that take no gaps. Only the training patients shape the encoding."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from cohortkg.models.interface import Patients
+from cohortkg.models.ranks import RAMPS, Ranks, curves
+from cohortkg.models.table import Table
+
+__all__ = ["Design", "Matrix"]
+
+Matrix = NDArray[np.float32] | sparse.csr_array
+# From this share of filled cells on, dense products are faster.
+_DENSE_SHARE = 0.15
+
+
+class Design:
+    """Each column says whether, or how often, it was recorded; a number also says where it ranks."""
+
+    def __init__(self, table: Table, train: Patients) -> None:
+        self._table = table
+        cells = table.cells[train]
+        is_number = table.is_number[cells.indices]
+        self._ranks = Ranks(cells.indices[is_number], cells.data[is_number])
+        self._is_dense = cells.nnz >= _DENSE_SHARE * np.prod(cells.shape)
+
+    def smooth(self, patients: Patients) -> Matrix:
+        """For linear models and networks: a number becomes a few smooth curves of its rank."""
+        cells, ranks = self._ranked(patients)
+        recorded = np.where(self._table.is_number[cells.indices], 0.5, np.log2(1 + np.abs(cells.data)))
+        is_ranked = ~np.isnan(ranks)
+        values = curves(ranks[is_ranked])
+        count, width = self._table.is_number.sum(), values.shape[1]
+        first = (np.cumsum(self._table.is_number, dtype=np.int32) - 1)[cells.indices[is_ranked]] * width
+        starts = np.append(0, np.cumsum(is_ranked))[cells.indptr] * width
+        columns = first[:, None] + np.arange(width, dtype=np.int32)
+        shapes = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(patients), count * width))
+        return self._finished(sparse.hstack([self._refilled(cells, recorded), shapes], format="csr"))
+
+    @property
+    def smooth_features(self) -> NDArray[np.int64]:
+        """The feature of each column of `smooth`."""
+        features = self._table.features
+        return np.r_[features, np.repeat(features[self._table.is_number], RAMPS + 1)]
+
+    def ordinal(self, patients: Patients) -> Matrix:
+        """For trees: a number becomes one more than its rank, so that zero is left for a gap."""
+        cells, ranks = self._ranked(patients)
+        is_number = self._table.is_number[cells.indices]
+        return self._finished(
+            self._refilled(cells, np.where(is_number, np.nan_to_num(1 + ranks), cells.data))
+        )
+
+    def _ranked(self, patients: Patients) -> tuple[sparse.csr_array, NDArray[np.float64]]:
+        cells = self._table.cells[patients]
+        return cells, self._ranks(cells.indices, cells.data)
+
+    @staticmethod
+    def _refilled(cells: sparse.csr_array, values: NDArray) -> sparse.csr_array:
+        return sparse.csr_array((values.astype(np.float32), cells.indices, cells.indptr), cells.shape)
+
+    def _finished(self, matrix: sparse.csr_array) -> Matrix:
+        if self._is_dense:
+            return matrix.toarray()
+        # Scikit-learn's trees take only 32-bit indices.
+        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
+        return matrix

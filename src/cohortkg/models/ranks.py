@@ -1,0 +1,68 @@
+"""Numbers as their rank among the training patients, which no unit, skew or outlier disturbs."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+__all__ = ["RAMPS", "Ranks", "curves", "stretched"]
+
+RAMPS = 4
+_TAIL = 0.002
+_NORMAL_SHARE = 0.6
+
+Floats = NDArray[np.float64]
+
+
+class Ranks:
+    """The distribution of each channel: a feature's values, or its times.
+
+    >>> Ranks(np.zeros(4, int), np.array([1.0, 1, 5, 900]))(np.array([0, 0, 1]), np.array([1.0, 900, 7]))
+    array([0.25 , 0.875,   nan])
+    """
+
+    def __init__(self, channels: NDArray[np.integer], numbers: Floats, weights: Floats | None = None) -> None:
+        self._curves = {}
+        for channel, rows in _groups(channels):
+            distinct, which = np.unique(numbers[rows], return_inverse=True)
+            mass = np.bincount(which, None if weights is None else weights[rows])
+            self._curves[channel] = distinct, (np.cumsum(mass) - mass / 2) / mass.sum()
+
+    def __call__(self, channels: NDArray[np.integer], numbers: Floats) -> Floats:
+        """Mid-ranks between 0 and 1; NaN in a channel that no training patient has."""
+        ranks = np.full(len(numbers), np.nan)
+        for channel, rows in _groups(channels):
+            if channel in self._curves:
+                ranks[rows] = np.interp(numbers[rows], *self._curves[channel])
+        return ranks
+
+
+def stretched(ranks: Floats) -> Floats:
+    """Ranks from 0 to 1 with more room for the tails, where the sickest patients are."""
+    normal = ndtri(ranks.clip(_TAIL, 1 - _TAIL)) / (2 * ndtri(1 - _TAIL)) + 0.5
+    return (1 - _NORMAL_SHARE) * ranks + _NORMAL_SHARE * normal
+
+
+def curves(ranks: Floats, ramps: int = RAMPS) -> NDArray[np.float32]:
+    """Encode ranks as consecutive ramps and one parabola; shape (ranks, ramps + 1).
+
+    A penalty on the weights of these columns is one on a curve's slopes, so it prefers smooth curves,
+    and the parabola makes "too high or too low" cheap. For the ramps, see Gorishniy et al.,
+    "On Embeddings for Numerical Features in Tabular Deep Learning" (2022).
+
+    >>> curves(np.array([0.0, 0.5, 1.0]), ramps=2).round(1)
+    array([[-1.5, -0.5,  0.7],
+           [ 0.5, -0.5, -0.3],
+           [ 0.5,  1.5,  0.7]], dtype=float32)
+    """
+    places, steps = stretched(ranks)[:, None], np.arange(ramps)
+    slopes = (places * ramps - steps).clip(0, 1) - (1 - (steps + 0.5) / ramps)
+    return np.hstack([slopes * np.sqrt(8 / ramps), (2 * places - 1) ** 2 - 1 / 3], dtype=np.float32)
+
+
+def _groups(channels: NDArray[np.integer]) -> list[tuple[int, NDArray[np.int64]]]:
+    order = np.argsort(channels, kind="stable")
+    distinct, starts = np.unique(channels[order], return_index=True)
+    spans = pairwise([*starts, len(order)])
+    return [(int(channel), order[start:end]) for channel, (start, end) in zip(distinct, spans, strict=True)]

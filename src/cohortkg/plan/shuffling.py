@@ -1,0 +1,41 @@
+"""Move features between patients inside a graph, to see what a model relies on."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortkg.plan.compact import CompactGraph
+from cohortkg.plan.merging import entries_of
+
+__all__ = ["records_of", "scaffolds", "with_features_of"]
+
+Integers = NDArray[np.integer]
+
+
+def records_of(graph: CompactGraph, patients: Integers) -> CompactGraph:
+    """The part of a graph from which some patients can hear. Inputs and relations keep their numbers."""
+    is_kept = np.zeros(graph.node_count, dtype=bool)
+    anchors = graph.anchors[patients]
+    frontier = anchors[anchors >= 0]
+    while len(frontier):
+        is_kept[frontier] = True
+        senders = graph.senders[entries_of(graph.starts, frontier)[0]]
+        frontier = np.unique(senders[~is_kept[senders]])
+    return graph.renumbered(np.flatnonzero(is_kept), np.cumsum(is_kept, dtype=np.int32) - 1, anchors)
+
+
+def scaffolds(graph: CompactGraph) -> Integers:
+    """Numbers the patients by which anchors they have, such as a timeline."""
+    return np.unique(graph.anchors >= 0, axis=0, return_inverse=True)[1].ravel()
+
+
+def with_features_of(graph: CompactGraph, donors: Integers, features: Integers) -> CompactGraph:
+    """The graph in which patient `i` has some features from patient `donors[i]`, of the same scaffold."""
+    heir = np.arange(graph.node_count, dtype=np.int32)
+    exists = graph.anchors >= 0
+    heir[graph.anchors[donors][exists]] = graph.anchors[exists]
+    moves = np.isin(graph.edge_features, features)
+    return CompactGraph.sort(
+        replace(graph, receivers=np.where(moves, heir[graph.receivers], graph.receivers))
+    )
