@@ -106,19 +106,20 @@ class PatternReader:
 
     def _name_blank_nodes(self, quads: list[pyoxigraph.Quad], labels: set[str]) -> None:
         """Name a node by its label or else its type or incoming predicate, so its IRIs are stable."""
-        hints: dict[str, str] = {}
+        hints, incoming, types = (dict[str, str]() for _ in range(3))
         of_patient = set()
         for quad in quads:
             subject, predicate, target = quad.triple
             blank = [term.value for term in (subject, target) if isinstance(term, pyoxigraph.BlankNode)]
             for node in blank:
                 hints.setdefault(node, local_name(predicate.value))
-            typed = str(predicate) == RDF_TYPE and isinstance(target, pyoxigraph.NamedNode)
-            if typed and blank and not str(target).startswith(f"<{_VAR}"):
-                hints[blank[0]] = local_name(str(target))
+            if isinstance(target, pyoxigraph.BlankNode):
+                incoming.setdefault(target.value, local_name(predicate.value))
+            elif blank and str(predicate) == RDF_TYPE and not str(target).startswith(f"<{_VAR}"):
+                types.setdefault(blank[0], local_name(str(target)))
             if str(quad.graph_name) == f"<{_PATTERN}patient>":
                 of_patient.update(blank)
-        for node, hint in hints.items():
+        for node, hint in (hints | incoming | types).items():
             self._node(
                 node, node if node in labels else hint, "patient" if node in of_patient else "observation"
             )

@@ -70,8 +70,8 @@ def escape(text: str, *, in_iri: bool) -> str:
     """
     if not in_iri:
         return str(pyoxigraph.Literal(text))[1:-1]
-    # Parsers resolve these two away as path segments.
-    return text.replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
+    # Parsers resolve "." and ".." away as path segments, and rdflib reads no prefixed name that ends in a dot.
+    return quote(text[:-1], safe="") + "%2E" if text.endswith(".") else quote(text, safe="")
 
 
 def unit_name(unit: str | None) -> str:

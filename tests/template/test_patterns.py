@@ -1,0 +1,223 @@
+"""What the pattern language means, and how each mistake in it is reported."""
+
+import gzip
+
+import pandas as pd
+import pytest
+
+from cohortkg.cohort import Code, Cohort, Feature
+from cohortkg.cohort.synthetic import generate_stays
+from cohortkg.errors import InputError
+from cohortkg.graph import build_graph, read_back
+from cohortkg.template import assign_layouts, load_template, routes_of
+from cohortkg.template.example import example_cohort, probe_cohort
+from cohortkg.template.layout import covering_patients, layout_of
+
+LINKED = "var:patient ex:has _:x . _:x ex:of var:concept"
+VALUED = f"pattern:quantity {{ {LINKED} ; ex:value var:value . }}"
+ONTOLOGY = """@prefix ex: <https://example.org/schema#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
+ex:has a owl:ObjectProperty . ex:of a owl:ObjectProperty . ex:value a owl:DatatypeProperty .
+<http://www.w3.org/2006/time#after> a owl:ObjectProperty ."""
+WEIGHT = Feature("weight", "quantity")
+
+
+def one(feature=WEIGHT, **columns):
+    return Cohort.create(["p"], [feature], pd.DataFrame({"patient": "p", "feature": feature.name, **columns}))
+
+
+def lines(cohort, folder, time="timestamps"):
+    text = b"".join(build_graph(cohort, load_template(folder), time).lines(with_contexts=True)).decode()
+    for base in (
+        "https://cohortkg.example/",
+        "https://example.org/schema#",
+        "http://www.w3.org/2001/XMLSchema#",
+    ):
+        text = text.replace(base, "")
+    return text.splitlines()
+
+
+def test_blank_nodes_become_iris_and_unbound_triples_are_left_out(written):
+    folder = written(
+        "pattern:quantity { var:patient ex:has [ ex:value var:value; ex:unit var:unit; ex:at var:time ] }"
+    )
+    assert sorted(lines(one(value=[70.5, 71], hours=[1.5, None]), folder)) == [
+        '<data/has-p-1> <at> "2000-01-01T01:30:00Z"^^<dateTime> .',
+        '<data/has-p-1> <value> "70.5"^^<double> .',
+        '<data/has-p-2> <value> "71"^^<double> .',
+        "<data/patient-p> <has> <data/has-p-1> .",
+        "<data/patient-p> <has> <data/has-p-2> .",
+    ]
+
+
+def test_a_record_block_is_a_named_graph_and_an_own_node_is_stated_once(written):
+    folder = written(
+        "pattern:quantity { var:patient ex:has own:file } record:quantity { own:file ex:is var:value }"
+    )
+    assert lines(one(value=[1, 2]), folder) == [
+        "<data/patient-p> <has> <data/file-p> .",
+        '<data/file-p> <is> "1"^^<double> <data/record-p-1> .',
+        '<data/file-p> <is> "2"^^<double> <data/record-p-2> .',
+    ]
+
+
+def test_placeholders_that_fill_alike_give_one_triple(written):
+    folder = written("pattern:quantity { var:patient ex:has _:x . _:x ex:of var:code, var:concept }")
+    assert lines(one(value=[1]), folder)[1:] == ["<data/x-p-1> <of> <feature/weight> ."]
+
+
+@pytest.mark.parametrize(
+    ("feature", "chosen"),
+    [
+        (Feature("f", "quantity"), "quantity"),
+        (Feature("f", "quantity", unit="mg/dL"), "quantity.UCUM-mgperdL"),
+        (Feature("f", "quantity", unit="mg/dL", code=Code("ATC", "N")), "quantity.coded"),
+        (Feature("f", "quantity", code=Code("ICD10CM", "I60")), "quantity.ICD10CM"),
+        (Feature("f", "quantity", "lab", code=Code("ICD10CM", "I60")), "quantity.lab"),
+        (Feature("f", "quantity", "lab", code=Code("ICD10CM", "I60.9")), "quantity.ICD10CM-I60_9"),
+    ],
+)
+def test_the_most_specific_pattern_is_chosen(written, feature, chosen):
+    tags = ["", ".ICD10CM-I60_9", ".lab", ".ICD10CM", ".coded", ".UCUM-mgperdL"]
+    template = load_template(written("".join(f"pattern:quantity{tag} {{ {LINKED} }}" for tag in tags)))
+    assert layout_of(template, feature, "none", timed=False).pattern == chosen
+
+
+def test_a_category_is_chosen_for_by_the_code_of_its_level():
+    sex = Feature("sex", "category", "sex", level_codes={"f": Code("SNOMED", "248152002")})
+    placements = assign_layouts(one(sex, category=["f", "unknown"]), load_template("sphn_released"), "none")
+    assert {p.concepts[0].category: p.layout.pattern for p in placements} == {
+        "f": "category.sex.SNOMED",
+        "unknown": "category",
+    }
+
+
+def test_a_template_extends_another_by_a_path_from_its_own_folder(written):
+    parent = load_template(written(VALUED + f"pattern:event {{ {LINKED} }}", "verified: X 1", "parent"))
+    child = load_template(written("pattern:quantity { _:x a ex:New }", "extends: ../parent\ndrop: [event]"))
+    assert child.patterns.keys() == {"quantity"}
+    assert child.patterns["quantity"][:-1] == parent.patterns["quantity"]
+    assert child.patterns["quantity"][-1].subject == parent.patterns["quantity"][0].object
+    assert (parent.manifest.verified, child.manifest.verified) == ("X 1", "")
+
+
+def test_the_key_changes_with_a_pattern_but_not_with_a_comment(written):
+    texts = (VALUED, f"# Remark.\n{VALUED}", VALUED.replace("ex:has", "ex:had"))
+    plain, commented, edited = (load_template(written(text)).key for text in texts)
+    assert plain == commented != edited
+
+
+def test_messages_cannot_climb_against_a_triple_in_the_published_direction():
+    def passable(schema, direction):
+        layout = layout_of(load_template(schema), WEIGHT, "none", timed=False)
+        return {route.passable for route in routes_of(layout, direction)}
+
+    assert passable("meds", "toward") == passable("meds", "both") == passable("sphn", "published") == {True}
+    assert passable("meds", "published") == {False}
+
+
+def test_a_template_that_names_only_codes_reads_back_two_candidates(written):
+    template = load_template(written(VALUED.replace("var:concept", "var:code")))
+    twins = [Feature(name, "quantity", code=Code("LOINC", "1")) for name in "ab"]
+    cohort = Cohort.create("p", twins, pd.DataFrame({"patient": "p", "feature": ["a", "b"], "value": [1, 2]}))
+    assert len(read_back(build_graph(cohort, template), template, cohort).observations) == 4
+
+
+def test_covering_patients_have_every_shared_term_of_the_cohort():
+    cohort, template = generate_stays(300, codes_per_family=2).cohort, load_template("sphn_released")
+    few = covering_patients(cohort)
+    whole, covered = (build_graph(c, template, "both") for c in (cohort, few))
+    assert len(few) < 50
+    assert set(whole.terms.filter(whole.shared).to_pylist()) == set(
+        covered.terms.filter(covered.shared).to_pylist()
+    )
+
+
+MISTAKES = {
+    "pattern:quantity {\n var:patient ex:has ex:a ex:b }": ["line 10", "var:patient ex:has ex:a ex:b"],
+    "pattern:quantity { var:patient fhir:has var:value }": ["line 9", "fhir:"],
+    "pattern:quantity { var:patient ex:has var:valeu }": ["pattern quantity", "var:valeu", "Use one of"],
+    'pattern:quantity { var:patient ex:has "$(nmae)" }': ["$(nmae)"],
+    'pattern:quantity { var:patient ex:has "$(value) mg" }': ["$(value) mg", "Write var:value"],
+    'pattern:quantity { var:patient ex:has "1"^^<urn:$(unit)> }': ["datatype"],
+    "pattern:quantty { var:patient ex:has var:value }": ["pattern:quantty"],
+    "pattern:quantity.labs { var:patient ex:has var:value }": ["'labs'"],
+    "var:patient ex:has var:value .": ["outside every pattern"],
+    "pattern:event { var:patient ex:has var:value }": ["pattern event", "var:value has no meaning"],
+    "pattern:patient { var:patient ex:at var:time }": ["pattern patient", "var:time has no meaning"],
+    "pattern:quantity { var:value ex:of var:patient }": ["var:value is a literal"],
+    "pattern:quantity { var:patient var:record var:value }": ["predicate var:record"],
+    "pattern:quantity { var:patient ex:has <<( ex:a ex:b ex:c )>> }": ["quoted triple"],
+    "pattern:order { earlier:x ex:before later:x }": ["earlier:x names no _:x"],
+    VALUED + "pattern:order { earlier:x ex:before ex:end }": ["_:x ex:before ex:end orders nothing"],
+    f"pattern:quantity {{ {LINKED} . _:y ex:value var:value }}": ["var:value is not connected", "Link _:y"],
+    f"pattern:quantity {{ {LINKED} ; ex:v var:value . _:y ex:v var:value }}": ["Link _:y"],
+    f"pattern:quantity {{ {LINKED} . _:y ex:of var:concept ; ex:v var:value }}": ["Link _:y"],
+    f"pattern:quantity {{ {LINKED} . var:concept ex:v var:value }}": ["var:value hangs on var:concept"],
+    VALUED + "pattern:timed { _:t ex:at var:time }": ["pattern timed", "var:time is not connected"],
+    VALUED + "pattern:event { var:patient ex:had _:e } pattern:order { earlier:x ex:before later:x }": [
+        "pattern:event has no _:x"
+    ],
+    f"pattern:quantity {{ var:patient ex:has {', '.join(map(str, range(201)))} }}": ["over 200 triples"],
+    "pattern:quantity { var:patient ex:has " + "[ex:a " * 6000 + "1" + "]" * 6000 + "}": [
+        "over 5,000 triples"
+    ],
+    "#" * 1_000_000: ["over 1,000,000 bytes"],
+}
+
+
+@pytest.mark.parametrize(("patterns", "said"), MISTAKES.items(), ids=[said[-1] for said in MISTAKES.values()])
+def test_a_mistake_in_a_pattern_is_reported_with_file_and_term(written, patterns, said):
+    folder = written(patterns)
+    with pytest.raises(InputError) as refusal:
+        template = load_template(folder)
+        assign_layouts(probe_cohort(template), template, "both")
+    for words in [str(folder / "patterns.trig"), *said]:
+        assert words in str(refusal.value)
+
+
+def test_a_feature_without_a_pattern_is_named(written):
+    with pytest.raises(InputError, match=r"patterns.trig has no pattern for 'drain'. Add pattern:event"):
+        build_graph(example_cohort(), load_template(written(VALUED)))
+
+
+@pytest.mark.parametrize(
+    ("manifest", "said"),
+    [
+        ("format: 2", "format: 1"),
+        ("shape: [a.ttl]", "shape: Extra"),
+        ("shapes: [a.ttl]", "'a.ttl' is not in"),
+        ("extends: .", "circle"),
+        ("extends: sphn\ndrop: [timed]", "'timed'"),
+        ("instances: 'urn:%zz$(node)-$(id)'", "not an IRI"),
+        ("description: [", "not valid YAML"),
+        ("description: " + "[" * 5000, "not valid YAML"),
+    ],
+    ids=lambda text: text[:16],
+)
+def test_a_mistake_in_the_manifest_is_reported_with_file_and_key(written, manifest, said):
+    with pytest.raises(InputError, match=rf"(?s)template\.yaml.*{said}"):
+        load_template(written(VALUED, manifest))
+
+
+def test_a_term_that_the_named_ontology_lacks_is_reported_with_the_nearest(written):
+    folder = written(
+        VALUED + "pattern:timed { _:x <http://www.w3.org/2006/time#at> var:time }", "ontology: [o.ttl.gz]"
+    )
+    (folder / "o.ttl.gz").write_bytes(gzip.compress(ONTOLOGY.encode()))
+    # The ontology mentions a term of OWL-Time, but does not speak for that namespace.
+    load_template(folder)
+    written(VALUED.replace("ex:value", "ex:valeu"), "ontology: [o.ttl.gz]")
+    said = r"patterns.trig, pattern quantity: o.ttl.gz has no term ex:valeu. Did you mean ex:value\?"
+    with pytest.raises(InputError, match=said):
+        load_template(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("o.ttl", ""), ("o.ttl", "ex:a"), ("o.doc", ONTOLOGY), ("o.owl", None)]
+)
+def test_an_ontology_that_cannot_serve_is_refused(written, name, text):
+    folder = written(VALUED, f"ontology: [{name}]")
+    if text is not None:
+        (folder / name).write_text(text)
+    with pytest.raises(InputError, match=name):
+        load_template(folder)
