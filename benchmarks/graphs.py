@@ -138,7 +138,8 @@ def main() -> None:
         run = measure(find_leak, patients)
         seconds, triples = run.result
         print(
-            f"| {patients:,} | {triples:,} | {seconds:.2f} | {seconds / triples * 1e6:.1f} | {run.peak_gb:.1f} |"
+            f"| {patients:,} | {triples:,} | {seconds:.2f} | {seconds / triples * 1e6:.1f} "
+            f"| {run.peak_gb:.1f} |"
         )
 
 

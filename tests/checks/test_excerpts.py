@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pyshacl
@@ -51,7 +52,9 @@ def distinct(graph):
 
 
 def plain_pyshacl(excerpt, shapes):
-    data = rdflib.Graph().parse(data=b"".join(excerpt.lines()), format="nt")
+    # Otherwise rdflib drops the zone of a date as it parses.
+    with patch("rdflib.NORMALIZE_LITERALS", False):
+        data = rdflib.Graph().parse(data=b"".join(excerpt.lines()), format="nt")
     report = pyshacl.validate(data, shacl_graph=shapes)[1]
     return {value.n3() for value in report.objects(None, SH.value)}
 
@@ -127,9 +130,7 @@ def test_plain_pyshacl_on_rdflib_agrees_on_reach(name):
         ),
     ],
 )
-def test_both_engines_agree_on_dates_zones_and_outcomes(planted, monkeypatch, landmark, early, late):
-    # Otherwise rdflib drops the zone of a date as it parses.
-    monkeypatch.setattr(rdflib, "NORMALIZE_LITERALS", False)
+def test_both_engines_agree_on_dates_zones_and_outcomes(planted, landmark, early, late):
 
     def literal(text):
         kind = "dateTime" if "T" in text else {4: "gYear", 7: "gYearMonth"}.get(len(text), "date")

@@ -79,6 +79,11 @@ def test_a_shared_node_does_not_link_a_loose_record_to_a_patient(check):
     assert ("values are not linked to any patient", (":value",)) in problems(result)
 
 
+def test_one_loose_event_is_noticed_by_its_class(check):
+    events = ":ann a :Patient . :e1 a :Event ; :of :ann ; :code :a . :e2 a :Event ; :code :b ."
+    assert problems(check(events)) == [("codes are not linked to any patient", (":code",))]
+
+
 def test_a_dataset_node_neither_shortens_paths_nor_shares_records(check):
     result = check(TWO + ':all :has :ann, :bob, :e1, :e2 ; :made "2030-01-01"^^xsd:date .', layers=3)
     assert row(result, "^:of/:result/:value") == ("values", 3, 2, 2, "reached")

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from rdflib.namespace import RDF, SH
+from rdflib.namespace import RDF, RDFS, SH
 
 from cohortkg.checks import Checks, Finding, check_cohort_leakage, verify
 from cohortkg.checks.excerpts import triples_at
@@ -57,7 +57,7 @@ def test_a_clean_cohort_passes_and_every_patient_is_counted(stays, name):
     assert counts(result)["no outcome term"].examined == len(stays.cohort)
     assert (result.ledger["model"] == result.ledger["cohort"]).all()
     (root,) = result.report.subjects(RDF.type, SH.ValidationReport)
-    assert (root, SH.resultSeverity, SH.Violation) not in result.report
+    assert result.report.value(root, SH.conforms).toPython() is True
 
 
 @pytest.mark.parametrize(
@@ -223,6 +223,17 @@ def test_own_shapes_run_on_every_patient(stays, caresm, tmp_path):
     result = verify(stays.cohort, caresm, checks=Checks(shapes=(path,)), batch_size=600)
     assert last in only(result, "shapes").problem
     assert (counts(result)["A"].examined, counts(result)["A"].failing) == (len(stays.cohort), 1)
+
+
+def test_of_a_standards_shapes_only_some_must_match(stays, caresm, tmp_path):
+    (shapes := tmp_path / "own.ttl").write_text(
+        f"""{PREFIXES} ex:A sh:targetClass ex:Being ; sh:nodeKind sh:IRI . ex:B sh:targetClass ex:Rare ."""
+    )
+    cohort, schema = stays.cohort.select_patients(np.arange(3)), tmp_path / "schema.ttl"
+    for child, findings in (("sio:000498", 0), ("ex:Typo", 1)):
+        schema.write_text(f"{PREFIXES} {child} <{RDFS.subClassOf}> ex:Being .")
+        checks = Checks(shapes=(shapes,), vocabulary=(schema,))
+        assert len(verify(cohort, caresm, checks=checks).findings) == findings
 
 
 def test_the_structure_sample_has_every_layout_and_says_that_it_is_one(stays, extended):

@@ -162,7 +162,7 @@ def leakage_excerpt(
         uses = np.flatnonzero(wanted[column])
         chosen.append(one_of_each(uses, column[uses])[0])
     if landmarks is not None:
-        times = np.flatnonzero(has_datatype(graph, TIME_TYPES)[graph.objects])
+        times: Positions = np.flatnonzero(has_datatype(graph, TIME_TYPES)[graph.objects])
         own = np.zeros(len(graph.terms), dtype=np.int64) if landmarks.of_term is None else landmarks.of_term
         alike = (graph.predicates[times], graph.objects[times], own[graph.subjects[times]] + 1)
         times, counts = one_of_each(times, *([times] if all_times else alike))

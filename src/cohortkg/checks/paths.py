@@ -209,11 +209,13 @@ def _needed(graph: Graph, records: Records, at: Positions, holders: Positions, c
     predicates, describes = graph.predicates[at], _describes(graph)[at]
     in_record, linked = records.private[holders], records.anyhow.hops[holders] >= 0
     is_number, is_time, is_text = (contents == _CONTENTS.index(kind) for kind in ("values", "times", "texts"))
-    # A lone loose time is the date of the dataset.
+    # A lone loose node of a class that no record has describes the dataset.
     is_repeated = np.bincount(predicates[~linked], minlength=len(graph.terms))[predicates] > 1
-    is_loose = (
-        is_number | (is_time & is_repeated) | marked(graph, predicates[in_record & ~is_text])[predicates]
-    )
+    typed = np.flatnonzero(graph.predicates == graph.numbers([TYPE])[0])
+    nodes, classes = graph.subjects[typed], graph.objects[typed]
+    is_like_record = marked(graph, nodes[marked(graph, classes[records.private[nodes]])[classes]])[holders]
+    is_usual = marked(graph, predicates[in_record & ~is_text])[predicates]
+    is_loose = is_number | ((is_time | is_usual) & (is_repeated | is_like_record))
     return np.select([in_record, linked], [~(describes & is_text), is_number | is_time], is_loose)
 
 

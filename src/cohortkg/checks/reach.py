@@ -176,7 +176,7 @@ class Reach:
 
 
 def reach_of(cohort: Cohort, template: Template, time: TimeSetting, direction: Direction) -> Reach:
-    routes = defaultdict(set)
+    routes: dict[Route, set[str]] = defaultdict(set)
     for placement in assign_layouts(cohort, template, time):
         for route in routes_of(placement.layout, direction):
             routes[route].update(concept.feature.name for concept in placement.concepts)

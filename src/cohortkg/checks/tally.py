@@ -79,7 +79,8 @@ class Tally:
                     "shapes",
                     f"{source}: {some_of(idle, 8) or 'the shapes'} matched no node, so nothing was checked",
                     "Correct the targets and their namespaces, and see that there are observations. "
-                    "Mark a shape that need not match with ckg:mayMatchNothing true.",
+                    "Mark a shape that need not match with ckg:mayMatchNothing true. "
+                    "With a standard's shapes, give its schema as the vocabulary.",
                 )
 
 

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import IO, cast
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ def _as_quads(file: Path, prefixes: dict[str, str]) -> Iterator[bytes]:
         with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
             if stream.peek(3).startswith(codecs.BOM_UTF8):
                 stream.read(3)
-            parser = pyoxigraph.parse(stream, syntax, base_iri=file.absolute().as_uri())
+            parser = pyoxigraph.parse(cast(IO[bytes], stream), syntax, base_iri=file.absolute().as_uri())
             while lines := pyoxigraph.serialize(islice(parser, _QUADS_PER_CHUNK), format=RdfFormat.N_QUADS):
                 yield lines
             prefixes.update(parser.prefixes)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = ["run"]
 
+_NO_LANDMARK = "Times were not checked: no landmark."
 _SHORT_TABLE = 15
 _ROWS_SHOWN = 40
 _FOR_FILES = ("patient_class", "landmark", "admission", "value_predicates")
@@ -137,6 +138,8 @@ def _check_cohort(
         if outcome
         else "Proxies were not looked for: no outcome."
     )
+    if cohort.landmark is None:
+        print(_NO_LANDMARK)
     reached = result.hops["passable"] & (result.hops["hops"] <= result.layers)
     reach = result.hops.drop(columns="passable").assign(reached=reached.map({True: "yes", False: "no"}))
     grouped = reach.groupby(["hops", "part", "reached"], as_index=False)["feature"]
@@ -178,7 +181,7 @@ def _check_files(
     )
     print("Proxies and accounting need the cohort, and were not checked.")
     if settings.landmark is None:
-        print("Times were not checked: no landmark.")
+        print(_NO_LANDMARK)
     if result.patients:
         _print_paths(paths)
     return result, result.findings, paths
@@ -208,7 +211,7 @@ def _print_shapes(result: "Verification | GraphVerification", folder: OutputFold
     used["on"] = used.pop("sampled").map(lambda sampled: "a sample" if sampled else "every patient")
     failing_first = used.sort_values("failing", key=lambda count: count == 0, kind="stable")
     _print_counts(failing_first, "Shapes, and the nodes or triples that each examined")
-    if len(idle := table["shape"][table["examined"] == 0]):
+    if len(idle := table["shape"][(table["examined"] == 0) & (table["check"] != "leakage")]):
         print(f"Matched nothing: {some_of(idle)}.")
 
 
