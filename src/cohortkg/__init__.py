@@ -1,1 +1,51 @@
 """Verified RDF graphs of patient cohorts, and honest comparisons of the models trained on them."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cohortkg.api import benchmark, benchmark_runs
+    from cohortkg.checks import Checks, verify
+    from cohortkg.cohort.synthetic import generate_stays
+    from cohortkg.cohort.table import from_frame, load_table
+    from cohortkg.evaluation.folds import Folds
+    from cohortkg.evaluation.results import load_results
+    from cohortkg.evaluation.runs import Run
+    from cohortkg.graph import build_graph, write_graph
+    from cohortkg.template import load_template
+
+__all__ = [
+    "Checks",
+    "Folds",
+    "Run",
+    "benchmark",
+    "benchmark_runs",
+    "build_graph",
+    "from_frame",
+    "generate_stays",
+    "load_results",
+    "load_table",
+    "load_template",
+    "verify",
+    "write_graph",
+]
+
+# Imported on first use, so that `cohortkg --help` answers at once.
+_HOMES = {
+    "api": ("benchmark", "benchmark_runs"),
+    "checks": ("Checks", "verify"),
+    "cohort.synthetic": ("generate_stays",),
+    "cohort.table": ("from_frame", "load_table"),
+    "evaluation.folds": ("Folds",),
+    "evaluation.results": ("load_results",),
+    "evaluation.runs": ("Run",),
+    "graph": ("build_graph", "write_graph"),
+    "template": ("load_template",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"cohortkg.{module}"), name)
+    raise AttributeError(f"module 'cohortkg' has no attribute {name!r}")

@@ -22,6 +22,7 @@ __all__ = [
     "Unreadable",
     "atomic_path",
     "digest",
+    "locked",
     "read_arrays",
     "write_arrays",
     "write_csv",
@@ -66,6 +67,16 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
 
 def _defuse(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other process or thread works on `path`. A process that dies lets go."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        yield
 
 
 class Unreadable(Exception):

@@ -18,7 +18,7 @@ from cohortkg.cli.arguments import typed_arguments
 from cohortkg.errors import InputError, some_of
 from cohortkg.resources import data_folder
 
-__all__ = ["Invocation", "create", "explained", "plain"]
+__all__ = ["Invocation", "create", "explained", "plain", "quoted"]
 
 
 @dataclass(frozen=True)
@@ -73,25 +73,30 @@ class Invocation:
         """The overrides as Hydra needs them: odd paths quoted, a template folder as a schema."""
         spelled = [part for override in overrides for part in self._respell(override)]
         if self.config_dir:
-            spelled.append(f"hydra.searchpath=[{_quoted(f'file://{self.config_dir.absolute()}')}]")
+            spelled.append(f"hydra.searchpath=[{quoted(f'file://{self.config_dir.absolute()}')}]")
         return spelled
 
     def _respell(self, override: str) -> list[str]:
-        key, equals, value = override.partition("=")
+        key, _, value = override.partition("=")
         if key == "schema" and "," not in value and value not in self.choices("schema"):
             if Path(value).is_dir():
-                return ["schema=sphn", f"schema.template={_quoted(value)}"]
+                return ["schema=sphn", f"schema.template={quoted(value)}"]
             if value != "null":
                 raise InputError(
                     f"schema={value} is neither a template folder nor one of {', '.join(self.choices(key))}."
                 )
+        return [self.parseable(override)]
+
+    @staticmethod
+    def parseable(override: str) -> str:
+        """Hydra's grammar has no room for the brackets and accents of ordinary file names, so they are quoted."""
+        key, equals, value = override.partition("=")
         if equals and not value.startswith(("[", "{", "'", '"')):
             try:
                 OverridesParser.create().parse_override(override)
             except OverrideParseException:
-                # Hydra's grammar has no room for the brackets and accents of ordinary file names.
-                return [f"{key}={_quoted(value)}"]
-        return [override]
+                return f"{key}={quoted(value)}"
+        return override
 
     def _refuse_clashes(self) -> None:
         if self.config_dir is None:
@@ -147,5 +152,5 @@ def create(settings: dict[str, Any], group: str, **given: Any) -> Any:
     return target(**{**typed_arguments(target, options, prefix=f"{group}."), **wanted})
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return "'" + text.replace("'", "\\'") + "'"

@@ -62,7 +62,7 @@ class Folds:
 
     def split(self, outcome: Outcome) -> list[Split]:
         """All `n` folds."""
-        self._refuse_small(outcome)
+        self.refuse_small(outcome)
         shuffled = np.random.RandomState(_SHUFFLE_SEED).permutation(len(outcome.labels))
         labels = outcome.labels[shuffled]
         folds = StratifiedKFold(self.n, shuffle=True, random_state=self.seed).split(labels, labels)
@@ -77,7 +77,7 @@ class Folds:
             splits.append(Split(number, *(np.sort(shuffled[part]) for part in (train, validation, test))))
         return splits
 
-    def _refuse_small(self, outcome: Outcome) -> None:
+    def refuse_small(self, outcome: Outcome) -> None:
         counts = np.bincount(outcome.labels, minlength=len(outcome.classes))
         if len(counts) < 2:
             raise InputError(

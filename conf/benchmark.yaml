@@ -1,0 +1,34 @@
+defaults:
+  - cohort: synthetic
+  - schema: sphn
+  - time: timestamps
+  - model: rgcn
+  - ontology: random
+  - _self_
+  - experiment: null
+
+# What is swept unless the command gives these keys itself.
+sweep: ["schema=sphn,caresm", "model=rgcn,xgboost,logreg"]
+# For experiments: lists of overrides, each of which is crossed with the sweep.
+runs: [[]]
+
+seed: 0  # of the models; the folds have their own
+features: null  # features, groups or kinds to keep, such as [age] or [lab,event]; by default all
+importance: true  # measure what rgcn and xgboost rely on
+label: null  # what reports call a run
+
+folds:
+  n: 10
+  only: null  # a list of fold numbers, from 0
+  seed: 77
+  stratify_validation: true
+
+checks:
+  allow: []  # features or checks whose findings do not stop a run; the report marks such results
+  outcome_terms: []  # predicates, classes or individuals that give the outcome away, besides those known
+  shapes: []  # SHACL files of your own
+  vocabulary: []  # RDF files whose class hierarchy those shapes rely on
+
+device: auto  # or cpu, cuda; for the graph networks
+threads: null  # folds that a worker trains at once; by default its share of the cores
+out: results/benchmark

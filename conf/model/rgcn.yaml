@@ -1,0 +1,13 @@
+_target_: cohortkg.models.rgcn.RGCN
+layers: null  # by default, what reach needs
+direction: toward  # or published (object to subject), or both
+width: 32
+encoder: per_feature  # or shared, which leaves it to the schema to say whose value a number is
+levels: 32  # how finely a number's rank is told apart
+learning_rate: 0.01
+dropout: 0.3
+averaging: 0.9  # how much of the running average of the weights each step keeps
+batch: 8192  # the most patients in one step
+steps: 1000
+patience: 30  # steps without a better validation loss
+device: ${device}

@@ -1,0 +1,98 @@
+"""Write a benchmark's `report/`, which holds aggregates only."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortkg.evaluation.results import Results
+from cohortkg.evaluation.statistics import MARGIN
+from cohortkg.evaluation.study import Study
+from cohortkg.report import benchmark_plots as plots
+from cohortkg.report import benchmark_text as text
+from cohortkg.report.benchmark_checks import checks_table
+from cohortkg.report.cohort_tables import flow_table, table_one, treatments_table
+from cohortkg.report.disclosure import is_small, shown_count
+from cohortkg.report.page import versions, write_page
+from cohortkg.storage import locked, write_csv
+
+__all__ = ["write_report"]
+
+_PACKAGES = ("numpy", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "torch", "pyshacl", "pyoxigraph")
+_SIZE_STEP = 50
+
+
+def write_report(results: Results) -> None:
+    folder, scores = results.folder, results.scores
+    sections = [_section(study, results.studies) for study in results.studies]
+    # Two sweeps that end together must not mix their files.
+    with locked(folder.private / "report"):
+        write_csv(folder.private / "scores.csv", scores)
+        write_csv(folder.report / "folds.csv", pd.concat(map(_public_scores, results.studies)).round(6))
+        write_csv(folder.report / "comparisons.csv", results.comparisons)
+        write_page(
+            folder.report / "index.html",
+            "benchmark.html",
+            studies=sections,
+            margin=MARGIN,
+            versions=versions(*_PACKAGES),
+        )
+
+
+def _public_scores(study: Study) -> pd.DataFrame:
+    """Accuracy and F1 are ratios of small counts where folds are small, so they stay private there."""
+    scores = study.scores.drop(columns=study.scores.filter(like="f1_").columns)
+    if "accuracy" in scores:
+        sizes = np.array([len(study.splits[fold].test) for fold in scores["fold"]])
+        right = np.rint(scores["accuracy"] * sizes)
+        scores["accuracy"] = scores["accuracy"].mask(
+            [is_small(r) or is_small(n - r) for r, n in zip(right, sizes, strict=True)]
+        )
+    return scores
+
+
+def _section(study: Study, studies: Sequence[Study]) -> dict[str, Any]:
+    cohort, outcome = study.dataset.cohort, study.outcome
+    overlapping = [
+        s
+        for s in studies
+        if s is not study and not set(cohort.patients).isdisjoint(s.dataset.cohort.patients)
+    ]
+    # Tables of overlapping cohorts could be subtracted from each other, so only the first has any.
+    is_described = all(studies.index(other) > studies.index(study) for other in overlapping)
+    size = (
+        shown_count(len(cohort))
+        if is_described
+        else f"about {max(round(len(cohort) / _SIZE_STEP), 1) * _SIZE_STEP:,}"
+    )
+    section: dict[str, Any] = {
+        "name": study.name,
+        "size": size,
+        "outcome": outcome.name,
+        "landmark": cohort.landmark,
+        "folds": study.folds,
+        "answer": text.answer(study),
+        "cautions": list(text.cautions(study)),
+        "has_runs": bool(study.runs),
+        "is_described": is_described,
+    }
+    if is_described:
+        section |= {
+            "flow": flow_table(study.dataset),
+            "treatments": treatments_table(study.dataset),
+            "table_one": table_one(cohort, outcome.labels, outcome.classes),
+        }
+    if study.runs:
+        section |= {
+            "runs": text.run_table(study),
+            "comparisons": text.comparison_table(study),
+            "settings": text.settings_table(study),
+            "checks": checks_table(study),
+            "forest_plot": plots.forest_plot(study),
+            "folds_plot": plots.folds_plot(study),
+            "curves_plot": plots.curves_plot(study),
+            "importance_plot": plots.importance_plot(study),
+            "hops_plot": plots.hops_plot(study),
+        }
+    return section
