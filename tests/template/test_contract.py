@@ -281,3 +281,9 @@ def test_every_class_and_property_has_a_label_and_a_parent(template):
         assert all(
             parent in vocabulary or parent.startswith(str(rdflib.OWL)) for parent in vocabulary[iri].parents
         )
+
+
+def test_a_level_named_like_the_outcome_is_no_leak(template):
+    rows = pd.DataFrame({"patient": ["p"], "feature": "history", "category": "stroke"})
+    cohort = Cohort.create(["p"], [Feature("history", "category")], rows)
+    assert verify(cohort, template, outcome_names=["stroke"]).findings == []

@@ -105,7 +105,10 @@ def verify(
         found = read_back(graph, template, batch, time)
         messages = message_graph(graph, found, template, batch.patients, direction)
 
-        leaks = find_leaks(graph, outcome_terms_of(graph, outcome_names, listed), landmarks, tally)
+        outcomes = outcome_terms_of(
+            _without_features(graph, specimens, template, time), outcome_names, listed
+        )
+        leaks = find_leaks(graph, outcomes, landmarks, tally)
         findings += _leak_findings(leaks, batch, graph, found, named)
         results = tally.add("reach", run_on_excerpt(reach.excerpt(graph), reach_shapes))
         blocked = list(reach.findings(results, layers))
@@ -168,6 +171,18 @@ def _structure_sample(cohort: Cohort, specimens: Cohort, template: Template, tim
     firsts = [owners[placement.rows[0]] for placement in assign_layouts(specimens, template, time)]
     opening = cohort.observations["patient"].to_numpy()[:STRUCTURE_SAMPLE]
     return cohort.select_patients(np.r_[np.arange(opening.max(initial=0) + 1), firsts].astype(np.int64))
+
+
+def _without_features(graph: Graph, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
+    """Set aside the IRIs that a template makes of a feature's name, which is judged in the table."""
+    texts = [
+        term.for_concept(concept)
+        for placement in assign_layouts(cohort, template, time)
+        for term in {term for triple in placement.layout.triples for term in triple.terms}
+        if term.is_iri and term.identifies and not term.holes & {"code_iri", "feature_code_iri"}
+        for concept in placement.concepts
+    ]
+    return replace(graph, shared=graph.shared & ~marked(graph, graph.numbers(texts)))
 
 
 def _leak_findings(

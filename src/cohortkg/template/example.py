@@ -61,7 +61,7 @@ def probe_cohort(template: Template) -> Cohort:
         stem, *tags = name.split(".")
         kinds = [kind for kind in KINDS if kind in (stem, *tags)]
         for kind in kinds or [kind for kind in KINDS if kind in template.patterns]:
-            group = next((group for group in GROUPS if group in tags), "other")
+            group = next(group for group in GROUPS if group in (*tags, "other"))
             unit = next((tag.partition("-")[2] for tag in tags if tag.startswith("UCUM-")), "g")
             code, own = _code(tags), ".".join([kind, *(tag for tag in tags if tag != kind)])
             for twin in [own] if group in ("age", "sex") else [own, f"{own} (twin)"]:

@@ -108,7 +108,7 @@ def load_template(template: str | Path, name: str | None = None) -> Template:
     settings = {}
     for _, own in lineage:
         settings.update(own.model_dump(exclude_unset=True))
-    manifest = Manifest(**settings | {"verified": lineage[-1][1].verified})
+    manifest = Manifest.model_validate(settings | {"verified": lineage[-1][1].verified})
     reader = PatternReader(manifest.instances, manifest.patient_node)
     patterns: dict[str, tuple[Triple, ...]] = {}
     shapes: tuple[Path, ...] = ()

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import IO, cast
 
 import pyoxigraph
 from pyoxigraph import NamedNode, RdfFormat
@@ -57,7 +58,8 @@ def read_ontology(path: Path) -> Ontology:
         raise InputError(f"{path}: an ontology's name should end in its format, such as .ttl, .owl or .nt.")
     said: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        opened = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
+        with cast(IO[bytes], opened) as file:
             for subject, predicate, target, _ in pyoxigraph.parse(
                 file, syntax, base_iri=path.absolute().as_uri()
             ):

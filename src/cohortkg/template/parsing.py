@@ -218,5 +218,5 @@ def _refuse_misplaced(triple: Triple, pattern: str, place: str, spelled: Callabl
     for term in triple.terms:
         if term.holes - allowed:
             raise InputError(f"{place}: {spelled(term)} has no meaning here. {_REMEDIES.get(stem, _MOVE_IT)}")
-    if stem == "order" and (triple.subject.holes, triple.object.holes) != ({"observation"}, {"later"}):
+    if stem == "order" and [*triple.subject.holes, *triple.object.holes] != ["observation", "later"]:
         raise InputError(f"{place}: {' '.join(map(spelled, triple[:3]))} orders nothing. {_REMEDIES[stem]}")

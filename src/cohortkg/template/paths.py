@@ -22,7 +22,7 @@ def feature_paths(
     A path is written as in SPARQL, with `^` for a step against a triple's direction. It is `passable`
     if messages can travel it.
     """
-    takers = defaultdict(set)
+    takers: dict[tuple[str, int, str, bool], set[str]] = defaultdict(set)
     for placement in assign_layouts(cohort, template, time):
         for route in routes_of(placement.layout, direction):
             path = " / ".join("^" * (not s.forward) + template.spell(s.predicate) for s in route.steps)

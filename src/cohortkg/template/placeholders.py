@@ -70,7 +70,7 @@ def escape(text: str, *, in_iri: bool) -> str:
     """
     if not in_iri:
         return str(pyoxigraph.Literal(text))[1:-1]
-    # Parsers resolve "." and ".." away as path segments, and rdflib reads no prefixed name that ends in a dot.
+    # Parsers resolve "." and ".." away, and rdflib reads no prefixed name that ends in a dot.
     return quote(text[:-1], safe="") + "%2E" if text.endswith(".") else quote(text, safe="")
 
 
@@ -125,7 +125,7 @@ class Concept:
             "label": self.label,
             "concept_label": self.full_label,
             "category": self.category,
-            "code": code and code.value,
+            "code": code.value if code else None,
             "system": code.system if code else "local",
             "group": feature.group,
             "unit": feature.unit,
