@@ -76,7 +76,10 @@ def networkx(patients):
     try:
         graph = nx.from_pandas_edgelist(table, "patient", "disease")
         nx.number_connected_components(graph)
-        diameter, connectivity = nx.diameter(graph, usebounds=True), spectra(graph)
+        before = time.process_time()
+        diameter = nx.diameter(graph, usebounds=True)
+        on_diameter = time.process_time() - before
+        connectivity = spectra(graph)
         runs = [nx.community.louvain_communities(graph, seed=seed) for seed in range(SEEDS)]
         modularities = [nx.community.modularity(graph, run) for run in runs]
         ids = table["patient"].unique()
@@ -90,7 +93,7 @@ def networkx(patients):
         return None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return time.process_time() - start, len(table), str(diameter), connectivity, max(modularities)
+    return time.process_time() - start, on_diameter, str(diameter), connectivity, max(modularities)
 
 
 def merging(count):
@@ -114,8 +117,10 @@ def merging(count):
 
 
 def main():
-    print("| patients | edges | cohortkg, CPU s | peak GB | NetworkX, CPU s | ratio | modularity of each |")
-    print("|---|---|---|---|---|---|---|")
+    print(
+        "| patients | edges | diameter | cohortkg, CPU s | peak GB | NetworkX, CPU s | "
+        "of which on the diameter | ratio | modularity of each |\n" + "|---" * 9 + "|"
+    )
     pace = 0.0
     for patients in SIZES:
         mine = measure(ours, patients)
@@ -123,11 +128,13 @@ def main():
         is_tried = pace * patients < NETWORKX_LIMIT_SECONDS
         theirs = measure(networkx, patients).result if is_tried else None
         pace = theirs[0] / patients if theirs else np.inf
-        peer = f"{'did not finish' if is_tried else 'not run'} | | {modularity:.3f}"
+        peer = f"{'did not finish' if is_tried else 'not run'} | | | {modularity:.3f}"
         if theirs:
             assert theirs[2] == diameter and np.isclose(theirs[3], connectivity, rtol=1e-4), (mine, theirs)
-            peer = f"{theirs[0]:.1f} | {theirs[0] / seconds:.1f} | {modularity:.3f}, {theirs[4]:.3f}"
-        print(f"| {patients:,} | {count:,} | {seconds:.1f} | {mine.peak_gb:.2f} | {peer} |", flush=True)
+            peer = f"{theirs[0]:.1f} | {theirs[1]:.1f} | {theirs[0] / seconds:.1f}"
+            peer += f" | {modularity:.3f}, {theirs[4]:.3f}"
+        size = f"{patients:,} | {count:,} | {diameter}"
+        print(f"| {size} | {seconds:.1f} | {mine.peak_gb:.2f} | {peer} |", flush=True)
 
     print("\n| distinct mentions | diseases | merging, CPU s | peak GB | all pairs at a byte each, GB |")
     print("|---|---|---|---|---|")

@@ -14,8 +14,8 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 __all__ = ["Diameter", "diameter"]
 
 SWEEPS = 6
-# Edge visits; about a minute.
-MAX_WORK = 10**10
+# Edge visits; a minute or two, and enough to search from each of 100,000 patients with ten diseases.
+MAX_WORK = 3 * 10**10
 # What a NumPy call costs whatever its size, in edge visits.
 _OVERHEAD = 5_000
 
