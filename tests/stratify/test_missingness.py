@@ -1,11 +1,18 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from cohortkg.stratify import missingness
+from cohortkg.cohort.table import load_table
+from cohortkg.stratify import Settings, missingness
 from cohortkg.stratify.missingness import agreement, floor_and_range, paired_differences, study_missingness
+from cohortkg.stratify.preparation import prepare
 
+CHECKOUT = Path(__file__).resolve().parents[2]
+EXPERIMENT = CHECKOUT / "experiments/missingness"
 SCORES = {
     "a": {"unmasked": [1, 1, 0.7], "MCAR": [0.8, 0.9, 0.7], "MAR": [0.5, 0.7, 0.6], "MNAR": [0.9, 0.4, 0.8]},
     "b": {"unmasked": [1, 1, 1], "MCAR": [0.3, 0.2, 0.4], "MAR": [0.6, 0.5, 0.4], "MNAR": [0.9, 0.9, 0.9]},
@@ -57,6 +64,21 @@ def test_every_method_gets_the_same_masks(planted, edges_of, monkeypatch):
     by_rate = study.runs.groupby("rate")[["nmi", "self_ari"]].mean()
     assert by_rate.loc[0, "self_ari"] == 1
     assert (by_rate.diff().dropna() < 0).all(axis=None)
+
+
+def test_the_experiments_readme_shows_its_stored_runs():
+    scores, differences = runpy.run_path(str(EXPERIMENT / "table.py"))["tables"]()
+    readme = (EXPERIMENT / "README.md").read_text(encoding="utf-8")
+    assert scores in readme and differences in readme
+
+
+def test_the_default_method_keeps_its_floor_on_half_of_dermatology(shared):
+    table = shared / "data/tables/dermatology/dermatology.data"
+    prepared = prepare(load_table(table, file=CHECKOUT / "examples/dermatology.yaml"), Settings())
+    study = study_missingness(
+        prepared.edges, 6, prepared.label.codes, methods=[Settings().method], rates=[0.5], seeds=range(5)
+    )
+    assert floor_and_range(study.runs, "nmi")["floor"].item() >= 0.68
 
 
 def test_events_alone_leave_nothing_to_hide(cohort_of, edges_of):
