@@ -25,9 +25,8 @@ def export(patients: int, ending: str, batched: bool) -> tuple[int, float, int]:
 
 
 def main() -> None:
-    print(
-        "| Patients | Triples | Ending | CPU seconds | Peak memory, GB | File, MB |\n|--:|--:|---|--:|--:|--:|"
-    )
+    print("| Patients | Triples | Ending | CPU seconds | Peak memory, GB | File, MB |")
+    print("|--:|--:|---|--:|--:|--:|")
     for patients, ending, batched in CASES:
         run = measure(export, patients, ending, batched)
         triples, seconds, size = run.result

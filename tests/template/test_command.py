@@ -90,7 +90,7 @@ def test_a_saved_example_fails_once_the_template_gives_other_triples(cli):
 
 def test_a_release_is_given_by_path_and_named(cli, shared):
     meds = shared / "standards/meds"
-    release = [f"ontology={meds / 'meds.ttl'}", f"shapes={meds / 'meds-shapes.ttl'}"]
+    release = [f"vocabulary={meds / 'meds.ttl'}", f"shapes={meds / 'meds-shapes.ttl'}"]
     shown = cli("template", "schema=meds", *release)
     assert shown.status == 0
     assert "meds-ontology/1.0.2" in shown.out and "meets the shapes of meds-shapes.ttl" in shown.out
@@ -120,6 +120,7 @@ def test_the_tutorial_takes_sixty_lines_and_three_commands_from_the_wheel(instal
     assert len(commands) == 3
     assert 0 < lines + len((tmp_path / "fhir/template.yaml").read_text().splitlines()) <= 60
     assert "a fhir:Observation" in printed and "Layers needed: 4" in printed
+    assert "rgcn/fhir" in (tmp_path / "results/benchmark/report/folds.csv").read_text()
 
 
 @pytest.mark.wheel

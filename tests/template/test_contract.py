@@ -15,8 +15,9 @@ import rdflib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import cohortkg
 from cohortkg.checks import verify
-from cohortkg.cohort import Code, Cohort, Feature
+from cohortkg.cohort import Code, Cohort, Dataset, Feature, Outcome
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.graph import Graph, build_batches, build_graph, read_back, write_batches, write_graph
 from cohortkg.graph.export import ENDINGS, holds_named_graphs
@@ -287,3 +288,26 @@ def test_a_level_named_like_the_outcome_is_no_leak(template):
     rows = pd.DataFrame({"patient": ["p"], "feature": "history", "category": "stroke"})
     cohort = Cohort.create(["p"], [Feature("history", "category")], rows)
     assert verify(cohort, template, outcome_names=["stroke"]).findings == []
+
+
+@pytest.fixture(scope="module")
+def scores(tmp_path_factory):
+    """One sweep over every template. The outcome follows one of two lab values that share a code."""
+    rng, patients = np.random.default_rng(0), [f"p{number:03d}" for number in range(300)]
+    values = {name: rng.normal(140, 5, len(patients)).round(1) for name in ("sodium.first", "sodium.last")}
+    features = [Feature(name, "quantity", "lab", unit="mmol/L", code=SODIUM) for name in values]
+    rows = pd.concat(pd.DataFrame({"patient": patients, "feature": n, "value": v}) for n, v in values.items())
+    cohort = Cohort.create(patients, features, rows)
+    is_high = values["sodium.last"] + rng.normal(0, 2, len(patients)) > 140
+    dataset = Dataset("labs", cohort, Outcome("result", ("low", "high"), is_high.astype(np.int64)))
+    settings = {
+        "folds": cohortkg.Folds(n=3, only=(0,)),
+        "importance": False,
+        "out": tmp_path_factory.mktemp("sweep"),
+    }
+    return cohortkg.benchmark(dataset, schemas=shipped_templates(), models=["rgcn"], **settings).scores
+
+
+def test_an_rgcn_learns_from_the_right_value(template, scores):
+    # The true value scores about 0.95, and the sum of the two about 0.8.
+    assert scores.loc[scores["schema"] == template.name, "auc"].item() > 0.88

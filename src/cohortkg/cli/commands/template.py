@@ -4,7 +4,7 @@
     cohortkg template new=mine [like=caresm]      # start a template folder
     cohortkg template schema=mine                 # its triples, diagram, paths and layers, and any mistake
     cohortkg template schema=mine cohort=table cohort.path=F        # the paths of your own features
-    cohortkg template schema=sphn_released ontology=SCHEMA.ttl shapes=SHACL.ttl     # against a release
+    cohortkg template schema=sphn_released vocabulary=SCHEMA.ttl shapes=SHACL.ttl     # against a release
 
 The triples shown are always those of an invented patient.
 """
@@ -78,7 +78,7 @@ def _show(config: dict[str, Any]) -> None:
     sections, diagram = _listed(config, "show", Section), typed(config["diagram"], Path | None, "diagram")
     if diagram and diagram.suffix.lower() != ".svg":
         raise InputError(f"diagram={diagram} should end in .svg.")
-    ontologies, shapes = _listed(config, "ontology", Path), _listed(config, "shapes", Path)
+    ontologies, shapes = _listed(config, "vocabulary", Path), _listed(config, "shapes", Path)
     remarks = _check_terms(template, ontologies)
     # A loose end in any pattern is refused here, whether or not the cohort has a feature for it.
     assign_layouts(probe_cohort(template), template, "both")
