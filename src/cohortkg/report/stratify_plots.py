@@ -30,7 +30,7 @@ def floor_plot(runs: pd.DataFrame, score: str, axis_label: str) -> Markup:
     with plotting(8.5, 0.8 + len(rates) * (0.45 + 0.36 * len(methods))) as figure:
         panels = figure.subplots(len(rates), sharex=True, squeeze=False)[:, 0]
         for axes, rate in zip(panels, rates, strict=True):
-            own, rows = table[table["rate"] == rate], np.arange(len(methods))
+            own, rows = table[table["rate"] == rate], range(len(methods))
             axes.barh(rows, own["range"], 0.55, own["floor"], color=[colour(row) for row in rows], alpha=0.35)
             for name, marker in zip((*MECHANISMS, UNMASKED), "os^|", strict=True):
                 axes.plot(
@@ -88,7 +88,7 @@ def biomarker_plot(result: Stratification) -> Markup | None:
 
 
 def _quartile_boxes(axes: Axes, values: pd.Series, labels: np.ndarray, shown: pd.Series) -> None:
-    for number in np.flatnonzero(shown):
+    for number in np.flatnonzero(shown).tolist():
         quartiles = values[labels[values.index] == number].quantile([0.25, 0.5, 0.75])
         lower, median, upper = (float(f"{value:.3g}") for value in quartiles)
         axes.bar(number + 1, upper - lower, 0.65, lower, color=colour(number), alpha=0.55)

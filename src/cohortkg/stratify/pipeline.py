@@ -80,7 +80,8 @@ class Stratification:
         """Patients by cluster (rows, from 1) and class of the label (columns)."""
         classes = self.label.classes if self.label else ()
         counts = np.zeros((self.clustering.labels.max() + 1, len(classes) + 1), dtype=int)
-        np.add.at(counts, (self.clustering.labels, self.label.codes if self.label else -1), 1)
+        if self.label:
+            np.add.at(counts, (self.clustering.labels, self.label.codes), 1)
         return pd.DataFrame(counts[:, :-1], pd.RangeIndex(1, len(counts) + 1, name="cluster"), list(classes))
 
     @property

@@ -17,8 +17,7 @@ def profile_clusters(edges: Edges, labels: NDArray[np.intp]) -> pd.DataFrame:
         `other_recorded` outside it; and `z`, the difference of the two shares in standard errors.
         The clusters were made from these concepts, so `z` ranks them and is no test. Highest first.
     """
-    concepts = np.arange(len(edges.levels))
-    names = [edges.name(concept) for concept in concepts]
+    names = [edges.name(concept) for concept in range(len(edges.levels))]
     features = [edges.features[feature].name for feature in edges.feature_of]
     overall = edges.totals / np.maximum(edges.recorded, 1)
     tables = []
