@@ -14,6 +14,7 @@ runs: [[]]
 
 seed: 0  # of the models; the folds have their own
 features: null  # features, groups or kinds to keep, such as [age] or [lab,event]; by default all
+faults: []  # to get the graph wrong on purpose: values_dropped, generic_age_edge, outcome_edge
 importance: true  # measure what rgcn and xgboost rely on
 label: null  # what reports call a run
 

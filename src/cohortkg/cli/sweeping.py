@@ -88,9 +88,8 @@ def _run(settings: Settings, template: Any) -> Run:
     model = create(settings, "model")
     if not isinstance(model, TableModel | GraphModel):
         raise InputError(f"{settings['model']['_target_']} should be a subclass of TableModel or GraphModel.")
-    simple = {key: settings[key] for key in ("time", "seed", "features", "importance", "label")}
-    if isinstance(simple["features"], str):
-        simple["features"] = [simple["features"]]
+    simple = {key: settings[key] for key in ("time", "seed", "features", "faults", "importance", "label")}
+    simple |= {key: [simple[key]] for key in ("features", "faults") if isinstance(simple[key], str)}
     return Run(
         model=model,
         schema=template,

@@ -66,29 +66,31 @@ _CATEGORIES = (
 )
 
 
-def load_neurovasc(path: str | Path, *, rounded: bool = True) -> Dataset:
+def load_neurovasc(path: str | Path, *, table: str | None = None, rounded: bool = True) -> Dataset:
     """Read one of the study's tables. There is no landmark: length of stay is known only at discharge.
 
     Args:
         path: `syn_data.csv`, the earlier table of the same shape, or the folder that holds the first.
+        table: The name of another table in that folder, to read instead.
         rounded: Round the quantities as the study does for its graphs.
     """
     file = Path(path) / "syn_data.csv" if Path(path).is_dir() else Path(path)
-    table = _numbers(file)
+    file = file if table is None else file.parent / table
+    cells = _numbers(file)
     # Padded, so that the cohort's order is the order of the row numbers.
-    patients = table.iloc[:, 0].astype(int).map("{:05d}".format)
+    patients = cells.iloc[:, 0].astype(int).map("{:05d}".format)
 
     def observed(feature: Feature, **columns: pd.Series) -> pd.DataFrame:
         return pd.DataFrame({"patient": patients, "feature": feature.name, **columns}).dropna()
 
     parts = [
-        observed(f, value=table[f.name].round(n) if rounded else table[f.name])
+        observed(f, value=cells[f.name].round(n) if rounded else cells[f.name])
         for f, n in _QUANTITIES.items()
     ]
-    parts += [observed(f, category=table[f.name].map("{:g}".format)) for f in _CATEGORIES]
-    parts += [observed(f, hours=table[f.name].where(table[f.name] != _ABSENT)) for f in _EVENTS]
+    parts += [observed(f, category=cells[f.name].map("{:g}".format)) for f in _CATEGORIES]
+    parts += [observed(f, hours=cells[f.name].where(cells[f.name] != _ABSENT)) for f in _EVENTS]
     cohort = Cohort.create(patients, [*_QUANTITIES, *_CATEGORIES, *_EVENTS], pd.concat(parts))
-    classes = table["output"].map(lambda number: dict(enumerate(_CLASSES)).get(number, f"{number:g}"))
+    classes = cells["output"].map(lambda number: dict(enumerate(_CLASSES)).get(number, f"{number:g}"))
     outcome = Outcome.create("output", cohort, dict(zip(patients, classes, strict=True)), _CLASSES)
     name = "neurovasc" if file.stem == "syn_data" else f"neurovasc ({file.stem})"
     return Dataset(name, cohort, outcome)

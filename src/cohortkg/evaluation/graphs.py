@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
@@ -14,8 +15,9 @@ from cohortkg.checks import Finding, verify
 from cohortkg.checks.reach import reach_of
 from cohortkg.checks.verification import ShapeCount
 from cohortkg.cohort import Cohort, Outcome
+from cohortkg.evaluation.faults import with_outcome_edges
 from cohortkg.evaluation.runs import GraphRecipe
-from cohortkg.graph import Graph, build_graph
+from cohortkg.graph import Graph, build_graph, read_back
 from cohortkg.plan import CompactGraph, compact, concatenate
 from cohortkg.storage import OutputFolder, Unreadable, locked, read_arrays, write_arrays
 from cohortkg.template import Template, TimeSetting
@@ -68,22 +70,30 @@ class VerifiedGraph:
         return self._messages
 
     def triples(self) -> Graph:
-        return self._build(self.cohort, self._recipe.template, self._recipe.time)
+        return self._build(self.cohort, self._recipe.built_from, self._recipe.time)
+
+    def read_back(self) -> Cohort:
+        found = read_back(self.triples(), self._recipe.built_from, self.cohort, self._recipe.time)
+        return replace(self.cohort, observations=found.observations)
 
     def vectors(self, terms: Sequence[str], seed: int) -> NDArray[np.float32] | None:
-        return self._recipe.ontology.vectors(terms, self.cohort, self._recipe.template, seed)
+        return self._recipe.ontology.vectors(terms, self.cohort, self._recipe.built_from, seed)
 
     def _build(self, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
-        return self._recipe.ontology.extend(build_graph(cohort, template, time), cohort, template)
+        graph = self._recipe.ontology.extend(build_graph(cohort, template, time), cohort, template)
+        if "outcome_edge" not in self._recipe.faults:
+            return graph
+        labels = self._outcome.labels[pd.Index(self.cohort.patients).get_indexer(cohort.patients)]
+        return with_outcome_edges(graph, [self._outcome.classes[label] for label in labels])
 
     def _verify(self) -> tuple[GraphChecks, CompactGraph]:
         recipe, batches = self._recipe, list[CompactGraph]()
         direction, layers = recipe.model.direction, recipe.model.layers
         if layers is None:
-            layers = reach_of(self.cohort, recipe.template, recipe.time, direction).layers_needed
+            layers = reach_of(self.cohort, recipe.built_from, recipe.time, direction).layers_needed
         found = verify(
             self.cohort,
-            recipe.template,
+            recipe.built_from,
             time=recipe.time,
             direction=direction,
             layers=layers,

@@ -46,6 +46,11 @@ def _name(own: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> str:
         peers = [other for other in everyone if key in other and other.get(group) == own.get(group)]
         if key == "features" and value is not None:
             parts.append(f"only {spelled(value)}")
-        elif key not in ("model", "schema", "features") and len({spelled(peer[key]) for peer in peers}) > 1:
+        elif key == "faults" and value is not None:
+            parts.append(spelled(value))
+        elif (
+            key not in ("model", "schema", "features", "faults")
+            and len({spelled(peer[key]) for peer in peers}) > 1
+        ):
             parts.append(spelled(value) if key in _BARE else f"{setting}={spelled(value)}")
     return "/".join(parts)

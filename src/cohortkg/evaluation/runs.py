@@ -1,11 +1,12 @@
 """A run: one model with one set of settings, over the folds of a cohort."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 from cohortkg.checks import Checks
-from cohortkg.cohort import Cohort
+from cohortkg.cohort import Cohort, Outcome
 from cohortkg.errors import InputError, some_of
+from cohortkg.evaluation.faults import Fault, faulty_template
 from cohortkg.evaluation.folds import Folds
 from cohortkg.evaluation.keys import key_of, settings_of
 from cohortkg.models import GraphModel, Model
@@ -24,12 +25,18 @@ class GraphRecipe:
     model: GraphModel
     checks: Checks
     ontology: Ontology
+    faults: tuple[Fault, ...] = ()
 
-    def key(self, cohort: Cohort, outcome_name: str) -> str:
+    @property
+    def built_from(self) -> Template:
+        return faulty_template(self.template, self.faults)
+
+    def key(self, cohort: Cohort, outcome: Outcome) -> str:
         return key_of(
             cohort.key,
-            outcome_name,
-            self.template.key,
+            outcome.name,
+            *([outcome.classes, outcome.labels.tolist()] if "outcome_edge" in self.faults else []),
+            self.built_from.key,
             self.time,
             self.model.direction,
             self.model.layers,
@@ -40,10 +47,11 @@ class GraphRecipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """What to train. A model of the table ignores `schema` and `ontology`.
+    """What to train. A model of the table ignores `schema`, `ontology` and `faults`.
 
     Attributes:
         features: Names of the features, groups or kinds of feature to keep; by default all.
+        faults: What to get wrong in the graph, on purpose.
         importance: Whether to measure what `rgcn` and `xgboost` rely on.
         label: What reports call the run; by default its model and the settings that set it apart.
     """
@@ -53,6 +61,7 @@ class Run:
     time: TimeSetting = "timestamps"
     ontology: Ontology = field(default_factory=Ontology)
     features: tuple[str, ...] | None = None
+    faults: tuple[Fault, ...] = ()
     folds: Folds = field(default_factory=Folds)
     checks: Checks = field(default_factory=Checks)
     seed: int = 0
@@ -62,6 +71,8 @@ class Run:
     def __post_init__(self) -> None:
         if isinstance(self.model, GraphModel) and self.schema is None:
             raise InputError(f"The model {self.model.name} needs a schema.")
+        if unknown := sorted(set(self.faults) - set(get_args(Fault))):
+            raise InputError(f"There is no fault {unknown[0]!r}. Choose from: {', '.join(get_args(Fault))}.")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed={self.seed} should be from 0 to {2**31 - 1}.")
 
@@ -70,7 +81,12 @@ class Run:
         if self.schema is None or not isinstance(self.model, GraphModel):
             return None
         return GraphRecipe(
-            template=self.schema, time=self.time, model=self.model, checks=self.checks, ontology=self.ontology
+            template=self.schema,
+            time=self.time,
+            model=self.model,
+            checks=self.checks,
+            ontology=self.ontology,
+            faults=self.faults,
         )
 
     def select(self, cohort: Cohort) -> Cohort:
@@ -105,6 +121,7 @@ class Run:
         parts: dict[str, object] = {"model": self.model}
         if recipe := self.recipe:
             settings |= {"schema": recipe.template.name, "ontology": self.ontology.name}
+            settings["faults"] = sorted(set(self.faults)) or None
             parts["ontology"] = self.ontology
         for group, part in parts.items():
             settings |= {f"{group}.{name}": value for name, value in settings_of(part).items()}

@@ -72,7 +72,7 @@ class _Sweep:
             self._datasets[dataset] = save_dataset(dataset, self._folder)
         seen, findings = self._seen_by(run, dataset)
         recipe = run.recipe
-        graph = recipe.key(seen.cohort, outcome.name) if recipe else None
+        graph = recipe.key(seen.cohort, outcome) if recipe else None
         record = RunRecord(
             key=run.key(self._datasets[dataset], graph),
             dataset=self._datasets[dataset],

@@ -100,6 +100,9 @@ class GraphSource(Protocol):
     def triples(self) -> Graph:
         """The whole graph at once, so memory grows with the cohort."""
 
+    def read_back(self) -> Cohort:
+        """The cohort with the observations that a query of `triples` finds."""
+
     def vectors(self, terms: Sequence[str], seed: int) -> NDArray[np.float32] | None:
         """The ontology's vectors of shared terms, shape (terms, dimensions); None if it gives none."""
 

@@ -130,7 +130,7 @@ def settings_table(study: Study) -> pd.DataFrame:
             ", ".join(
                 f"{key}={spelled(value)}"
                 for key, value in run.record.settings.items()
-                if (key, value) != ("features", None)
+                if value is not None or key not in ("features", "faults")
             ),
         )
         for run in study.runs

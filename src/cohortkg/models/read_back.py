@@ -1,0 +1,27 @@
+"""A control that tells a graph's faults from a network's: does the graph still hold the signal?"""
+
+from dataclasses import dataclass
+
+from pydantic import PositiveInt
+
+from cohortkg.models.classifiers import RandomForest
+from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
+from cohortkg.models.table import Table, tabulate
+
+__all__ = ["ReadBackForest"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadBackForest(GraphModel):
+    """`random_forest` on the values, levels and times that a query of the triples gives back."""
+
+    name = "read_back"
+
+    trees: PositiveInt = RandomForest.trees
+    leaves: tuple[PositiveInt, ...] = RandomForest.leaves
+
+    def prepare(self, source: GraphSource, seed: int) -> Table:
+        return tabulate(source.read_back())
+
+    def fit(self, prepared: Table, training: Training) -> Fitted:
+        return RandomForest(trees=self.trees, leaves=self.leaves).fit(prepared, training)
