@@ -200,8 +200,8 @@ def share_band(count: int, size: int, other_count: int, other_size: int) -> str:
         return f"{below[-1]}–{above[0]}%"
     if below:
         return f"{below[-1]}% or more"
-    # Without a safe cut, say what the margins alone say.
-    above += [cut for cut in range(10, 100, 10) if cut * size > 100 * max(total, SMALLEST_COUNT)]
+    # Without a safe cut, say what the margins alone say, if that is enough to mean "few".
+    above += [cut for cut in (10, 20) if cut * size > 100 * max(total, SMALLEST_COUNT)]
     return f"under {above[0]}%" if above else HIDDEN
 
 
