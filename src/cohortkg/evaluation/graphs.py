@@ -77,10 +77,11 @@ class VerifiedGraph:
         return replace(self.cohort, observations=found.observations)
 
     def vectors(self, terms: Sequence[str], seed: int) -> NDArray[np.float32] | None:
-        return self._recipe.ontology.vectors(terms, self.cohort, self._recipe.built_from, seed)
+        recipe = self._recipe
+        return recipe.ontology.vectors(terms, self.cohort, recipe.built_from, recipe.time, seed)
 
     def _build(self, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
-        graph = self._recipe.ontology.extend(build_graph(cohort, template, time), cohort, template)
+        graph = self._recipe.ontology.extend(build_graph(cohort, template, time), cohort, template, time)
         if "outcome_edge" not in self._recipe.faults:
             return graph
         labels = self._outcome.labels[pd.Index(self.cohort.patients).get_indexer(cohort.patients)]

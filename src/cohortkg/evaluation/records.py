@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from cohortkg.evaluation.folds import Folds
+from cohortkg.ontology import Coverage
 from cohortkg.storage import OutputFolder, Unreadable, digest, locked, read_arrays, write_arrays, write_text
 
 __all__ = ["Failure", "FoldResult", "RunRecord", "fold_path", "read_index", "update_index"]
@@ -30,6 +31,7 @@ class RunRecord:
     Attributes:
         key, dataset, graph, template: Keys of the run and of what it depends on.
         allowed: The findings that `checks.allow` let through.
+        coverage: What its ontology arm knows, and what it does not.
         is_latest: Whether the folder's latest sweep asked for it.
     """
 
@@ -43,6 +45,7 @@ class RunRecord:
     label: str | None
     transductive: bool
     allowed: tuple[str, ...] = ()
+    coverage: Coverage | None = None
     failure: Failure | None = None
     is_latest: bool = True
 

@@ -75,6 +75,13 @@ class Run:
             raise InputError(f"There is no fault {unknown[0]!r}. Choose from: {', '.join(get_args(Fault))}.")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed={self.seed} should be from 0 to {2**31 - 1}.")
+        if (
+            self.ontology.gives_vectors
+            and isinstance(self.model, GraphModel)
+            and not self.model.takes_vectors
+        ):
+            # Or the report would credit an arm that the model never saw.
+            object.__setattr__(self, "ontology", Ontology())
 
     @property
     def recipe(self) -> GraphRecipe | None:
@@ -109,7 +116,11 @@ class Run:
 
     def key(self, dataset_key: str, graph_key: str | None) -> str:
         """Leaves out what cannot change a fold's result: the label, what is allowed, and which folds run."""
-        graph = [graph_key, self.ontology] if graph_key else None
+        graph = (
+            [graph_key, self.ontology, *self.ontology.reads(self.schema)]
+            if graph_key and self.schema
+            else None
+        )
         folds = replace(self.folds, only=None)
         return key_of(
             dataset_key, graph, self.model, self.time, self.features, folds, self.seed, self.importance

@@ -6,14 +6,15 @@ from dataclasses import replace
 from functools import partial
 
 from cohortkg.checks import Finding, check_cohort_leakage, check_proxies
-from cohortkg.cohort import Dataset
+from cohortkg.cohort import Cohort, Dataset
 from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.evaluation.graphs import load_checks
 from cohortkg.evaluation.jobs import Job, attempt
 from cohortkg.evaluation.records import Failure, RunRecord, update_index
-from cohortkg.evaluation.runs import Run
+from cohortkg.evaluation.runs import GraphRecipe, Run
 from cohortkg.evaluation.snapshots import save_dataset
 from cohortkg.models import GraphModel
+from cohortkg.ontology import Coverage
 from cohortkg.storage import OutputFolder, Unreadable
 
 __all__ = ["Launch", "Task", "in_turn", "run_sweep"]
@@ -57,6 +58,7 @@ class _Sweep:
         self._jobs: dict[str, Job] = {}
         self._datasets: dict[Dataset, str] = {}
         self._cohorts: dict[tuple[Dataset, object], tuple[Dataset, list[Finding]]] = {}
+        self._coverages: dict[object, Coverage | None] = {}
         self._reasons: set[str] = set()
 
     @property
@@ -83,6 +85,7 @@ class _Sweep:
             seed=run.seed,
             label=run.label,
             transductive=isinstance(run.model, GraphModel) and run.model.transductive,
+            coverage=self._coverage(recipe, seen.cohort) if recipe else None,
         )
         if twin := self._jobs.get(record.key):
             only = tuple(sorted({*twin.run.folds.numbers, *run.folds.numbers}))
@@ -132,6 +135,12 @@ class _Sweep:
             findings = [*check_cohort_leakage(cohort, [outcome.name]), *check_proxies(cohort, outcome)]
             self._cohorts[dataset, run.features] = replace(dataset, cohort=cohort), findings
         return self._cohorts[dataset, run.features]
+
+    def _coverage(self, recipe: GraphRecipe, cohort: Cohort) -> Coverage | None:
+        asked = (recipe.ontology, cohort.key, recipe.built_from.key, recipe.time)
+        if asked not in self._coverages:
+            self._coverages[asked] = recipe.ontology.coverage(cohort, recipe.built_from, recipe.time)
+        return self._coverages[asked]
 
     def _findings(self, graph: str) -> list[Finding] | None:
         try:

@@ -104,7 +104,10 @@ class GraphSource(Protocol):
         """The cohort with the observations that a query of `triples` finds."""
 
     def vectors(self, terms: Sequence[str], seed: int) -> NDArray[np.float32] | None:
-        """The ontology's vectors of shared terms, shape (terms, dimensions); None if it gives none."""
+        """The ontology's vectors of shared terms, shape (terms, dimensions); None if it gives none.
+
+        A row of zeros stands for a term that it does not know.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +131,8 @@ class GraphModel(ABC):
     """
 
     name: ClassVar[str]
+    # Whether it starts shared nodes from `GraphSource.vectors`.
+    takes_vectors: ClassVar[bool] = True
 
     layers: int | None = None
     direction: Direction = "toward"

@@ -110,7 +110,10 @@ class PublishedRGCN(GraphModel):
         is_term = (distinct["term"] != "").to_numpy()
         given = source.vectors(distinct["term"][is_term].tolist(), seed)
         if given is not None:
-            vectors[is_term] = spread * _leading_components(given, self.width)
+            is_known = given.any(axis=1)
+            vectors[np.flatnonzero(is_term)[is_known]] = spread * _leading_components(
+                given[is_known], self.width
+            )
         vectors[classes[BLANK]] = 0
         numbers = distinct[["number"]].to_numpy(float)
         return Prepared(graph, source.layers, graph.mean_weights(), classes, numbers, vectors)

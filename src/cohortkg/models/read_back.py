@@ -15,6 +15,7 @@ __all__ = ["ReadBackForest"]
 class ReadBackForest(GraphModel):
     """`random_forest` on the values, levels and times that a query of the triples gives back."""
 
+    takes_vectors = False
     name = "read_back"
 
     trees: PositiveInt = RandomForest.trees

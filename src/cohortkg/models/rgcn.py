@@ -26,6 +26,7 @@ from cohortkg.models.interface import (
 from cohortkg.models.network import Batch, Network
 from cohortkg.models.torch_tools import Device, Dropout, open_device
 from cohortkg.models.trainer import Trainer
+from cohortkg.ontology.interface import centred
 from cohortkg.plan import CompactGraph, compile_plan
 from cohortkg.plan.shuffling import records_of, scaffolds, with_features_of
 
@@ -180,8 +181,8 @@ def edge_weights(graph: CompactGraph) -> NDArray[np.float64]:
 
 def _directions(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """Unit vectors in the leading principal components. Raw label embeddings mostly point one way."""
-    left, lengths, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
-    reduced = (left * lengths)[:, :_VECTOR_DIMENSIONS]
+    left, lengths, _ = np.linalg.svd(centred(vectors), full_matrices=False)
+    reduced = (left * lengths)[:, :_VECTOR_DIMENSIONS] * vectors.any(axis=1, keepdims=True)
     return reduced / np.maximum(np.linalg.norm(reduced, axis=1, keepdims=True), 1e-9)
 
 

@@ -1,17 +1,37 @@
 """The ontology arm that adds nothing, from which the others differ."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
+from cohortkg.errors import some_of
 from cohortkg.graph import Graph
-from cohortkg.template import Template
+from cohortkg.template import Template, TimeSetting
 
-__all__ = ["Ontology"]
+__all__ = ["Coverage", "Ontology", "Vectors", "centred", "gap"]
+
+log = logging.getLogger(__name__)
+
+Vectors = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What reports say of an arm. It names no feature, level or code, as a rare one could disclose a patient.
+
+    Attributes:
+        source: Where the meaning comes from, as a clause: "shared nodes start from ...".
+        gaps: What the arm knows nothing of, likewise.
+    """
+
+    source: str
+    gaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,13 +41,40 @@ class Ontology:
     name: ClassVar[str] = "random"
     # Arms that leave the triples alone share one built and checked graph.
     adds_triples: ClassVar[bool] = False
+    gives_vectors: ClassVar[bool] = False
 
-    def extend(self, graph: Graph, cohort: Cohort, template: Template) -> Graph:
+    def coverage(self, cohort: Cohort, template: Template, time: TimeSetting) -> Coverage | None:
+        """Called before any training, so this is also the place to refuse bad input."""
+        return None
+
+    def extend(self, graph: Graph, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
         """The graph of a batch of patients with this arm's triples. It is checked afterwards."""
         return graph
 
     def vectors(
-        self, terms: Sequence[str], cohort: Cohort, template: Template, seed: int
-    ) -> NDArray[np.float32] | None:
-        """A vector for each shared term, given in N-Triples syntax; shape (terms, dimensions)."""
+        self, terms: Sequence[str], cohort: Cohort, template: Template, time: TimeSetting, seed: int
+    ) -> Vectors | None:
+        """A vector for each shared term, given in N-Triples syntax; shape (terms, dimensions).
+
+        A row of zeros means that the arm has none for that term, which `coverage` must report.
+        """
         return None
+
+    def reads(self, template: Template) -> tuple[Path, ...]:
+        """Files besides its settings on which its results depend."""
+        return ()
+
+
+def centred(vectors: Vectors) -> Vectors:
+    """Less the mean of those that an arm has. The rows of zeros stay."""
+    is_known = vectors.any(axis=1, keepdims=True)
+    return np.where(is_known, vectors - vectors.sum(axis=0) / max(int(is_known.sum()), 1), 0)
+
+
+def gap(arm: str, names: Collection[str], total: int, clause: str) -> tuple[str, ...]:
+    """A clause for `Coverage.gaps`, or none if there are no `names`. These go to the log alone."""
+    if not names:
+        return ()
+    counted = f"{len(names):,} of {total:,} {clause}"
+    log.warning(f"ontology={arm}: {counted}. They are {some_of(sorted(names), 10)}.")
+    return (counted,)

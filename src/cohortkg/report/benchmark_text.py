@@ -1,6 +1,6 @@
 """A benchmark's answer in plain sentences, and its tables as text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,6 +9,7 @@ from cohortkg.errors import some_of
 from cohortkg.evaluation.naming import spelled
 from cohortkg.evaluation.statistics import ALPHA, MARGIN
 from cohortkg.evaluation.study import RunResult, Study
+from cohortkg.ontology import Coverage
 
 __all__ = ["answer", "cautions", "comparison_table", "marked", "run_table", "settings_table"]
 
@@ -65,6 +66,7 @@ def answer(study: Study) -> list[str]:
             f"The plain t-test would call {lost} more of the {len(tested)} differences significant. It overlooks "
             "that folds share training patients, and that several pairs were tested."
         )
+    sentences += _of_arms(study, lambda coverage: [coverage.source])
     if study.best_possible is not None:
         sentences.append(f"This cohort is generated; its true probabilities score {study.best_possible:.3f}.")
     return sentences
@@ -78,6 +80,7 @@ def cautions(study: Study) -> Iterator[str]:
         yield f"! {names}: checks.allow let through {', '.join(allowed)}. Such a score may be an artefact."
     if names := some_of((run.name for run in study.runs if run.record.transductive), 8):
         yield f"† {names}: transductive. Training may draw on the test patients' records, though not on their outcomes."
+    yield from _of_arms(study, lambda coverage: coverage.gaps)
     slopes = study.summary["slope"]
     if names := some_of(
         (f"{name} ({slope:.2f})" for name, slope in slopes[~slopes.between(*_CALIBRATED)].items()), 8
@@ -136,6 +139,15 @@ def settings_table(study: Study) -> pd.DataFrame:
         for run in study.runs
     ]
     return pd.DataFrame(rows, columns=["Run", "Seeds", "Settings"])
+
+
+def _of_arms(study: Study, clauses: Callable[[Coverage], Sequence[str]]) -> list[str]:
+    """A sentence for each thing that is said of the runs' ontology arms."""
+    names: dict[str, list[str]] = {}
+    for run in study.runs:
+        for clause in clauses(run.record.coverage) if run.record.coverage else ():
+            names.setdefault(clause, []).append(run.name)
+    return [f"In {some_of(runs, 8)}, {clause}." for clause, runs in names.items()]
 
 
 def _evidence(study: Study, row: Any) -> str:

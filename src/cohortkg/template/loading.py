@@ -64,6 +64,7 @@ class Template:
         patient: The term of a patient's own node.
         prefixes: As the pattern files declare them.
         spellings: How the pattern files write each node of a patient's record.
+        ontologies: The files that its manifest and its parents' name.
     """
 
     name: str
@@ -74,6 +75,7 @@ class Template:
     prefixes: dict[str, str]
     shapes: tuple[Path, ...]
     spellings: dict[Term, str] = field(default_factory=dict)
+    ontologies: tuple[Path, ...] = ()
 
     @cached_property
     def key(self) -> str:
@@ -140,6 +142,7 @@ def load_template(template: str | Path, name: str | None = None) -> Template:
         reader.prefixes,
         shapes,
         reader.spellings,
+        tuple(ontology.path for ontology in ontologies),
     )
 
 

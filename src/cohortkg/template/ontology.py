@@ -4,7 +4,7 @@ import gzip
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,7 +17,16 @@ from cohortkg.errors import InputError, some_of
 from cohortkg.resources import data_folder
 from cohortkg.template.terms import Term, Triple, spell
 
-__all__ = ["Entry", "Ontology", "fixed_iris", "read_ontology", "refuse_unknown_terms", "shipped_vocabulary"]
+__all__ = [
+    "Entry",
+    "Ontology",
+    "fixed_iris",
+    "is_english",
+    "read_ontology",
+    "refuse_unknown_terms",
+    "shipped_vocabulary",
+    "statements_of",
+]
 
 _RDFS, _OWL = "http://www.w3.org/2000/01/rdf-schema#", "http://www.w3.org/2002/07/owl#"
 _PARENTS = (f"{_RDFS}subClassOf", f"{_RDFS}subPropertyOf")
@@ -50,25 +59,29 @@ class Ontology:
     release: str
 
 
-def read_ontology(path: Path) -> Ontology:
+def statements_of(path: Path) -> Iterator[pyoxigraph.Quad]:
     """Read a file in the RDF format that its ending names. No import is followed."""
     ending = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
     syntax = RdfFormat.RDF_XML if ending == "owl" else RdfFormat.from_extension(ending)
     if syntax is None:
         raise InputError(f"{path}: an ontology's name should end in its format, such as .ttl, .owl or .nt.")
-    said: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     try:
         opened = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
         with cast(IO[bytes], opened) as file:
-            for subject, predicate, target, _ in pyoxigraph.parse(
-                file, syntax, base_iri=path.absolute().as_uri()
-            ):
-                if isinstance(subject, NamedNode):
-                    own = said[subject.value]
-                    if predicate.value in (f"{_RDFS}label", *_PARENTS, *_RELEASES) and _is_english(target):
-                        own[predicate.value].append(target.value)
+            yield from pyoxigraph.parse(
+                file, syntax, base_iri=path.absolute().as_uri(), rename_blank_nodes=True
+            )
     except (SyntaxError, OSError, EOFError, zlib.error) as error:
         raise InputError(f"The ontology {path} cannot be read as {syntax.name}: {error}") from error
+
+
+def read_ontology(path: Path) -> Ontology:
+    said: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for subject, predicate, target, _ in statements_of(path):
+        if isinstance(subject, NamedNode):
+            own = said[subject.value]
+            if predicate.value in (f"{_RDFS}label", *_PARENTS, *_RELEASES) and is_english(target):
+                own[predicate.value].append(target.value)
     if not said:
         raise InputError(f"The ontology {path} describes no term. Name the file that defines the classes.")
     releases = [text for key in _RELEASES for own in said.values() for text in own.get(key, ())]
@@ -122,7 +135,8 @@ def refuse_unknown_terms(
         )
 
 
-def _is_english(term: object) -> bool:
+def is_english(term: object) -> bool:
+    """True of an IRI, and of a literal in English or in no language."""
     if isinstance(term, pyoxigraph.Literal):
         return (term.language or "en").partition("-")[0] == "en"
     return isinstance(term, NamedNode)
