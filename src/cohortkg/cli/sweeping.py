@@ -55,7 +55,8 @@ def expand(invocation: Invocation) -> list[Settings]:
     for overrides in (overrides for grid in grids for overrides in product(*grid.values())):
         optional = [o for o in overrides if _is_uneven(_key(o)) and _key(o) in given and o[0] not in "+~"]
         config = invocation.compose([o for o in overrides if o not in optional])
-        fitting = [o for o in optional if _key(o).split(".")[1] in config[_key(o).split(".")[0]]]
+        # `in` alone would overlook a required setting that has no value yet.
+        fitting = [o for o in optional if _key(o).split(".")[1] in set(config[_key(o).split(".")[0]])]
         if fitting:
             config = invocation.compose([o for o in overrides if o in fitting or o not in optional])
         unused -= {_key(o) for o in overrides if o in fitting or o not in optional}
