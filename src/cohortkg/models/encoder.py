@@ -25,10 +25,12 @@ class Encoding:
         classes: The class of each of the graph's inputs. Class 0 is zero: a patient's own nodes, and
             whatever the training patients taught nothing about.
         basis: Shape (classes, basis functions).
+        groups: Numbers the basis functions by what they encode: a term, or a feature's values or times.
     """
 
     classes: NDArray[np.int64]
     basis: sparse.csr_array
+    groups: NDArray[np.int64]
 
 
 def encode_inputs(
@@ -55,7 +57,13 @@ def encode_inputs(
     classes = np.zeros(len(inputs), dtype=np.int64)
     classes[terms] = term_classes + 1
     classes[numbers] = np.where(number_classes < 0, 0, number_classes + 1 + term_basis.shape[0])
-    return Encoding(classes, sparse.block_diag([sparse.csr_array((1, 0)), term_basis, number_basis], "csr"))
+    own = term_basis.shape[1] - (0 if vectors is None else vectors.shape[1])
+    groups = np.r_[
+        np.arange(term_basis.shape[1]).clip(max=own),
+        own + 1 + np.arange(number_basis.shape[1]) // (RAMPS + 1),
+    ]
+    basis = sparse.block_diag([sparse.csr_array((1, 0)), term_basis, number_basis], "csr")
+    return Encoding(classes, basis, groups)
 
 
 def _terms(arrivals: sparse.csr_array, vectors: NDArray[np.float32] | None) -> Block:

@@ -47,13 +47,14 @@ class Network(nn.Module):
         basis: sparse.csr_array,
         *,
         relations: int,
+        views: int,
         layers: int,
         width: int,
         shares: np.ndarray,
         generator: torch.Generator,
         device: torch.device,
     ) -> None:
-        """`shares` is the share of training patients in each class."""
+        """`shares` is the share of training patients in each class, and `views` is as in `Pooled`."""
         super().__init__()
 
         def noise(*shape: int, scale: float) -> nn.Parameter:
@@ -61,7 +62,10 @@ class Network(nn.Module):
 
         self.basis = SparseMatrix(basis, device)
         self.embedding = noise(basis.shape[1], width, scale=0.01)
-        self.relations = nn.ParameterList(torch.eye(width).repeat(relations, 1, 1) for _ in range(layers))
+        # Each view starts as a rotation, so that the head can read it apart from the mean.
+        turns = torch.linalg.qr(torch.randn(views, width, width, generator=generator))[0]
+        start = torch.cat([torch.eye(width).repeat(relations - views, 1, 1), turns])
+        self.relations = nn.ParameterList(start.clone() for _ in range(layers))
         self.slopes = nn.ParameterList(torch.ones(width) for _ in range(layers - 1))
         self.hidden = noise(width, width, scale=width**-0.5)
         self.hidden_bias = nn.Parameter(torch.zeros(width))

@@ -10,7 +10,6 @@ __all__ = ["RAMPS", "Ranks", "curves", "stretched"]
 
 RAMPS = 4
 _TAIL = 0.002
-_NORMAL_SHARE = 0.6
 
 Floats = NDArray[np.float64]
 
@@ -39,9 +38,8 @@ class Ranks:
 
 
 def stretched(ranks: Floats) -> Floats:
-    """Ranks from 0 to 1 with more room for the tails, where the sickest patients are."""
-    normal = ndtri(ranks.clip(_TAIL, 1 - _TAIL)) / (2 * ndtri(1 - _TAIL)) + 0.5
-    return (1 - _NORMAL_SHARE) * ranks + _NORMAL_SHARE * normal
+    """Normal scores, scaled from 0 to 1. They give more room to the tails, where the sickest patients are."""
+    return ndtri(ranks.clip(_TAIL, 1 - _TAIL)) / (2 * ndtri(1 - _TAIL)) + 0.5
 
 
 def curves(ranks: Floats, ramps: int = RAMPS) -> NDArray[np.float32]:

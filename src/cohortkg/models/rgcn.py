@@ -7,7 +7,6 @@ from itertools import cycle, islice
 from typing import Annotated
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -24,13 +23,14 @@ from cohortkg.models.interface import (
     Training,
 )
 from cohortkg.models.network import Batch, Network
+from cohortkg.models.pooling import VIEWS, Pooled, View, mean_weights, pool_repeats
 from cohortkg.models.torch_tools import Device, Dropout, open_device
 from cohortkg.models.trainer import Trainer
 from cohortkg.ontology.interface import centred
-from cohortkg.plan import CompactGraph, compile_plan
+from cohortkg.plan import compile_plan
 from cohortkg.plan.shuffling import records_of, scaffolds, with_features_of
 
-__all__ = ["RGCN", "Prepared", "edge_weights"]
+__all__ = ["RGCN", "Prepared"]
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 _VECTOR_DIMENSIONS = 64
@@ -39,9 +39,8 @@ _STEPS_PER_CHECK = 3
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    graph: CompactGraph
+    pooled: Pooled
     layers: int
-    weights: NDArray[np.float64]
     arrivals: sparse.csr_array
     vectors: NDArray[np.float32] | None
 
@@ -52,6 +51,8 @@ class RGCN(GraphModel):
 
     Attributes:
         levels: How finely a number's rank is told apart.
+        views: What the patient hears of a repeated feature besides its mean; see `pool_repeats`.
+        focus: How much faster the features that are in use learn; see `Trainer`.
         batch: The most patients in one gradient step, which bounds memory.
         steps, patience: Training stops at `steps`, or when `patience` steps have not helped validation.
         averaging: How much of the running average of the weights each step keeps.
@@ -62,7 +63,9 @@ class RGCN(GraphModel):
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     encoder: Encoder = "per_feature"
     levels: Annotated[int, Field(ge=2, le=4096)] = 32
+    views: tuple[View, ...] = VIEWS
     learning_rate: PositiveFloat = 0.01
+    focus: Share = 0.5
     dropout: Share = 0.3
     averaging: Share = 0.9
     batch: PositiveInt = 8192
@@ -72,10 +75,14 @@ class RGCN(GraphModel):
 
     def prepare(self, source: GraphSource, seed: int) -> Prepared:
         graph = source.messages()
-        weights = edge_weights(graph)
+        weights = mean_weights(graph)
         vectors = source.vectors([term for term in graph.inputs["term"] if term], seed)
-        vectors = None if vectors is None else _directions(vectors)
-        return Prepared(graph, source.layers, weights, graph.arrivals(source.layers, weights), vectors)
+        return Prepared(
+            pool_repeats(graph, weights, self.views),
+            source.layers,
+            graph.arrivals(source.layers, weights),
+            None if vectors is None else _directions(vectors),
+        )
 
     def fit(self, prepared: Prepared, training: Training) -> Fitted:
         fold = self.start(prepared, training)
@@ -94,11 +101,15 @@ class RGCN(GraphModel):
                 break
 
         def predict_shuffled(patients: Patients, shuffles: Sequence[Shuffle]) -> Iterator[Probabilities]:
-            records = records_of(prepared.graph, patients)
-            groups, everyone = scaffolds(records), np.arange(len(patients))
+            records, edges = records_of(prepared.pooled.graph, patients)
+            groups, everyone, weights = (
+                scaffolds(records),
+                np.arange(len(patients)),
+                prepared.pooled.weights[edges],
+            )
             for shuffle in shuffles:
-                mixed = with_features_of(records, shuffle.donors(groups), shuffle.features)
-                yield _predict(best, [fold.compile(mixed, everyone, edge_weights(mixed))])
+                mixed, order = with_features_of(records, shuffle.donors(groups), shuffle.features)
+                yield _predict(best, [fold.compile(Pooled(mixed, weights[order]), everyone)])
 
         return Fitted(
             lambda patients: _predict(best, fold.batches(patients)),
@@ -116,7 +127,7 @@ class _Fold:
     def __init__(self, settings: RGCN, prepared: Prepared, training: Training) -> None:
         self._prepared, self._size, self._device = prepared, settings.batch, open_device(settings.device)
         self.encoding: Encoding = encode_inputs(
-            prepared.graph.inputs,
+            prepared.pooled.graph.inputs,
             prepared.arrivals[training.train],
             levels=settings.levels,
             encoder=settings.encoder,
@@ -126,7 +137,8 @@ class _Fold:
         counts = np.bincount(training.train_labels, minlength=training.classes) + 0.5
         network = Network(
             self.encoding.basis,
-            relations=len(prepared.graph.relation_names),
+            relations=len(prepared.pooled.graph.relation_names),
+            views=prepared.pooled.views,
             layers=prepared.layers,
             width=settings.width,
             shares=counts / counts.sum(),
@@ -135,7 +147,12 @@ class _Fold:
         )
         dropout = Dropout(settings.dropout, generator)
         self.trainer = Trainer(
-            network, learning_rate=settings.learning_rate, dropout=dropout, averaging=settings.averaging
+            network,
+            self.encoding.groups,
+            focus=settings.focus,
+            learning_rate=settings.learning_rate,
+            dropout=dropout,
+            averaging=settings.averaging,
         )
         dealt = self._cut(np.random.default_rng(training.seed).permutation(len(training.train)))
         self.lessons = [
@@ -147,36 +164,17 @@ class _Fold:
         ]
 
     def batches(self, patients: Patients) -> list[Batch]:
-        return [
-            self.compile(self._prepared.graph, part, self._prepared.weights) for part in self._cut(patients)
-        ]
+        return [self.compile(self._prepared.pooled, part) for part in self._cut(patients)]
 
-    def compile(self, graph: CompactGraph, patients: Patients, weights: NDArray[np.float64]) -> Batch:
+    def compile(self, pooled: Pooled, patients: Patients) -> Batch:
+        classes = self.encoding.classes
         plan = compile_plan(
-            graph, patients, self._prepared.layers, input_classes=self.encoding.classes, weights=weights
+            pooled.graph, patients, self._prepared.layers, input_classes=classes, weights=pooled.weights
         )
         return Batch.of(plan, self.encoding.basis.shape[0], self._device)
 
     def _cut(self, patients: Patients) -> list[Patients]:
         return np.array_split(patients, -(-len(patients) // self._size))
-
-
-def edge_weights(graph: CompactGraph) -> NDArray[np.float64]:
-    """Messages add up, except where their number says little.
-
-    A patient averages the repeats of one feature, or sixty heart rates would drown one lactate.
-    A shared node, if it hears at all, averages each relation.
-    """
-    is_anchor = np.zeros(graph.node_count, dtype=bool)
-    is_anchor[graph.anchors[graph.anchors >= 0]] = True
-    is_shared = graph.node_inputs[graph.receivers] > 0
-    averaged = np.flatnonzero(is_shared | (is_anchor[graph.receivers] & (graph.edge_features >= 0)))
-    features = np.where(is_shared[averaged], -1, graph.edge_features[averaged]) + 1
-    key = graph.receivers[averaged].astype(np.int64) * len(graph.relation_names) + graph.relations[averaged]
-    group = pd.factorize(key * (features.max(initial=0) + 1) + features)[0]
-    weights = np.ones(len(graph.senders))
-    weights[averaged] = 1 / np.bincount(group)[group]
-    return weights
 
 
 def _directions(vectors: NDArray[np.float32]) -> NDArray[np.float32]:

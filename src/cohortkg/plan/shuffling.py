@@ -13,8 +13,8 @@ __all__ = ["records_of", "scaffolds", "with_features_of"]
 Integers = NDArray[np.integer]
 
 
-def records_of(graph: CompactGraph, patients: Integers) -> CompactGraph:
-    """The part of a graph from which some patients can hear. Inputs and relations keep their numbers."""
+def records_of(graph: CompactGraph, patients: Integers) -> tuple[CompactGraph, Integers]:
+    """The part of a graph from which some patients can hear, and where its edges were in the whole."""
     is_kept = np.zeros(graph.node_count, dtype=bool)
     anchors = graph.anchors[patients]
     frontier = anchors[anchors >= 0]
@@ -22,7 +22,8 @@ def records_of(graph: CompactGraph, patients: Integers) -> CompactGraph:
         is_kept[frontier] = True
         senders = graph.senders[entries_of(graph.starts, frontier)[0]]
         frontier = np.unique(senders[~is_kept[senders]])
-    return graph.renumbered(np.flatnonzero(is_kept), np.cumsum(is_kept, dtype=np.int32) - 1, anchors)
+    kept, number = np.flatnonzero(is_kept), np.cumsum(is_kept, dtype=np.int32) - 1
+    return graph.renumbered(kept, number, anchors), entries_of(graph.starts, kept)[0]
 
 
 def scaffolds(graph: CompactGraph) -> Integers:
@@ -30,12 +31,15 @@ def scaffolds(graph: CompactGraph) -> Integers:
     return np.unique(graph.anchors >= 0, axis=0, return_inverse=True)[1].ravel()
 
 
-def with_features_of(graph: CompactGraph, donors: Integers, features: Integers) -> CompactGraph:
-    """The graph in which patient `i` has some features from patient `donors[i]`, of the same scaffold."""
+def with_features_of(
+    graph: CompactGraph, donors: Integers, features: Integers
+) -> tuple[CompactGraph, Integers]:
+    """The graph in which patient `i` has some features from `donors[i]`, and where its edges were before.
+
+    A donor must have the same scaffold.
+    """
     heir = np.arange(graph.node_count, dtype=np.int32)
     exists = graph.anchors >= 0
     heir[graph.anchors[donors][exists]] = graph.anchors[exists]
-    moves = np.isin(graph.edge_features, features)
-    return CompactGraph.sort(
-        replace(graph, receivers=np.where(moves, heir[graph.receivers], graph.receivers))
-    )
+    receivers = np.where(np.isin(graph.edge_features, features), heir[graph.receivers], graph.receivers)
+    return CompactGraph.sort(replace(graph, receivers=receivers)), np.argsort(receivers, kind="stable")
