@@ -12,7 +12,7 @@ from cohortkg.graph.model import Graph, Numbers
 from cohortkg.graph.readback import ReadBack
 from cohortkg.template import Direction, Template
 
-__all__ = ["BLANK", "INPUT_COLUMNS", "MessageGraph", "reached_observations", "message_graph"]
+__all__ = ["BLANK", "INPUT_COLUMNS", "MessageGraph", "message_graph", "orient", "reached_observations"]
 
 BLANK = 0
 INPUT_COLUMNS = ["term", "feature", "is_time", "number"]
@@ -72,12 +72,7 @@ def message_graph(
     if graph.contexts is not None:
         stated = ~pd.DataFrame(np.c_[subjects, graph.predicates, objects]).duplicated().to_numpy()
 
-    to_subject, to_object = stated, stated & (direction == "both")
-    if direction == "toward":
-        apart = _depths(np.r_[subjects, objects], np.r_[objects, subjects], graph.patients, private)
-        apart = np.where(apart < 0, np.iinfo(apart.dtype).max, apart)
-        to_subject = stated & private[subjects] & (apart[objects] >= apart[subjects])
-        to_object = stated & private[objects] & (apart[subjects] >= apart[objects])
+    to_subject, to_object = stated & orient(subjects, objects, graph.patients, private, direction)
     senders = np.r_[objects[to_subject], subjects[to_object]]
     receivers = np.r_[subjects[to_subject], objects[to_object]]
     relations, kinds = pd.factorize(
@@ -99,6 +94,18 @@ def message_graph(
         depths=_depths(senders, receivers, graph.patients, private),
         anchors=np.stack(anchors, axis=1),
     )
+
+
+def orient(
+    subjects: Numbers, objects: Numbers, patients: Numbers, private: NDArray[np.bool_], direction: Direction
+) -> NDArray[np.bool_]:
+    """Whether each triple sends a message to its subject, and whether to its object; shape (2, triples)."""
+    if direction != "toward":
+        return np.repeat([[True], [direction == "both"]], len(subjects), axis=1)
+    apart = _depths(np.r_[subjects, objects], np.r_[objects, subjects], patients, private)
+    apart = np.where(apart < 0, np.iinfo(apart.dtype).max, apart)
+    to_subject = private[subjects] & (apart[objects] >= apart[subjects])
+    return np.stack([to_subject, private[objects] & (apart[subjects] >= apart[objects])])
 
 
 def reached_observations(
