@@ -32,8 +32,8 @@ def faulty_template(template: Template, faults: Collection[Fault]) -> Template:
         )
         if len(own) != 1 or len(generic) != 1 or own == generic:
             raise InputError(
-                f"The fault generic_age_edge needs a schema that gives age an edge of its own from the patient, "
-                f"and other quantities one more, as sphn does. {template.name} does not; leave the fault out."
+                "The fault generic_age_edge needs a schema that links age to the patient by an edge of its "
+                f"own, as sphn does. {template.name} does not; leave the fault out."
             )
         (predicate,) = generic
         patterns["quantity.age"] = tuple(

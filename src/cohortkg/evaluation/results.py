@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
 from cohortkg.errors import InputError, some_of
+from cohortkg.evaluation.diagnosis import Diagnosis, diagnose
 from cohortkg.evaluation.folds import Folds
 from cohortkg.evaluation.graphs import GraphChecks, load_checks
 from cohortkg.evaluation.naming import distinct, run_names
@@ -35,6 +37,10 @@ class Results:
     def comparisons(self) -> pd.DataFrame:
         tables = [study.comparisons.assign(cohort=study.name) for study in self.studies]
         return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def diagnoses(self) -> dict[Study, Diagnosis]:
+        return {study: diagnose(study, self.folder) for study in self.studies}
 
     @property
     def is_complete(self) -> bool:

@@ -39,7 +39,9 @@ class Table:
         return replace(self, cells=self.cells[patients])
 
     def of_features(self, features: Sequence[int] | NDArray[np.integer]) -> "Table":
-        kept = np.flatnonzero(np.isin(self.features, features))
+        return self.of_columns(np.flatnonzero(np.isin(self.features, features)))
+
+    def of_columns(self, kept: NDArray[np.integer]) -> "Table":
         names = tuple(self.names[i] for i in kept)
         return Table(
             self.cells[:, kept], names, self.features[kept], self.feature_names, self.is_number[kept]

@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortkg.evaluation.diagnosis import MAX_COLUMNS, Diagnosis
 from cohortkg.evaluation.results import Results
 from cohortkg.evaluation.statistics import MARGIN
 from cohortkg.evaluation.study import Study
 from cohortkg.report import benchmark_plots as plots
 from cohortkg.report import benchmark_text as text
 from cohortkg.report.benchmark_checks import checks_table
+from cohortkg.report.benchmark_diagnosis import (
+    alone_plot,
+    one_feature_sentences,
+    range_sentences,
+    range_table,
+)
 from cohortkg.report.cohort_tables import flow_table, table_one, treatments_table
 from cohortkg.report.disclosure import is_small, shown_count
 from cohortkg.report.page import versions, write_page
@@ -25,7 +32,7 @@ _SIZE_STEP = 50
 
 def write_report(results: Results) -> None:
     folder, scores = results.folder, results.scores
-    sections = [_section(study, results.studies) for study in results.studies]
+    sections = [_section(study, results.studies, results.diagnoses[study]) for study in results.studies]
     # Two sweeps that end together must not mix their files.
     with locked(folder.private / "report"):
         write_csv(folder.private / "scores.csv", scores)
@@ -52,7 +59,7 @@ def _public_scores(study: Study) -> pd.DataFrame:
     return scores
 
 
-def _section(study: Study, studies: Sequence[Study]) -> dict[str, Any]:
+def _section(study: Study, studies: Sequence[Study], diagnosis: Diagnosis) -> dict[str, Any]:
     cohort, outcome = study.dataset.cohort, study.outcome
     overlapping = [
         s
@@ -72,13 +79,17 @@ def _section(study: Study, studies: Sequence[Study]) -> dict[str, Any]:
         "outcome": outcome.name,
         "landmark": cohort.landmark,
         "folds": study.folds,
-        "answer": text.answer(study),
-        "cautions": list(text.cautions(study)),
+        "answer": [*text.answer(study), *one_feature_sentences(study, diagnosis)],
+        "cautions": [*text.cautions(study), *range_sentences(diagnosis)],
         "has_runs": bool(study.runs),
         "is_described": is_described,
+        "alone_plot": alone_plot(study, diagnosis),
+        "most_columns": None if diagnosis.is_complete else MAX_COLUMNS,
+        "has_ranges": any(feature.plausible for feature in cohort.features),
     }
     if is_described:
         section |= {
+            "ranges": range_table(diagnosis),
             "flow": flow_table(study.dataset),
             "treatments": treatments_table(study.dataset),
             "table_one": table_one(cohort, outcome.labels, outcome.classes),

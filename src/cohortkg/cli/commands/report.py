@@ -29,6 +29,7 @@ def run(invocation: Invocation) -> int:
 
 def show(results: "Results") -> int:
     """Print the results, and give the exit status."""
+    from cohortkg.report.benchmark_diagnosis import one_feature_sentences, range_sentences
     from cohortkg.report.benchmark_text import answer, cautions, comparison_table, run_table
 
     for study in results.studies:
@@ -36,7 +37,9 @@ def show(results: "Results") -> int:
             print_table(run_table(study), study.name)
         if not study.comparisons.empty:
             print_table(comparison_table(study).drop(columns=["p plain", "p corr."]))
-        print(*answer(study), *cautions(study), "", sep="\n")
+        diagnosis = results.diagnoses[study]
+        print(*answer(study), *one_feature_sentences(study, diagnosis), sep="\n")
+        print(*cautions(study), *range_sentences(diagnosis, exact=True), "", sep="\n")
     print(f"Report: {results.folder.report / 'index.html'}")
     if results.failures:
         print(f"Every reason: {results.folder.private / 'runs.json'}")
