@@ -36,7 +36,7 @@ class Coverage:
 
 @dataclass(frozen=True, kw_only=True)
 class Ontology:
-    """Shared nodes start from random vectors. An arm's fields are its settings; a `Path` counts by content."""
+    """Shared nodes start from random vectors. An arm's fields are its settings; paths count by content."""
 
     name: ClassVar[str] = "random"
     # Arms that leave the triples alone share one built and checked graph.

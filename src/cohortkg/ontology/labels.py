@@ -53,8 +53,8 @@ class Labels(Ontology):
         nodes = self._nodes(cohort, template, time)
         if not any(node.label for node in nodes):
             raise InputError(
-                f"No shared node under {template.name} has a label, so ontology={self.name} would add nothing. "
-                "Give the features labels in a cohort file."
+                f"No shared node under {template.name} has a label, so ontology={self.name} would add "
+                "nothing. Give the features labels in a cohort file."
             )
         lacking = [node.term for node in nodes if not node.label]
         named = [node.term for node in nodes if node.label and not node.is_labelled]
