@@ -9,3 +9,4 @@ timing: 0.6
 order: 0.0
 rare_codes: 0.3
 codes_per_family: 8  # the more, the rarer each code
+name: synthetic  # what results call the cohort

@@ -125,6 +125,7 @@ def generate_stays(
     order: float = 0.0,
     rare_codes: float = 0.3,
     codes_per_family: int = 8,
+    name: str = "synthetic",
 ) -> Dataset:
     """Generate a cohort. A dial is the log odds of a worse outcome per standard deviation of its term.
 
@@ -135,6 +136,7 @@ def generate_stays(
         timing: How late nimodipine and the repair came.
         order: Which of two events came first, whatever the hour.
         rare_codes: Past diagnoses. Each code is rare, and shares its effect with its ICD category.
+        name: What results call the cohort.
 
     >>> generate_stays(100).outcome.true_probabilities.shape
     (100, 3)
@@ -158,7 +160,7 @@ def generate_stays(
     observations["feature"] = pd.Categorical.from_codes(observations["feature"], names)
     cohort = Cohort.create(ids, stays.features, observations, _LANDMARK)
     outcome = Outcome("discharge", _CLASSES, labels, np.diff(at_most, prepend=0, append=1))
-    return Dataset("synthetic", cohort, outcome)
+    return Dataset(name, cohort, outcome)
 
 
 class _Stays:
