@@ -1,4 +1,4 @@
-"""What a cohort says before any model does: what its features reach alone, and which values are unbelievable."""
+"""What a cohort's features reach alone, and which of its values are unbelievable."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from cohortkg.cohort import Cohort
 from cohortkg.cohort.summaries import SUMMARIES
 from cohortkg.evaluation.keys import key_of
 from cohortkg.evaluation.metrics import auc
+from cohortkg.evaluation.rarity import FEWEST_PATIENTS
 from cohortkg.evaluation.screening import screen
 from cohortkg.evaluation.study import Study
 from cohortkg.models import Table, tabulate
@@ -25,8 +26,6 @@ __all__ = ["FEWEST_PATIENTS", "MAX_COLUMNS", "Alone", "Diagnosis", "Implausible"
 
 # The most recorded columns are screened. The cost grows with the square of their number.
 MAX_COLUMNS = 400
-# Reports may say nothing of fewer patients than this.
-FEWEST_PATIENTS = 11
 # With more distinct records than this, an AUC no longer stands for a small cross-table.
 _FEW_PATTERNS = 12
 
@@ -83,7 +82,7 @@ _DIAGNOSIS = TypeAdapter(Diagnosis)
 
 
 def diagnose(study: Study, folder: OutputFolder) -> Diagnosis:
-    """On the folds that the study's runs have, and with times only if one of them saw any. Kept in `folder`."""
+    """On the folds that the study's runs have, with times only if a run saw any. Kept in `folder`."""
     folds = [int(fold) for fold in study.fold_aucs.index]
     is_timed = any(has_timestamps(run.record.settings["time"]) for run in study.runs)
     time: TimeSetting = "timestamps" if is_timed else "none"

@@ -10,6 +10,7 @@ from cohortkg.cohort import Cohort, Dataset
 from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.evaluation.graphs import load_checks
 from cohortkg.evaluation.jobs import Job, attempt
+from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.records import Failure, RunRecord, update_index
 from cohortkg.evaluation.runs import GraphRecipe, Run
 from cohortkg.evaluation.snapshots import save_dataset
@@ -59,6 +60,7 @@ class _Sweep:
         self._datasets: dict[Dataset, str] = {}
         self._cohorts: dict[tuple[Dataset, object], tuple[Dataset, list[Finding]]] = {}
         self._coverages: dict[object, Coverage | None] = {}
+        self._rare: dict[str, set[str]] = {}
         self._reasons: set[str] = set()
 
     @property
@@ -68,10 +70,11 @@ class _Sweep:
     def add(self, dataset: Dataset, run: Run, threads: int | None) -> None:
         """Refuses bad input at once. A run that equals an earlier one is the same job."""
         outcome = dataset.require_outcome()
-        run.folds.refuse_small(outcome)
+        run.folds.refuse_small(outcome, dataset)
         run.checks.refuse_unknown_names(dataset.cohort)
         if dataset not in self._datasets:
             self._datasets[dataset] = save_dataset(dataset, self._folder)
+            self._rare[self._datasets[dataset]] = rare_features(dataset.cohort)
         seen, findings = self._seen_by(run, dataset)
         recipe = run.recipe
         graph = recipe.key(seen.cohort, outcome) if recipe else None
@@ -153,7 +156,9 @@ class _Sweep:
         try:
             allowed = dict.fromkeys([*job.record.allowed, *job.run.checks.gate(findings)])
         except CheckFailed as refusal:
-            named = {f"{f.check} ({some_of(f.features, 3)})" if f.features else f.check for f in findings}
+            rare = self._rare[job.record.dataset]
+            common = [(f.check, [name for name in f.features if name not in rare]) for f in findings]
+            named = {f"{check} ({some_of(names, 3)})" if names else check for check, names in common}
             summary = f"it was refused by the checks: {'; '.join(sorted(named))}"
             self._fail(key, Failure(summary, str(refusal), refused=True))
         else:

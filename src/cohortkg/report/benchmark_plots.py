@@ -6,6 +6,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from cohortkg.evaluation.metrics import scored_classes
+from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.statistics import MARGIN
 from cohortkg.evaluation.study import RunResult, Study
 from cohortkg.report.benchmark_text import marked
@@ -106,6 +107,9 @@ def importance_plot(study: Study) -> Markup | None:
         return None
     drops = {run: pd.DataFrame([result.importance for result in run.folds.values()]) for run in runs}
     means = pd.concat([table.mean() for table in drops.values()], axis=1)
+    means = means[~means.index.isin(rare_features(study.dataset.cohort))]
+    if means.empty:
+        return None
     features = means.max(axis=1).nlargest(_MOST_FEATURES).index
     with plotting(9, 1.1 + (0.16 + 0.07 * len(runs)) * len(features)) as figure:
         axes, height = figure.subplots(), 0.8 / len(runs)
@@ -137,7 +141,10 @@ def hops_plot(study: Study) -> Markup | None:
     if not graphs:
         return None
     tables = [pd.DataFrame(graph.hops).set_index(["feature", "part"]) for _, graph in graphs]
-    rows = _hop_rows(pd.concat([table["hops"].unstack() for table in tables], axis=1))
+    distances = pd.concat([table["hops"].unstack() for table in tables], axis=1)
+    rows = _hop_rows(distances[~distances.index.isin(rare_features(study.dataset.cohort))])
+    if not rows:
+        return None
     with plotting(9, 1.3 + 0.2 * len(rows)) as figure:
         panels = figure.subplots(1, len(graphs), sharey=True, squeeze=False)[0]
         deepest = max(max(graph.layers for _, graph in graphs), max(table["hops"].max() for table in tables))

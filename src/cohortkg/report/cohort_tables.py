@@ -1,5 +1,6 @@
 """The tables that describe a cohort. Every cell is text that may leave a secure environment."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Feature
 from cohortkg.cohort.summaries import SUMMARIES, summary_name
+from cohortkg.evaluation.rarity import rare_features
 from cohortkg.report.disclosure import (
     HIDDEN,
     SMALLEST_COUNT,
@@ -46,7 +48,13 @@ def treatments_table(dataset: Dataset) -> pd.DataFrame:
 
     Counts are in bands of ten, as exact ones could be subtracted from the missing values of Table 1.
     """
-    rows = [(treatment, _band(count)) for treatment, count in dataset.treatments.items() if count]
+    rare, counts = rare_features(dataset.cohort), Counter[str]()
+    for treatment, count in dataset.treatments.items():
+        # A name may hold a colon itself.
+        parts = treatment.split(": ")
+        cut = next((cut for cut in range(1, len(parts)) if ": ".join(parts[:cut]) in rare), 0)
+        counts[": ".join(["rare features", *parts[cut:]]) if cut else treatment] += count
+    rows = [(treatment, _band(count)) for treatment, count in counts.items() if count]
     return pd.DataFrame(rows, columns=["Treatment", "Cells or rows"])
 
 

@@ -1,0 +1,286 @@
+"""Run real benchmarks, and read their `report/` as someone would who wants to learn of a few patients."""
+
+import re
+import shutil
+from html import unescape
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import Bounds, LinearConstraint, milp
+from sklearn.metrics import roc_curve
+
+from cohortkg.cli.main import main
+from cohortkg.report import benchmark_plots, cohort_tables
+
+SOURCE, NO_OUTCOME, LEFT_EARLY = 307, 3, 4
+IDS = [f"QZ{7919 * number + 100_003}" for number in range(SOURCE)]
+# Each is had by a few patients only: a level, an event, a measurement and two single values.
+SECRETS = ("Tristan da Cunha", "kuru", "ceruloplasmin", "987.65", "0.0137")
+FEW = r"(?<![\d.,<>−+-])(?:[1-9]|10)(?![\d%]|[.,]\d)"
+QUICK = ("folds.n=3", "model.steps=6", "schema=sphn", "threads=1")
+
+
+def write_hospital(folder):
+    rng = np.random.default_rng(5)
+    age = rng.integers(30, 90, SOURCE)
+    died = rng.random(SOURCE) < (age - 25) / 90
+    first = np.arange(SOURCE)
+    table = pd.DataFrame(
+        {
+            "patient_id": IDS,
+            "age": age,
+            "born_in": np.where(first < 2, SECRETS[0], rng.choice(["Peru", "Chile", "Ghana"], SOURCE)),
+            "smoker": np.where(rng.random(SOURCE) < np.where(died, 0.04, 0.3), "yes", "no"),
+            "lactate": [SECRETS[3], f"<{SECRETS[4]}", *[""] * 5, *rng.uniform(1, 4, SOURCE - 7).round(1)],
+            "hours_in_hospital": np.where(first >= SOURCE - LEFT_EARLY, 5, 100),
+            "died": np.where(died, "yes", "no"),
+            "went_to": np.where(first % 44 == 1, "hospice", np.where(died, "ward", "home")),
+            "outcome_flag": np.where(died, "red", "green"),
+        }
+    )
+    table.loc[100 : 99 + NO_OUTCOME, ["died", "went_to"]] = ""
+    table.to_csv(folder / "patients.csv", index=False)
+    dead = [IDS[at] for at in np.flatnonzero(died)]
+    events = [
+        *((patient, 2, "kuru", "") for patient in dead[:4]),
+        *(
+            (patient, 3, "ceruloplasmin", value)
+            for patient, value in zip(dead, [20, 31, "", 25], strict=False)
+        ),
+        *((patient, 4, "oxygen", "") for patient in IDS[6:]),
+        *((patient, 6, "dialysis", "") for patient in IDS[::5]),
+        *((patient, 30, "dialysis", "") for patient in IDS[1:4]),
+    ]
+    pd.DataFrame(events, columns=["patient_id", "time", "feature", "value"]).to_csv(
+        folder / "events.csv", index=False
+    )
+    (folder / "cohort.yaml").write_text("format: 1\ncolumns:\n  lactate: {plausible: [0.2, 30]}\n")
+
+
+@pytest.fixture(scope="module")
+def benchmarks(tmp_path_factory):
+    """Output folders: one with a refused run among others, one with a class of seven, one wholly refused."""
+    folder = tmp_path_factory.mktemp("hospital")
+    write_hospital(folder)
+    cohort = [
+        "cohort=table",
+        *(
+            f"cohort.{key}={folder / name}"
+            for key, name in (("path", "patients.csv"), ("events", "events.csv"), ("file", "cohort.yaml"))
+        ),
+        "cohort.landmark=24",
+        "cohort.follow_up=hours_in_hospital",
+    ]
+    known = "age,born_in,smoker,lactate"
+    sweeps = {
+        "mixed": ("died", "went_to,outcome_flag", known, ["model=rgcn,xgboost", "model.layers=1,3"], 1),
+        "small class": ("went_to", "died,outcome_flag", known, ["model=rgcn,logreg"], 0),
+        "refused": ("died", "went_to", f"{known},outcome_flag", ["model=rgcn"], 1),
+    }
+    for name, (outcome, excluded, baseline, models, status) in sweeps.items():
+        columns = [
+            f"cohort.outcome={outcome}",
+            f"cohort.exclude=[{excluded}]",
+            f"cohort.baseline=[{baseline}]",
+        ]
+        assert main(["benchmark", *cohort, *columns, *models, *QUICK, f"out={folder / name}"]) == status
+    return folder
+
+
+def disclosures(out):
+    """All that can be learnt from `report/` alone."""
+    files = {
+        file: unescape(file.read_text(encoding="utf-8"))
+        for file in (out / "report").rglob("*")
+        if file.is_file()
+    }
+    found = [
+        f"{file.name} names {word}"
+        for file, text in files.items()
+        for word in IDS
+        if word in f"{file.name} {text}"
+    ]
+    page = files[out / "report/index.html"]
+    words = re.sub(r"<style.*?</style>|<[a-z/!][^<>]*>", " ", page, flags=re.DOTALL)
+    readable = " ".join([words, *(text for file, text in files.items() if file.suffix != ".html")])
+    found += [
+        f"the report names {word}"
+        for word in SECRETS
+        if re.search(rf"(?<!\d){re.escape(word)}(?!\d)", readable)
+    ]
+    found += [
+        f"a sentence says {said}" for said in re.findall(rf"{FEW} (?:of \S+ |of its \S+ )?patients?\b", words)
+    ]
+    tables = {tuple(rows[0][:2]): rows for rows in tables_of(page)}
+    flow, one = tables["Step", "Patients"], tables["Feature", "Measure"]
+    counted = [
+        *(row[1] for row in flow[1:]),
+        *(cell for row in one[1:] if "median" not in row[1] for cell in row[2:]),
+        *(row[1] for row in tables.get(("Treatment", "Cells or rows"), [])),
+        *(row[2] for row in tables.get(("Feature", "Plausible"), [])),
+    ]
+    found += [f"a cell says {cell}" for cell in counted if re.search(FEW, cell.split("(")[0])]
+    # The source's total stands over a single row of parts.
+    if provably_few(
+        [[number(row[1]) for row in flow[2:]]], [number(flow[1][1])], [None] * len(flow[2:]), None
+    ):
+        found.append("the flow gives a count by subtraction")
+    found += [f"Table 1 gives a count of {name} by subtraction" for name in exposed_features(one)]
+    found += [f"a step of a ROC curve is {step} patients" for step in small_steps(page, one)]
+    return found
+
+
+def tables_of(page):
+    for table in re.findall(r"<table>.*?</table>", page, flags=re.DOTALL):
+        yield [re.findall(r"<t[hd]>(.*?)</t[hd]>", row) for row in re.findall(r"<tr>.*?</tr>", table)]
+
+
+def number(cell):
+    return int(cell.split()[0].replace(",", "")) if cell[:1].isdigit() else None
+
+
+def provably_few(cells, row_totals, column_totals, total):
+    """Whether an integer programme over the known numbers pins a cell or a total between 1 and 10."""
+    index = np.arange(len(cells) * len(cells[0])).reshape(len(cells), -1)
+    sums = np.array(
+        [np.isin(index.ravel(), part) for part in (*index.ravel(), *index, *index.T, index)], float
+    )
+    stated = np.array([*(cell for row in cells for cell in row), *row_totals, *column_totals, total], float)
+    known = ~np.isnan(stated)
+    given = LinearConstraint(sums[known], stated[known], stated[known])
+
+    def least(weights):
+        return round(milp(weights, constraints=given, integrality=1, bounds=Bounds(0, 10_000)).fun)
+
+    return any(-least(-weights) <= 10 and least(weights) >= 1 for weights in sums[~known])
+
+
+def exposed_features(one):
+    total, *sizes = map(number, one[1][2:])
+    names = pd.Series([row[0] or None for row in one[1:]]).ffill()
+    for name, block in groupby(zip(names, one[1:], strict=True), key=lambda pair: pair[0]):
+        rows = [
+            list(map(number, row[2:]))
+            for _, row in block
+            if row[1] not in ("median [quartiles]", "not listed")
+        ]
+        # The patients of no listed row, such as those without an event, make a row that is never shown.
+        rows.append([None] * (len(sizes) + 1))
+        if provably_few([row[1:] for row in rows], [row[0] for row in rows], sizes, total):
+            yield name
+
+
+def roc_curves(page):
+    """The vertices of each curve that runs from corner to corner, as rates."""
+    for figure in re.findall(r'<svg role="img" aria-label="ROC.*?</svg>', page, flags=re.DOTALL):
+        paths = re.findall(r'<path d="(M[\d\s.L]+)"([^>]*)>', figure)
+        lines = [(np.array(re.findall(r"[\d.]+", d), float).reshape(-1, 2), style) for d, style in paths]
+        for start, end in (points for points, style in lines if "dasharray" in style and len(points) == 2):
+            for points, _ in lines:
+                if len(points) > 2 and np.allclose(points[[0, -1]], [start, end]):
+                    yield (points - start) / (end - start)
+
+
+def small_steps(page, one):
+    sizes = list(map(number, one[1][3:]))
+    for curve in roc_curves(page) if len(sizes) == 2 else ():
+        steps = np.rint(np.diff(curve, axis=0) * sizes)
+        yield from steps[(steps > 0) & (steps <= 10)].astype(int)
+
+
+@pytest.mark.parametrize("name", ["mixed", "small class", "refused"])
+def test_no_report_gives_a_patient_or_a_small_count_away(benchmarks, name):
+    out = benchmarks / name
+    assert disclosures(out) == []
+    assert {file.name for file in (out / "report").rglob("*")} == {
+        "index.html",
+        "folds.csv",
+        "comparisons.csv",
+    }
+
+
+def test_there_was_something_to_give_away(benchmarks):
+    out = benchmarks / "mixed"
+    page = (out / "report/index.html").read_text(encoding="utf-8")
+    assert "refused by the checks: reach" in page
+    assert "ceruloplasmin" in (out / "private/runs.json").read_text(encoding="utf-8")
+    assert all(
+        label in page for label in ("What the models rely on", "Hops from the patient", "Patients outside")
+    )
+    assert len(list(roc_curves(page))) == 2
+    out = benchmarks / "refused"
+    assert IDS[0] in (out / "private/runs.json").read_text(encoding="utf-8")
+    assert "proxies (outcome_flag)" in (out / "report/index.html").read_text(encoding="utf-8")
+
+
+def test_scores_that_count_patients_stay_private_where_they_are_few(cli):
+    assert (
+        cli("benchmark", "cohort.patients=60", "folds.n=3", "model=logreg", "threads=1", "out=out").status
+        == 0
+    )
+    private, public = pd.read_csv("out/private/scores.csv"), pd.read_csv("out/report/folds.csv")
+    right = (private["accuracy"] * 20).round()
+    is_few = right.between(1, 10) | (20 - right).between(1, 10)
+    assert is_few.any()
+    assert public["accuracy"].isna().equals(is_few)
+    assert public.filter(like="f1").columns.empty
+
+
+def only_small_cells(counts):
+    return ["hidden" if 0 < count <= 10 else str(count) for count in counts]
+
+
+@pytest.mark.parametrize(
+    ("module", "faults", "expected"),
+    [
+        (cohort_tables, {"shown_grid": lambda grid: [list(map(str, row)) for row in grid]}, "a cell says"),
+        (
+            cohort_tables,
+            {"shown_grid": lambda grid: list(map(only_small_cells, grid))},
+            "count of smoker by subtraction",
+        ),
+        (
+            cohort_tables,
+            {
+                "is_small": lambda count: False,
+                "_is_tight": lambda parts: False,
+                "shown_partition": lambda counts: [
+                    "hidden" if count == NO_OUTCOME else str(count) for count in counts
+                ],
+            },
+            "the flow gives a count by subtraction",
+        ),
+        (
+            benchmark_plots,
+            {"roc_points": lambda *cases: roc_curve(*cases)[:2]},
+            "a step of a ROC curve is 1 patients",
+        ),
+    ],
+)
+def test_the_scan_finds_what_a_careless_report_would_show(
+    benchmarks, cli, monkeypatch, module, faults, expected
+):
+    shutil.copytree(benchmarks / "mixed", "out")
+    for name, careless in faults.items():
+        monkeypatch.setattr(module, name, careless)
+    cli("report", "out=out")
+    assert any(expected in finding for finding in disclosures(Path("out")))
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "expected"),
+    [
+        ("folds.csv", IDS[200], f"folds.csv names {IDS[200]}"),
+        ("index.html", f"<!-- {IDS[5]} -->", f"index.html names {IDS[5]}"),
+        ("index.html", "<text>kuru</text>", "the report names kuru"),
+        ("index.html", "<p>7 of 300 patients left.</p>", "a sentence says 7 of 300 patients"),
+    ],
+)
+def test_the_scan_finds_what_is_planted(benchmarks, tmp_path, file, text, expected):
+    shutil.copytree(benchmarks / "refused/report", tmp_path / "report")
+    with (tmp_path / "report" / file).open("a", encoding="utf-8") as planted:
+        planted.write(text)
+    assert disclosures(tmp_path) == [expected]
