@@ -188,7 +188,7 @@ def test_a_folder_that_is_not_a_dataset(root):
         load_meds(root / "data")
 
 
-def test_the_mimic_demo_laid_out_officially(shared, tmp_path):
+def test_the_mimic_demo_laid_out_officially(shared, tmp_path, cli):
     database = duckdb.connect()
     source = shared / "data/mimic-iv-demo-meds/mimic_iv_demo_meds_events.parquet"
     database.read_parquet(str(source)).select("subject_id, time, code, value AS numeric_value").create(
@@ -222,3 +222,15 @@ def test_the_mimic_demo_laid_out_officially(shared, tmp_path):
     counted = {(row[0], row[2]) for row in observed(dataset) if row[1] == "LAB//220045//bpm.count"}
     assert counted == {row for row in heart_rates if row[0] in dataset.cohort.patients}
     assert len(counted) > 90
+
+    quick = (
+        "model=rgcn,logreg",
+        "model.steps=3",
+        "folds.n=3",
+        "folds.only=[0]",
+        "importance=false",
+        "threads=1",
+    )
+    done = cli("benchmark", "cohort=meds", f"cohort.path={tmp_path}", "schema=meds", *quick, "out=out")
+    assert done.status == 0, done.err
+    assert "rgcn/meds" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")

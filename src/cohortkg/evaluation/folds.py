@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold, train_test_split
 
-from cohortkg.cohort import Outcome
-from cohortkg.errors import InputError
+from cohortkg.cohort import Dataset, Outcome
+from cohortkg.errors import InputError, some_of
 from cohortkg.models import Training
 
 __all__ = ["MAX_FOLDS", "Folds", "Split"]
@@ -77,7 +77,8 @@ class Folds:
             splits.append(Split(number, *(np.sort(shuffled[part]) for part in (train, validation, test))))
         return splits
 
-    def refuse_small(self, outcome: Outcome) -> None:
+    def refuse_small(self, outcome: Outcome, dataset: Dataset | None = None) -> None:
+        """With the outcome's `dataset`, the message names the patients of the small class."""
         counts = np.bincount(outcome.labels, minlength=len(outcome.classes))
         if len(counts) < 2:
             raise InputError(
@@ -88,8 +89,11 @@ class Folds:
         needed = max(self.n, 4)
         if counts.min() < needed:
             fewer = f"use folds.n={counts.min()}, " if counts.min() >= 4 else ""
+            members = np.flatnonzero(outcome.labels == counts.argmin())
+            ids = some_of(dataset.cohort.patients[at] for at in members) if dataset else ""
+            who = f" In {dataset.name}, that class holds {ids}." if dataset and ids else ""
             raise InputError(
                 f"The cohort is too small for {self.n} folds: the class {outcome.classes[counts.argmin()]!r} "
                 f"of {outcome.name!r} has {counts.min()} of its {counts.sum():,} patients, and needs "
-                f"{needed}. Add patients, {fewer}or merge that class with another."
+                f"{needed}. Add patients, {fewer}or merge that class with another.{who}"
             )
