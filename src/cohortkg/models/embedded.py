@@ -25,6 +25,8 @@ class _Embedded(GraphModel):
     A literal is a node like any other: 53 is no nearer to 54 than to 90, and 53 years are 53 days.
     """
 
+    takes_vectors = False
+
     dimensions: Annotated[int, Field(ge=1, le=1024)] = 64
 
     @property
