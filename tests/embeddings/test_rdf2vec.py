@@ -42,15 +42,9 @@ def test_walks_leave_a_patient_against_the_triples_and_never_enter_another_recor
 
 def test_the_seed_decides_the_vectors():
     pytest.importorskip("gensim")
-    graph = graph_of("sphn")
+    graph, settings = graph_of("sphn"), {"dimensions": 8, "epochs": 2, "learning_rate": 0.1}
     first, again, other = (
-        rdf2vec_vectors(
-            random_walks(graph, walks=30, hops=3, seed=seed),
-            graph.patients,
-            dimensions=8,
-            epochs=2,
-            seed=seed,
-        )
+        rdf2vec_vectors(graph, random_walks(graph, walks=30, hops=3, seed=seed), **settings, seed=seed)
         for seed in (0, 0, 1)
     )
     assert first.shape == (6, 8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,24 +50,39 @@ def random_walks(
 
 
 def rdf2vec_vectors(
-    paths: NDArray[np.int32], terms: NDArray[np.integer], *, dimensions: int, epochs: int, seed: int = 0
+    graph: Graph,
+    paths: NDArray[np.int32],
+    *,
+    dimensions: int,
+    epochs: int,
+    learning_rate: float,
+    seed: int = 0,
 ) -> NDArray[np.float32]:
-    """The vectors of some terms that occur in the walks; shape (terms, dimensions)."""
+    """The patients' vectors, from their `random_walks`; shape (patients, dimensions).
+
+    The inner nodes of a record are left out of the sentences. Each has a name that no other patient shares,
+    so learning to predict it only adds noise to the patient's vector.
+    """
     models = import_extra("gensim.models", "embeddings")
+    is_word = np.r_[graph.shared | graph.is_literal, np.ones(len(graph.terms), dtype=bool)]
+    is_word[graph.patients] = True
     trained = models.Word2Vec(
-        _Sentences(paths, np.arange(paths.max() + 1).astype(str).astype(object)),
+        _Sentences(paths, is_word),
         vector_size=dimensions,
         sg=1,
         # What was observed stands at a walk's end, so the patient's window must span all of it.
         window=paths.shape[1] - 1,
         shrink_windows=False,
+        # Thinning out frequent words would drop the very codes that many patients share.
+        sample=0,
         min_count=1,
         epochs=epochs,
+        alpha=learning_rate,
         seed=seed,
         # With more, the result would depend on how the threads are scheduled.
         workers=1,
     )
-    return trained.wv[[str(term) for term in terms]]
+    return trained.wv[[str(patient) for patient in graph.patients]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +90,12 @@ class _Sentences:
     """Walks as words, made anew for each pass, as lists of them all would take many times the memory."""
 
     paths: NDArray[np.int32]
-    words: NDArray[np.object_]
+    is_word: NDArray[np.bool_]
 
     def __iter__(self) -> Iterator[list[str]]:
         for start in range(0, len(self.paths), _WALKS_PER_CHUNK):
             chunk = self.paths[start : start + _WALKS_PER_CHUNK]
-            for words, length in zip(self.words[chunk].tolist(), (chunk != END).sum(axis=1), strict=True):
-                yield words[:length]
+            is_kept = (chunk != END) & self.is_word[chunk]
+            words = list(map(str, chunk[is_kept].tolist()))
+            for first, end in pairwise([0, *np.cumsum(is_kept.sum(axis=1)).tolist()]):
+                yield words[first:end]

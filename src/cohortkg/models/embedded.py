@@ -69,12 +69,18 @@ class RDF2Vec(_Embedded):
 
     name = "rdf2vec"
 
-    walks: Annotated[int, Field(ge=1, le=100_000)] = 100
-    epochs: PositiveInt = 5
+    walks: Annotated[int, Field(ge=1, le=100_000)] = 500
+    epochs: PositiveInt = 2
+    learning_rate: PositiveFloat = 0.1
 
     def prepare(self, source: GraphSource, seed: int) -> Vectors:
         graph = source.triples()
         paths = random_walks(graph, walks=self.walks, hops=source.layers, direction=self.direction, seed=seed)
         return rdf2vec_vectors(
-            paths, graph.patients, dimensions=self.dimensions, epochs=self.epochs, seed=seed
+            graph,
+            paths,
+            dimensions=self.dimensions,
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            seed=seed,
         )

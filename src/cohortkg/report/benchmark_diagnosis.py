@@ -45,10 +45,10 @@ def one_feature_sentences(study: Study, diagnosis: Diagnosis) -> list[str]:
 
 def range_sentences(diagnosis: Diagnosis, *, exact: bool = False) -> list[str]:
     """With `exact`, it gives single patients' values, which is for the terminal alone."""
-    named = [
-        f"{one.name} ({f'runs from {_span(one.extremes)}; ' if exact else ''}plausible: {_span(one.plausible)})"
-        for one in (diagnosis.implausible if exact else _nameable(diagnosis))
-    ]
+    named = []
+    for one in diagnosis.implausible if exact else _nameable(diagnosis):
+        seen = f"runs from {_span(one.extremes)}; " if exact else ""
+        named.append(f"{one.name} ({seen}plausible: {_span(one.plausible)})")
     sentence = f"Values out of range were kept as they are: {some_of(named, _MOST_NAMED)}. Check the source."
     return [sentence] if named else []
 
@@ -103,7 +103,7 @@ def _nameable(diagnosis: Diagnosis) -> list[Implausible]:
 
 
 def _patients(one: Implausible) -> str:
-    """A round lower bound that leaves room for 11 patients in range, as Table 1 says how many have a value."""
+    """A round lower bound. It leaves room for 11 patients in range, as Table 1 gives the total."""
     if one.recorded < 2 * SMALLEST_COUNT:
         return HIDDEN
     if is_small(one.patients):
