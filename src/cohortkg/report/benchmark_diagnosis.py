@@ -62,8 +62,10 @@ def range_table(diagnosis: Diagnosis) -> pd.DataFrame:
 
 
 def alone_plot(study: Study, diagnosis: Diagnosis) -> Markup | None:
-    features = [one for one in diagnosis.alone if one.kind == "feature"][:_MOST_FEATURES]
-    shown = [*features, *(one for one in diagnosis.alone if one.kind == "group")]
+    # By what is shown, or a rounded score's neighbours would narrow it down.
+    ranked = sorted(diagnosis.alone, key=lambda one: (-_shown_auc(one)[0], one.name))
+    features = [one for one in ranked if one.kind == "feature"][:_MOST_FEATURES]
+    shown = [*features, *(one for one in ranked if one.kind == "group")]
     if not shown:
         return None
     with plotting(9, 1 + 0.24 * len(shown)) as figure:
