@@ -216,6 +216,11 @@ def test_there_was_something_to_give_away(benchmarks):
     assert "proxies (outcome_flag)" in (out / "report/index.html").read_text(encoding="utf-8")
 
 
+def test_no_curve_is_drawn_for_a_class_whose_size_is_hidden(benchmarks):
+    page = (benchmarks / "small class/report/index.html").read_text(encoding="utf-8")
+    assert re.findall(r"went_to: (\w+)", page) == ["home"]
+
+
 def test_scores_that_count_patients_stay_private_where_they_are_few(cli):
     assert (
         cli("benchmark", "cohort.patients=60", "folds.n=3", "model=logreg", "threads=1", "out=out").status

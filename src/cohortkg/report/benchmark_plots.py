@@ -10,7 +10,7 @@ from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.statistics import MARGIN
 from cohortkg.evaluation.study import RunResult, Study
 from cohortkg.report.benchmark_text import marked
-from cohortkg.report.disclosure import calibration_points, roc_points
+from cohortkg.report.disclosure import HIDDEN, calibration_points, roc_points, shown_partition
 from cohortkg.report.page import COLOURS, MUTED, colour, plotting, svg
 
 __all__ = ["curves_plot", "folds_plot", "forest_plot", "hops_plot", "importance_plot"]
@@ -77,7 +77,11 @@ def folds_plot(study: Study) -> Markup:
 
 
 def curves_plot(study: Study) -> Markup | None:
-    classes = scored_classes(len(study.outcome.classes))[:_MOST_CLASSES]
+    # A curve's rates are fractions of its class's size, so a class whose size is hidden has none.
+    sizes = shown_partition(np.bincount(study.outcome.labels))
+    classes = [k for k in scored_classes(len(sizes)) if sizes[k] != HIDDEN][:_MOST_CLASSES]
+    if not classes:
+        return None
     is_binary, is_drawn = len(classes) == 1, False
     with plotting(9, 4.3 if is_binary else 6.4) as figure:
         grid = figure.subplots(1, 2) if is_binary else figure.subplots(2, len(classes))
