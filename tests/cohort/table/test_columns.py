@@ -184,6 +184,14 @@ def test_letter_case_of_a_word_is_merged_and_told(load, seen, caplog):
     assert seen(kept, "x", "category") == [("p00", "Aa"), ("p01", "aa")]
 
 
+@pytest.mark.parametrize("odd", ["rural.", "\uff52ural"])
+def test_a_level_that_looks_like_another_is_kept_apart_and_told(load, seen, caplog, odd):
+    dataset = load(f"patient_id,home\na,rural\nb,{odd}\nc,rural\nd,urban\n")
+    assert [level for _, level in seen(dataset, "home", "category")] == ["rural", odd, "rural", "urban"]
+    assert list(dataset.treatments.values()) == [1]
+    assert "t.csv, row 3, 'home'" in caplog.text
+
+
 def test_a_missing_outcome_is_an_exclusion(load, caplog):
     dataset = load(table(["None", "", "stroke", "NA"]), outcome="X")
     assert (dataset.cohort.patients, dataset.outcome.classes) == (("p00", "p02"), ("None", "stroke"))

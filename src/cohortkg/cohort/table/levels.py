@@ -37,6 +37,7 @@ def read_levels(
     texts = _canonical(column, ~missing, outcome, treatments)
     if spec.levels is None:
         levels = one_spelling(column, texts, treatments, "list both under `levels` in the cohort file")
+        _warn_of_lookalikes(column, levels, treatments)
     else:
         levels = _listed(column, texts, spec.levels, treatments)
     distinct = pd.Categorical(levels)
@@ -93,6 +94,18 @@ def one_spelling(column: Column, texts: pd.Series, treatments: Treatments, how_t
         f"If they differ, {how_to_keep}.",
     )
     return texts.mask(respelled, texts.map(usual)) if usual else texts
+
+
+def _warn_of_lookalikes(column: Column, levels: pd.Series, treatments: Treatments) -> None:
+    """`female.` beside `female` is most likely one level, but `m²` beside `m2` need not be."""
+    counts = pd.Series(column.counts).groupby(levels).sum().sort_values(ascending=False, kind="stable")
+    bare = counts.index.astype("str").str.normalize("NFKC").str.rstrip(".").str.casefold()
+    treatments.cells(
+        column,
+        levels.isin(counts.index[bare.duplicated()]).to_numpy(bool),
+        "level like a commoner one but for a full stop or the form of a letter, and kept apart",
+        "If they are one, `recode` it in the cohort file.",
+    )
 
 
 def _is_ordinary(text: str) -> bool:
