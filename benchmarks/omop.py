@@ -20,7 +20,8 @@ TABLES = {
     "CONCEPT": """
         SELECT i AS concept_id, 'Invented concept number ' || i AS concept_name, 'Condition' AS domain_id,
             'SNOMED' AS vocabulary_id, 'Disorder' AS concept_class_id, 'S' AS standard_concept,
-            i AS concept_code, 19700101 AS valid_start_date, 20991231 AS valid_end_date, NULL AS invalid_reason
+            i AS concept_code, 19700101 AS valid_start_date, 20991231 AS valid_end_date,
+            NULL AS invalid_reason
         FROM range({concepts}) AS _(i)""",
     "CONCEPT_ANCESTOR": f"""
         SELECT i >> level AS ancestor_concept_id, i AS descendant_concept_id,

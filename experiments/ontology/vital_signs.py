@@ -61,9 +61,7 @@ def main() -> None:
             ]
         pd.concat(runs).round(4).to_csv(RESULTS, index=False)
     table = pd.read_csv(RESULTS)
-    print(
-        "| `ontology.vector` | Cosine among vital signs | To unrelated classes | Unrelated classes that lie farther |"
-    )
+    print("| `ontology.vector` | Cosine among vital signs | To unrelated classes | Of those, farther away |")
     print("|---|---|---|---|")
     for name, rows in table[table["process"] == 0].groupby("vector"):
         mean = rows.mean(numeric_only=True)

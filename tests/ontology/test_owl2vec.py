@@ -56,7 +56,8 @@ def short(tokens):
         (":A rdfs:subClassOf [ a owl:Restriction ; owl:onProperty :r ; owl:onClass :B ;"
          " owl:minQualifiedCardinality 2 ] .", "A r B"),
         (":A rdfs:subClassOf [ a owl:Restriction ; owl:onProperty :r ; owl:maxCardinality 1 ] .", ""),
-        (f":A rdfs:subClassOf {SOME.replace(':B', '[ a owl:Class ; owl:unionOf (:B :C) ]')} .", "A r B, A r C"),
+        (f":A rdfs:subClassOf {SOME.replace(':B', '[ a owl:Class ; owl:unionOf (:B :C) ]')} .",
+         "A r B, A r C"),
         (f":A rdfs:subClassOf [ a owl:Class ; owl:intersectionOf (:C {SOME}) ] .", "A r B, A subClassOf C"),
         (":A rdfs:subClassOf [ a owl:Class ; owl:complementOf :B ] .", ""),
         (":r a owl:ObjectProperty ; rdfs:domain [ a owl:Class ; owl:unionOf (:A :C) ] ; rdfs:range :B .",
@@ -155,7 +156,8 @@ from cohortkg.ontology import OWL2Vec
 from cohortkg.template import load_template
 arm, cohort = OWL2Vec(files=["own.ttl"], epochs=1), generate_stays(20).cohort
 for seed in (0, 1):
-    print(sha256(arm.vectors(["<https://example.org/A>"], cohort, load_template("sphn"), "none", seed)).hexdigest())
+    vectors = arm.vectors(["<https://example.org/A>"], cohort, load_template("sphn"), "none", seed)
+    print(sha256(vectors).hexdigest())
 """
     first, second = (
         subprocess.check_output(

@@ -162,4 +162,4 @@ def _common(labels: Sequence[str]) -> str:
 
 def _lexical_form(literal: str) -> str:
     statement = f"<urn:s> <urn:p> {literal} ."
-    return next(pyoxigraph.parse(statement, pyoxigraph.RdfFormat.N_TRIPLES)).object.value  # type: ignore[union-attr]
+    return next(pyoxigraph.parse(statement, pyoxigraph.RdfFormat.N_TRIPLES)).object.value
