@@ -57,6 +57,30 @@ def installed(install, tmp_path_factory):
     return install(next(folder.glob("*.whl")))
 
 
+@pytest.fixture
+def double_precision():
+    import torch
+
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture
+def verified(tmp_path):
+    """A dataset's checked graph, as a graph model is handed it."""
+    from cohortkg import Run, load_template
+    from cohortkg.evaluation.graphs import VerifiedGraph
+    from cohortkg.storage import OutputFolder
+
+    def source(dataset, model, schema="sphn", time="timestamps"):
+        recipe = Run(model=model, schema=load_template(schema), time=time).recipe
+        key = recipe.key(dataset.cohort, dataset.outcome)
+        return VerifiedGraph(recipe, dataset.cohort, dataset.outcome, key, OutputFolder.open(tmp_path))
+
+    return source
+
+
 @dataclass
 class Finished:
     status: int

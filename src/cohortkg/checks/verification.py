@@ -25,7 +25,7 @@ from cohortkg.checks.tally import ShapeCount, ShapeFiles, Tally
 from cohortkg.checks.terms import expand, marked
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError, some_of
-from cohortkg.graph import Graph, ReadBack, build_graph, read_back
+from cohortkg.graph import Graph, ReadBack, build_graph, building, read_back
 from cohortkg.graph.literals import write_hours
 from cohortkg.graph.messages import MessageGraph, message_graph, reached_observations
 from cohortkg.progress import track
@@ -34,7 +34,7 @@ from cohortkg.template import Direction, Template, TimeSetting, assign_layouts
 __all__ = ["MAX_LAYERS", "STRUCTURE_SAMPLE", "ShapeCount", "Verification", "check_layers", "verify"]
 
 MAX_LAYERS = 16
-# About a million triples.
+# How many observations are looked through at once.
 BATCH_OBSERVATIONS = 130_000
 # A template's structure is the same for everyone, and accounting matches it against every observation.
 STRUCTURE_SAMPLE = 200
@@ -70,7 +70,7 @@ def verify(
     checks: Checks | None = None,
     build: Callable[[Cohort, Template, TimeSetting], Graph] = build_graph,
     receive: Callable[[MessageGraph], None] | None = None,
-    batch_size: int = BATCH_OBSERVATIONS,
+    batch_size: int | None = None,
 ) -> Verification:
     """Check leakage, reach and accounting on every patient. Proxies need the outcome: see `check_proxies`.
 
@@ -79,6 +79,7 @@ def verify(
         outcome_names: Names that no feature, predicate or class may have. Never the outcome's values.
         build: Makes the graph of a batch of the cohort.
         receive: Is handed each batch as the model will see it, so what is trained on is what was checked.
+        batch_size: Observations in a batch; by default, as many as give about a million triples.
     """
     checks = checks or Checks()
     specimens = _specimens(cohort)
@@ -98,7 +99,9 @@ def verify(
     ledgers = []
 
     # In any other direction, a shared node may pass one patient's record on to another.
-    size = batch_size if direction == "toward" else max(len(cohort.observations), 1)
+    size = max(len(cohort.observations), 1)
+    if direction == "toward":
+        size = batch_size or building.batch_size(next(cohort.batches(BATCH_OBSERVATIONS)), template, time)
     count = max(1, -(-len(cohort.observations) // size))
     for batch in track(cohort.batches(size), f"Building and checking {template.name}", count):
         graph = build(batch, template, time)

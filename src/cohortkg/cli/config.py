@@ -89,9 +89,11 @@ class Invocation:
 
     @staticmethod
     def parseable(override: str) -> str:
-        """Hydra's grammar has no room for the brackets and accents of ordinary file names, so they are quoted."""
+        """Quote what Hydra's grammar has no room for, such as the brackets and accents of file names."""
         key, equals, value = override.partition("=")
-        if equals and not value.startswith(("[", "{", "'", '"')):
+        if not equals and not key.startswith("~"):
+            raise InputError(f"{override!r} is not KEY=VALUE. Leave no space around = or after a comma.")
+        if not value.startswith(("[", "{", "'", '"')):
             try:
                 OverridesParser.create().parse_override(override)
             except OverrideParseException:
@@ -130,6 +132,8 @@ def explained() -> Iterator[None]:
         raise InputError(f"{error.full_key} is required. Add {error.full_key}=... to the command.") from error
     except (HydraException, OmegaConfBaseException) as error:
         message = str(error).split("Config search path")[0].split("To append to your config")[0].strip()
+        if message.startswith("Could not override"):
+            message += " A cohort's settings need its cohort=, and a new key a + before it."
         raise InputError(f"{message} (--help lists the settings.)") from error
 
 

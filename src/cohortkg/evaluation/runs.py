@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from cohortkg.checks import Checks
+from cohortkg.checks.verification import check_layers
 from cohortkg.cohort import Cohort, Outcome
 from cohortkg.errors import InputError, some_of
 from cohortkg.evaluation.faults import Fault, faulty_template
@@ -73,6 +74,8 @@ class Run:
             raise InputError(f"The model {self.model.name} needs a schema.")
         if unknown := sorted(set(self.faults) - set(get_args(Fault))):
             raise InputError(f"There is no fault {unknown[0]!r}. Choose from: {', '.join(get_args(Fault))}.")
+        if isinstance(self.model, GraphModel) and self.model.layers is not None:
+            check_layers(self.model.layers)
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed={self.seed} should be from 0 to {2**31 - 1}.")
         if (

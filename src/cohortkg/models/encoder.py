@@ -26,11 +26,13 @@ class Encoding:
             whatever the training patients taught nothing about.
         basis: Shape (classes, basis functions).
         groups: Numbers the basis functions by what they encode: a term, or a feature's values or times.
+        scores: The normal score of each class of numbers, on the scale of `basis`; zero for the others.
     """
 
     classes: NDArray[np.int64]
     basis: sparse.csr_array
     groups: NDArray[np.int64]
+    scores: Floats
 
 
 def encode_inputs(
@@ -63,7 +65,9 @@ def encode_inputs(
         own + 1 + np.arange(number_basis.shape[1]) // (RAMPS + 1),
     ]
     basis = sparse.block_diag([sparse.csr_array((1, 0)), term_basis, number_basis], "csr")
-    return Encoding(classes, basis, groups)
+    # The ramps add up to a straight line.
+    is_ramp = np.arange(number_basis.shape[1]) % (RAMPS + 1) < RAMPS
+    return Encoding(classes, basis, groups, np.r_[np.zeros(1 + term_basis.shape[0]), number_basis @ is_ramp])
 
 
 def _terms(arrivals: sparse.csr_array, vectors: NDArray[np.float32] | None) -> Block:
@@ -90,6 +94,8 @@ def _numbers(inputs: pd.DataFrame, arrivals: sparse.csr_array, levels: int, enco
     is_known = ~np.isnan(ranks)
     ranks, mass = ranks[is_known], mass[is_known]
     level = np.minimum(stretched(ranks) * levels, levels - 1).astype(np.int64)
+    # Times get half the levels, as a timed value has a class for each pair.
+    level -= (channels[is_known] % 2) * (level % 2)
     classes = np.full(len(inputs), -1)
     classes[is_known], kinds = pd.factorize(channels[is_known] * levels + level, sort=True)
 

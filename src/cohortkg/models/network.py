@@ -91,10 +91,13 @@ class Network(nn.Module):
                 states = states + given @ inputs
         return states if batch.patients is None else batch.patients @ states
 
+    def hidden_layer(self, centred: Tensor) -> Tensor:
+        return functional.silu(torch.addmm(self.hidden_bias, centred, self.hidden))
+
     def head(self, centred: Tensor) -> Tensor:
         """Log odds, shape (patients, classes), from patient vectors less their mean."""
-        hidden = functional.silu(torch.addmm(self.hidden_bias, centred, self.hidden))
-        return torch.addmm(self.bias, centred, self.from_patient).addmm(hidden, self.from_hidden)
+        direct = torch.addmm(self.bias, centred, self.from_patient)
+        return direct.addmm(self.hidden_layer(centred), self.from_hidden)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.head(self.patient_vectors(batch) - self.centre)

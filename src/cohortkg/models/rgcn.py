@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from scipy import sparse
 
 from cohortkg.models.encoder import Encoder, Encoding, encode_inputs
@@ -24,6 +24,7 @@ from cohortkg.models.interface import (
 )
 from cohortkg.models.network import Batch, Network
 from cohortkg.models.pooling import VIEWS, Pooled, View, mean_weights, pool_repeats
+from cohortkg.models.pretraining import masked_batches, pretrain
 from cohortkg.models.torch_tools import Device, Dropout, open_device
 from cohortkg.models.trainer import Trainer
 from cohortkg.ontology.interface import centred
@@ -52,6 +53,7 @@ class RGCN(GraphModel):
     Attributes:
         levels: How finely a number's rank is told apart.
         views: What the patient hears of a repeated feature besides its mean; see `pool_repeats`.
+        pretraining: Steps of filling in hidden values of the training patients, before any label is seen.
         focus: How much faster the features that are in use learn; see `Trainer`.
         batch: The most patients in one gradient step, which bounds memory.
         steps, patience: Training stops at `steps`, or when `patience` steps have not helped validation.
@@ -62,8 +64,9 @@ class RGCN(GraphModel):
 
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     encoder: Encoder = "per_feature"
-    levels: Annotated[int, Field(ge=2, le=4096)] = 32
+    levels: Annotated[int, Field(ge=2, le=4096)] = 64
     views: tuple[View, ...] = VIEWS
+    pretraining: NonNegativeInt = 0
     learning_rate: PositiveFloat = 0.01
     focus: Share = 0.5
     dropout: Share = 0.3
@@ -145,6 +148,12 @@ class _Fold:
             generator=generator,
             device=self._device,
         )
+        rng = np.random.default_rng(training.seed)
+        dealt = [np.sort(rows) for rows in self._cut(rng.permutation(len(training.train)))]
+        if settings.pretraining:
+            scores, parts = self._scores(), [training.train[rows] for rows in dealt]
+            exercises = list(masked_batches(prepared.pooled, scores, parts, self.compile, rng))
+            pretrain(network, exercises, scores.shape[1], settings.pretraining)
         dropout = Dropout(settings.dropout, generator)
         self.trainer = Trainer(
             network,
@@ -154,13 +163,12 @@ class _Fold:
             dropout=dropout,
             averaging=settings.averaging,
         )
-        dealt = self._cut(np.random.default_rng(training.seed).permutation(len(training.train)))
         self.lessons = [
             (
                 self.batches(training.train[rows])[0],
                 torch.tensor(training.train_labels[rows], device=self._device),
             )
-            for rows in map(np.sort, dealt)
+            for rows in dealt
         ]
 
     def batches(self, patients: Patients) -> list[Batch]:
@@ -172,6 +180,16 @@ class _Fold:
             pooled.graph, patients, self._prepared.layers, input_classes=classes, weights=pooled.weights
         )
         return Batch.of(plan, self.encoding.basis.shape[0], self._device)
+
+    def _scores(self) -> sparse.csr_array:
+        """Each patient's mean normal score of each feature; shape (patients, features)."""
+        graph, arrivals = self._prepared.pooled.graph, self._prepared.arrivals
+        values = np.flatnonzero((graph.inputs["feature"] >= 0) & ~graph.inputs["is_time"])
+        entries = (
+            self.encoding.scores[self.encoding.classes[values]],
+            (values, graph.inputs["feature"].iloc[values]),
+        )
+        return arrivals @ sparse.csr_array(entries, (arrivals.shape[1], graph.edge_features.max() + 1))
 
     def _cut(self, patients: Patients) -> list[Patients]:
         return np.array_split(patients, -(-len(patients) // self._size))

@@ -25,6 +25,7 @@ def message_matrix(
     # Copied, as summing repeats works in place.
     matrix = sparse.csr_array((weights, columns, starts), shape=(len(starts) - 1, len(distinct)), copy=True)
     matrix.sum_duplicates()
+    matrix.eliminate_zeros()
     # Ten tenths and nine ninths differ in their last bit, which would keep equal means apart.
     matrix.data = matrix.data.round(12)
     return matrix, distinct

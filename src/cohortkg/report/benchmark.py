@@ -12,7 +12,7 @@ from cohortkg.evaluation.statistics import MARGIN
 from cohortkg.evaluation.study import Study
 from cohortkg.report import benchmark_plots as plots
 from cohortkg.report import benchmark_text as text
-from cohortkg.report.benchmark_checks import checks_table
+from cohortkg.report.benchmark_checks import checks_table, hops_table
 from cohortkg.report.benchmark_diagnosis import (
     alone_plot,
     one_feature_sentences,
@@ -100,6 +100,7 @@ def _section(study: Study, studies: Sequence[Study], diagnosis: Diagnosis) -> di
             "comparisons": text.comparison_table(study),
             "settings": text.settings_table(study),
             "checks": checks_table(study),
+            "hops": hops_table(study),
             "forest_plot": plots.forest_plot(study),
             "folds_plot": plots.folds_plot(study),
             "curves_plot": plots.curves_plot(study),

@@ -4,9 +4,12 @@ import pandas as pd
 
 from cohortkg.errors import some_of
 from cohortkg.evaluation.graphs import GraphChecks
+from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.study import Study
 
-__all__ = ["checks_table"]
+__all__ = ["checks_table", "hops_table"]
+
+_CHECKS = ("leakage", "proxies", "reach", "accounting", "shapes")
 
 
 def checks_table(study: Study) -> pd.DataFrame:
@@ -26,7 +29,18 @@ def checks_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Runs", "Triples", *(check.capitalize() for check in _CHECKS)])
 
 
-_CHECKS = ("leakage", "proxies", "reach", "accounting", "shapes")
+def hops_table(study: Study) -> pd.DataFrame:
+    """Per graph and feature that may be named, the hops of its farthest part."""
+    runs = {run.record.graph: run for run in study.runs if run.graph}.values()
+    columns = {
+        f"{run.name} (depth {run.graph.layers})": pd.DataFrame(run.graph.hops)
+        .groupby("feature")["hops"]
+        .max()
+        for run in runs
+        if run.graph
+    }
+    table = pd.DataFrame(columns).drop(index=list(rare_features(study.dataset.cohort)), errors="ignore")
+    return table.astype("Int64").astype("string").fillna("").reset_index(names="Feature")
 
 
 def _state(check: str, allowed: list[str]) -> str:
