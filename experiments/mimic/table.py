@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+DEMO = Path(__file__).with_name("demo.csv")
 
-def table(path: Path = Path(__file__).with_name("demo.csv")) -> str:
+
+def table(path: Path = DEMO) -> str:
     folds = pd.read_csv(path)
     names = folds["run"].str.split(": ").str[-1]
     # Seeds are averaged within a fold, as in the report.

@@ -140,3 +140,15 @@ def test_the_epoch_with_the_best_validation_accuracy_predicts(tmp_path):
     stopped = replace(model, epochs=fitted.chosen["epoch"]).fit(prepared, split.training(dataset.outcome, 0))
     assert fitted.chosen["epoch"] < fitted.epochs == 60
     np.testing.assert_array_equal(fitted.predict(split.test), stopped.predict(split.test))
+
+
+@pytest.mark.parametrize("dropout", [0, 0.2])
+def test_groups_of_patients_change_only_the_dropout_masks(dropout, tmp_path):
+    dataset, model = generate_stays(100), PublishedRGCN(epochs=3, dropout=dropout, learning_rate=0.01)
+    prepared = model.prepare(source_of(dataset, model, tmp_path), 0)
+    split = Folds(n=3).split(dataset.outcome)[0]
+    one, many = (
+        replace(model, masks=masks).fit(prepared, split.training(dataset.outcome, 0)).predict(split.test)
+        for masks in (1, 7)
+    )
+    assert np.allclose(one, many, atol=1e-3) == (dropout == 0)

@@ -78,6 +78,8 @@ class PublishedRGCN(GraphModel):
         vectors: The scale of the fixed vectors. `tiny` is the study's Xavier range over all the graph's
             nodes, about 0.003 on its table; `unit` is a standard normal. An ontology's vectors replace the
             random ones of shared terms, at the same scale.
+        masks: The training patients are cut into this many groups, each with dropout masks of its own.
+            The study has one patient a group. Fewer groups are faster, and give a noisier gradient.
     """
 
     name = "rgcn_published"
@@ -87,6 +89,7 @@ class PublishedRGCN(GraphModel):
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     bases: Annotated[int, Field(ge=1, le=1024)] = 8
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    masks: PositiveInt = 1
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 5e-4
     epochs: PositiveInt = 2000
@@ -128,7 +131,8 @@ class PublishedRGCN(GraphModel):
         optimiser = torch.optim.Adam(
             network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
-        train, validation = (Pass.of(prepared, p, device) for p in (training.train, training.validation))
+        groups = np.array_split(training.train, min(self.masks, len(training.train)))
+        *train, validation = (Pass.of(prepared, group, device) for group in (*groups, training.validation))
         labels = torch.tensor(training.train_labels, device=device)
         answers = torch.tensor(training.validation_labels, device=device)
 
@@ -136,8 +140,9 @@ class PublishedRGCN(GraphModel):
         with _without_denormals():
             for epoch in range(1, self.epochs + 1):
                 optimiser.zero_grad()
+                scores = torch.cat([network(group, dropout) for group in train])
                 # With the classes first, as torch's softmax is slow along a short last axis.
-                functional.cross_entropy(network(train, dropout).T[None], labels[None]).backward()
+                functional.cross_entropy(scores.T[None], labels[None]).backward()
                 optimiser.step()
                 with torch.no_grad():
                     right = int((network(validation).argmax(dim=1) == answers).sum())
