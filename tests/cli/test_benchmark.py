@@ -13,6 +13,7 @@ from cohortkg.cli.sweeping import expand
 from cohortkg.resources import data_folder
 
 SMALL = ["cohort.patients=150", "cohort.codes_per_family=1", "folds.n=3", "out=out"]
+TABLE = "cohort=table cohort.path=t.csv cohort.outcome=died cohort.id=patient"
 MARKUP = "<img src=x onerror=alert(1)> $1-$2"
 
 
@@ -95,13 +96,7 @@ def test_a_model_too_shallow_is_refused_before_training_and_marked_if_allowed(cl
 def test_a_changed_value_in_the_file_is_not_answered_from_the_cache(cli, frame, tmp_path):
     def predictions(table):
         table.to_csv(tmp_path / "t.csv", index=False)
-        settings = [
-            "cohort=table",
-            "cohort.path=t.csv",
-            "cohort.outcome=died",
-            "cohort.id=patient",
-            "folds.only=[0]",
-        ]
+        settings = [*TABLE.split(), "folds.only=[0]"]
         assert cli("benchmark", *settings, "schema=caresm", "model=rgcn", "out=out").status == 0
         return cohortkg.load_results(tmp_path / "out").studies[0].runs[0].pooled()
 
@@ -119,7 +114,7 @@ def test_another_process_and_row_order_give_the_same_predictions(frame, tmp_path
         frame.sample(frac=1, random_state=seed).to_csv(tmp_path / "t.csv", index=False)
         monkeypatch.setenv("PYTHONHASHSEED", str(seed))
         monkeypatch.setenv("OMP_NUM_THREADS", str(seed))
-        settings = f"cohort=table cohort.path=t.csv cohort.outcome=died cohort.id=patient folds.n=2 threads={seed} out={seed}"
+        settings = f"{TABLE} folds.n=2 threads={seed} out={seed}"
         subprocess.run(
             [sys.executable, "-m", "cohortkg", "benchmark", *settings.split()], cwd=tmp_path, check=True
         )
@@ -169,7 +164,7 @@ def test_a_setting_is_for_the_models_that_have_it():
         (["cohort.path=x.csv"], "need its cohort="),
         (["cohort.patients=12", "folds.n=10"], "too small"),
         (["hydra/launcher=cloud"], "cloud"),
-        (["logreg"], "logreg"),
+        (["logreg"], "'logreg' is not KEY=VALUE"),
     ],
 )
 def test_a_mistake_gets_a_message_and_trains_nothing(overrides, message, cli, tmp_path):

@@ -211,7 +211,8 @@ def test_a_refused_run_trains_nothing_unless_allowed(dataset, refused, cause, tm
 def test_shapes_that_match_nothing_refuse_the_run(tmp_path):
     shapes = tmp_path / "typo.ttl"
     shapes.write_text(
-        "@prefix sh: <http://www.w3.org/ns/shacl#> . <urn:s> a sh:NodeShape ; sh:targetClass <urn:Typo> ; sh:nodeKind sh:IRI ."
+        "@prefix sh: <http://www.w3.org/ns/shacl#> . "
+        "<urn:s> a sh:NodeShape ; sh:targetClass <urn:Typo> ; sh:nodeKind sh:IRI ."
     )
     with pytest.raises(CheckFailed, match="matched no node"):
         cohortkg.benchmark(

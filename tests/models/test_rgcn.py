@@ -134,6 +134,28 @@ def test_it_hears_how_a_series_ends(schema, fit):
     assert auc(dataset.outcome.labels[test], fitted.predict(test)) > 0.9
 
 
+def test_pretraining_lets_one_assay_stand_in_for_another(verified):
+    rng, ids = np.random.default_rng(0), [f"p{number:03d}" for number in range(300)]
+    first, other = rng.normal(size=(2, 300))
+    values = {"first": first, "twin": first + 0.1 * rng.normal(size=300), "other": other}
+    rows = pd.DataFrame(values).assign(patient=ids).melt("patient", var_name="feature")
+    cohort = Cohort.create(ids, [Feature(name, "quantity") for name in values], rows)
+    dataset = Dataset("assays", cohort, Outcome("died", ("no", "yes"), rng.integers(2, size=300)))
+
+    def likeness(steps):
+        model = RGCN(pretraining=steps)
+        training = Folds().split(dataset.outcome)[0].training(dataset.outcome, 0)
+        fold = model.start(model.prepare(verified(dataset, model, "bipartite"), 0), training)
+        vectors = fold.trainer.network.patient_vectors(fold.batches(np.arange(300))[0]).detach().numpy()
+        # The most that the patient's vector varies along the twins, against along the unrelated assay.
+        twins, alone = (
+            np.linalg.norm((vectors - vectors.mean(axis=0)).T @ along) for along in (first, other)
+        )
+        return twins / alone
+
+    assert likeness(80) > 2 * likeness(0)
+
+
 def test_without_times_it_cannot(fit):
     dataset = series(400, lambda values: values[:, -1] > values[:, 0])
     fitted, test = fit(dataset, time="none")

@@ -1,5 +1,6 @@
 """Gradient boosting, tuned and stopped early on the validation patients."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ __all__ = ["XGBoost"]
 
 _BINS = 256
 _KEPT = 2
+_SMALL_COHORT, _FASTEST = 4000, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,8 @@ class XGBoost(TableModel):
     """One booster per depth. The two with the least validation loss are averaged, which beats the best alone.
 
     Attributes:
+        learning_rate: For up to 4,000 training patients. Beyond that it rises with them, up to fourfold,
+            and `patience` falls alike: small steps guard against noise, which large cohorts have less of.
         columns: The share of columns that each tree may use.
         rounds, patience: Boosting stops at `rounds`, or when `patience` rounds have not helped.
     """
@@ -48,10 +52,11 @@ class XGBoost(TableModel):
             if training.classes == 2
             else {"objective": "multi:softprob", "num_class": training.classes}
         )
+        haste = float(np.clip(len(training.train) / _SMALL_COHORT, 1, _FASTEST))
         parameters = {
             **options,
             **task,
-            "eta": self.learning_rate,
+            "eta": self.learning_rate * haste,
             "subsample": 0.7,
             "colsample_bytree": self.columns,
             "min_child_weight": 3,
@@ -64,7 +69,7 @@ class XGBoost(TableModel):
                 train,
                 self.rounds,
                 evals=[(validation, "validation")],
-                early_stopping_rounds=self.patience,
+                early_stopping_rounds=math.ceil(self.patience / haste),
                 verbose_eval=False,
             )
             for depth in self.depths

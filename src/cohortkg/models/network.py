@@ -86,7 +86,9 @@ class Network(nn.Module):
         for number, (convolve, given) in enumerate(zip(batch.layers, batch.inputs, strict=True)):
             states = convolve(states, self.relations[number])
             if number < len(self.slopes):
-                states = functional.prelu(states, self.slopes[number])
+                # PReLU, spelled out: the gradient of torch's own takes four times as long.
+                slope = self.slopes[number]
+                states = torch.addcmul(states * slope, states.relu(), 1 - slope)
             if given is not None:
                 states = states + given @ inputs
         return states if batch.patients is None else batch.patients @ states

@@ -20,8 +20,8 @@ __all__ = ["masked_batches", "pretrain"]
 _HIDDEN_SHARE = 0.3
 # Each mask is a plan of its own, so a few are drawn once and gone through in turn.
 _MASKS = 8
-_HEAD_RATE, _INPUT_RATE = 0.02, 0.008
-_OUTPUT_SHRINKAGE = 0.2
+_HEAD_RATE, _INPUT_RATE = 0.02, 0.006
+_SPREAD, _OUTPUT_SHRINKAGE = 0.5, 0.2
 
 Exercise = tuple[Batch, Tensor, Tensor]
 
@@ -76,5 +76,5 @@ def pretrain(network: Network, exercises: Sequence[Exercise], features: int, ste
         functional.mse_loss(guesses.flatten()[places], answers.to(guesses)).backward()
         optimiser.step()
     with torch.no_grad():
-        network.embedding /= centred.std().clamp(min=1e-6)
+        network.embedding *= _SPREAD / centred.std().clamp(min=1e-6)
         network.from_patient *= _OUTPUT_SHRINKAGE

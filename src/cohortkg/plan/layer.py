@@ -41,7 +41,7 @@ class SparseMatrix:
     """A constant matrix, to multiply with `@`. Its transpose is made once, for the first gradient."""
 
     def __init__(self, matrix: sparse.csr_array, device: torch.device) -> None:
-        self.rows = _Rows(matrix, device)
+        self.rows, self.entries = _Rows(matrix, device), matrix.nnz
         self._pending: sparse.csr_array | None = matrix
         self._device = device
 
@@ -73,7 +73,7 @@ class Convolution:
     """
 
     def __init__(self, step: Step, rows_before: int, device: torch.device) -> None:
-        self.rows = step.sums.shape[0]
+        self.rows, self.messages = step.sums.shape
         self.pick = selection(step.senders, rows_before, device)
         self.sums = SparseMatrix(step.sums, device)
         relations, firsts = np.unique(step.relations, return_index=True)
