@@ -110,11 +110,17 @@ class GraphSource(Protocol):
         """
 
 
-@dataclass(frozen=True, kw_only=True)
-class TableModel(ABC):
-    """Its fields are its settings, and part of the key under which its results are stored."""
-
+class _Named:
     name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        # An inherited name would make reports take two models for one.
+        cls.name = vars(cls).get("name", cls.__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableModel(_Named, ABC):
+    """Its fields are its settings, and part of the key under which its results are stored."""
 
     @abstractmethod
     def fit(self, table: Table, training: Training) -> Fitted:
@@ -122,7 +128,7 @@ class TableModel(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GraphModel(ABC):
+class GraphModel(_Named, ABC):
     """A model of the triples.
 
     Attributes:
@@ -130,7 +136,6 @@ class GraphModel(ABC):
         direction: Which way messages travel along a triple.
     """
 
-    name: ClassVar[str]
     # Whether it starts shared nodes from `GraphSource.vectors`.
     takes_vectors: ClassVar[bool] = True
 
