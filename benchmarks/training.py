@@ -167,14 +167,15 @@ def main() -> None:
         plain, planned = measure(plain_epoch, source, schema), measure(planned_epoch, source, schema)
         plain_seconds[schema], difference, edges = plain.result
         print(
-            f"| `{schema}` | {edges:,} | {plain_seconds[schema]:.1f} | {plain.peak_gb:.1f} | {planned.result * 1000:.1f} "
-            f"| {planned.peak_gb:.1f} | {plain_seconds[schema] / planned.result:,.0f} | {difference:.0e} |"
+            f"| `{schema}` | {edges:,} | {plain_seconds[schema]:.1f} | {plain.peak_gb:.1f} | "
+            f"{planned.result * 1000:.1f} | {planned.peak_gb:.1f} | "
+            f"{plain_seconds[schema] / planned.result:,.0f} | {difference:.0e} |"
         )
     sweep = measure(default_sweep, source)
     print(
         f"\nThe default sweep, file to report: {sweep.cpu_seconds:.0f} CPU s, or "
-        f"{sweep.cpu_seconds / plain_seconds['sphn']:.1f} plain SPHN epochs; {sweep.wall_seconds:.0f} s on the clock; "
-        f"{sweep.peak_gb:.1f} GB.\n\n| One core | GB/s | Share of copying |\n|---|---|---|"
+        f"{sweep.cpu_seconds / plain_seconds['sphn']:.1f} plain SPHN epochs; {sweep.wall_seconds:.0f} s "
+        f"on the clock; {sweep.peak_gb:.1f} GB.\n\n| One core | GB/s | Share of copying |\n|---|---|---|"
     )
     speeds = measure(bandwidths, source).result
     for name, speed in speeds.items():

@@ -15,7 +15,7 @@ from cohortkg.models import Model
 from cohortkg.models.catalogue import default_model
 from cohortkg.report.benchmark import write_report
 from cohortkg.storage import OutputFolder, write_text
-from cohortkg.template import TimeSetting, load_template
+from cohortkg.template import Template, TimeSetting, load_template
 
 __all__ = ["benchmark", "benchmark_runs"]
 
@@ -41,7 +41,7 @@ def benchmark(
         CheckFailed: If a check refused a run. The other runs are stored and reported first.
         CohortKGError: Likewise, if a run failed.
     """
-    templates = [load_template(schema) for schema in _listed(schemas)]
+    templates: list[Template | None] = [load_template(schema) for schema in _listed(schemas)]
     chosen = [default_model(model) if isinstance(model, str) else model for model in _listed(models)]
     runs = [
         (dataset, Run(model=model, schema=template, time=time, seed=seed, **settings))

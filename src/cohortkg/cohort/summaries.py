@@ -12,7 +12,7 @@ from cohortkg.cohort.landmark import refuse_untimed
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import CheckFailed, InputError, some_of
 
-__all__ = ["SUMMARIES", "Repeated", "summarise", "summary_name", "treat_repeats"]
+__all__ = ["SUMMARIES", "Repeated", "measurement_of", "summarise", "summary_name", "treat_repeats"]
 
 Repeated = Literal["summaries", "single"]
 SUMMARIES = ("first", "last", "lowest", "highest", "mean", "count")
@@ -20,6 +20,16 @@ SUMMARIES = ("first", "last", "lowest", "highest", "mean", "count")
 
 def summary_name(feature: str, summary: str) -> str:
     return f"{feature}.{summary}"
+
+
+def measurement_of(name: str) -> str:
+    """The feature that a summary sums up; any other feature's own name.
+
+    >>> measurement_of("sodium.mean"), measurement_of("C34.1")
+    ('sodium', 'C34.1')
+    """
+    stem, _, ending = name.rpartition(".")
+    return stem if stem and ending in SUMMARIES else name
 
 
 def treat_repeats(cohort: Cohort, repeated: Repeated) -> Cohort:

@@ -91,16 +91,21 @@ _CATEGORIES = {
     },
 }  # fmt: skip
 
+
+def _event(name: str, group: Group, label: str, code: str) -> Feature:
+    return Feature(name, "event", group, label, code=Code.parse(code))
+
+
 # Each: the share of patients who have it, and the effects of having it and of its coming late.
 _EVENTS = {
-    Feature("nimodipine", "event", "drug", "Nimodipine", code=Code("ATC", "C08CA06")): (0.9, -0.3, 1.0),
-    Feature("norepinephrine", "event", "drug", "Norepinephrine", code=Code("ATC", "C01CA03")): (0.45, 1.0, 0.0),
-    Feature("paracetamol", "event", "drug", "Paracetamol", code=Code("ATC", "N02BE01")): (0.7, 0.0, 0.0),
-    Feature("morphine", "event", "drug", "Morphine", code=Code("ATC", "N02AA01")): (0.55, 0.0, 0.0),
-    Feature("repair", "event", "procedure", "Aneurysm coiling", code=Code("ICD10PCS", "03VG3DZ")): (0.8, -0.4, 1.0),
-    Feature("drain", "event", "procedure", "Ventricular drain", code=Code("ICD10PCS", "009630Z")): (0.5, 0.6, 0.0),
-    Feature("intubation", "event", "procedure", "Intubation", code=Code("ICD10PCS", "0BH17EZ")): (0.5, 1.0, 0.0),
-}  # fmt: skip
+    _event("nimodipine", "drug", "Nimodipine", "ATC:C08CA06"): (0.9, -0.3, 1.0),
+    _event("norepinephrine", "drug", "Norepinephrine", "ATC:C01CA03"): (0.45, 1.0, 0.0),
+    _event("paracetamol", "drug", "Paracetamol", "ATC:N02BE01"): (0.7, 0.0, 0.0),
+    _event("morphine", "drug", "Morphine", "ATC:N02AA01"): (0.55, 0.0, 0.0),
+    _event("repair", "procedure", "Aneurysm coiling", "ICD10PCS:03VG3DZ"): (0.8, -0.4, 1.0),
+    _event("drain", "procedure", "Ventricular drain", "ICD10PCS:009630Z"): (0.5, 0.6, 0.0),
+    _event("intubation", "procedure", "Intubation", "ICD10PCS:0BH17EZ"): (0.5, 1.0, 0.0),
+}
 # Harmful in this order and protective in the other. Each pair is of one group, as `sphn` orders no others.
 _HARMFUL_ORDERS = (("morphine", "paracetamol"), ("drain", "repair"))
 
@@ -208,7 +213,7 @@ class _Stays:
         # Times are spread evenly and independently, so presence says nothing of timing or order.
         when = {}
         for feature, (share, of_presence, of_lateness) in _EVENTS.items():
-            recorded, hours = self._some(share), self._rng.integers(0, _LANDMARK * 4, self._count) / 4
+            recorded, hours = self._some(share), self._rng.integers(0, int(_LANDMARK * 4), self._count) / 4
             self._record(feature, recorded, hours=hours)
             presence += recorded * of_presence
             timing += recorded * of_lateness * (hours - _LANDMARK / 2)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from threadpoolctl import threadpool_limits
 
 from cohortkg.cohort import Cohort
-from cohortkg.cohort.summaries import SUMMARIES
+from cohortkg.cohort.summaries import measurement_of
 from cohortkg.evaluation.keys import key_of
 from cohortkg.evaluation.metrics import auc
 from cohortkg.evaluation.rarity import FEWEST_PATIENTS
@@ -103,7 +103,7 @@ def implausible(cohort: Cohort) -> list[Implausible]:
     families = defaultdict(list)
     for position, feature in enumerate(cohort.features):
         if feature.kind == "quantity" and feature.plausible:
-            families[_family(feature.name), feature.plausible].append(position)
+            families[measurement_of(feature.name), feature.plausible].append(position)
     rows = cohort.observations
     places = rows.groupby("feature").indices
     found = []
@@ -147,7 +147,7 @@ def _screened(study: Study, whole: Table, folds: list[int]) -> tuple[list[Alone]
 def _sets(table: Table, cohort: Cohort) -> dict[tuple[str, Literal["feature", "group"]], Columns]:
     """Each feature, and each group or kind that has several and is not the same as another."""
     features = [cohort.features[position] for position in table.features]
-    families = np.array([_family(feature.name) for feature in features], dtype=object)
+    families = np.array([measurement_of(feature.name) for feature in features], dtype=object)
     sets: dict[tuple[str, Literal["feature", "group"]], Columns] = {
         (name, "feature"): np.flatnonzero(families == name) for name in dict.fromkeys(families)
     }
@@ -157,8 +157,3 @@ def _sets(table: Table, cohort: Cohort) -> dict[tuple[str, Literal["feature", "g
         if is_new and len(set(families[columns])) > 1 and len(columns) < len(features):
             sets[name, "group"] = columns
     return sets
-
-
-def _family(name: str) -> str:
-    stem, _, ending = name.rpartition(".")
-    return stem if stem and ending in SUMMARIES else name

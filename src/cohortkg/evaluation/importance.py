@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
-from cohortkg.cohort.summaries import SUMMARIES
+from cohortkg.cohort.summaries import measurement_of
 from cohortkg.evaluation.metrics import auc
 from cohortkg.models import Fitted
 from cohortkg.models.interface import Patients, Shuffle
@@ -19,11 +19,10 @@ MAX_PATIENTS = 500
 
 
 def feature_families(cohort: Cohort) -> dict[str, list[int]]:
-    """The most recorded features. A measurement's summaries move together, or they would cover for each other."""
+    """The most recorded features. Summaries move together, or they would cover for each other."""
     families = defaultdict(list)
     for position, feature in enumerate(cohort.features):
-        stem, _, ending = feature.name.rpartition(".")
-        families[stem if stem and ending in SUMMARIES else feature.name].append(position)
+        families[measurement_of(feature.name)].append(position)
     rows = cohort.observations[["patient", "feature"]].drop_duplicates()
     patients = np.bincount(rows["feature"], minlength=len(cohort.features))
     ranked = sorted(families, key=lambda name: -patients[families[name]].max())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cohortkg.cohort import Cohort
-from cohortkg.cohort.summaries import SUMMARIES
+from cohortkg.cohort.summaries import measurement_of
 
 __all__ = ["FEWEST_PATIENTS", "rare_features"]
 
@@ -16,6 +16,4 @@ def rare_features(cohort: Cohort) -> set[str]:
     pairs = cohort.observations[["patient", "feature"]].drop_duplicates()
     counts = np.bincount(pairs["feature"], minlength=len(cohort.features))
     names = {cohort.features[position].name for position in np.flatnonzero(counts < FEWEST_PATIENTS)}
-    return names | {
-        stem for stem, _, ending in (name.rpartition(".") for name in names) if ending in SUMMARIES
-    }
+    return names | set(map(measurement_of, names))

@@ -6,6 +6,7 @@ from typing import Any, get_args
 from cohortkg.checks import Checks
 from cohortkg.checks.verification import check_layers
 from cohortkg.cohort import Cohort, Outcome
+from cohortkg.cohort.summaries import measurement_of
 from cohortkg.errors import InputError, some_of
 from cohortkg.evaluation.faults import Fault, faulty_template
 from cohortkg.evaluation.folds import Folds
@@ -106,9 +107,7 @@ class Run:
         names = {feature.name for feature in cohort.features}
         kept = set()
         for wanted in self.features:
-            matches = {
-                f.name for f in cohort.features if wanted in (f.group, f.kind, f.name.rpartition(".")[0])
-            }
+            matches = {f.name for f in cohort.features if wanted in (f.group, f.kind, measurement_of(f.name))}
             if wanted not in names and not matches:
                 raise InputError(
                     f"features names {wanted!r}, which is no feature, group or kind of this cohort. "

@@ -30,7 +30,7 @@ class MessageGraph:
         inputs: What nodes start from: a shared `term`, or a `number` that is a value or a time
             (`is_time`) of a `feature`. Unused columns hold "", -1, False and 0.
         depths: Hops from each node of a patient's record to that patient; -1 for all other nodes.
-        anchors: The nodes that a patient has one of, or -1; shape (patients, kinds). The first is the patient.
+        anchors: The nodes that a patient has one of, their own first, or -1; shape (patients, kinds).
     """
 
     senders: Numbers

@@ -1,5 +1,7 @@
 """Encode a table for the models that take no gaps. Only the training patients shape the encoding."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -10,7 +12,7 @@ from cohortkg.models.table import Table
 
 __all__ = ["Design", "Matrix"]
 
-Matrix = NDArray[np.float32] | sparse.csr_array
+Matrix: TypeAlias = NDArray[np.float32] | sparse.csr_array
 # From this share of filled cells on, dense products are faster.
 _DENSE_SHARE = 0.15
 

@@ -76,5 +76,5 @@ def pretrain(network: Network, exercises: Sequence[Exercise], features: int, ste
         functional.mse_loss(guesses.flatten()[places], answers.to(guesses)).backward()
         optimiser.step()
     with torch.no_grad():
-        network.embedding *= _SPREAD / centred.std().clamp(min=1e-6)
-        network.from_patient *= _OUTPUT_SHRINKAGE
+        network.embedding.mul_(_SPREAD / centred.std().clamp(min=1e-6))
+        network.from_patient.mul_(_OUTPUT_SHRINKAGE)

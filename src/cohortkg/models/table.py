@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from cohortkg.cohort import Cohort
-from cohortkg.cohort.summaries import summarise
+from cohortkg.cohort.summaries import measurement_of, summarise
 from cohortkg.graph.order import ordered_pairs
 from cohortkg.template import TimeSetting
 from cohortkg.template.layout import has_relations, has_timestamps
@@ -78,14 +78,14 @@ def tabulate(cohort: Cohort, time: TimeSetting = "timestamps") -> Table:
         (pairs.groupby(keys)["value"].sum(), False, lambda later: f" before {names[later]}"),
     ]
     position = {feature.name: i for i, feature in enumerate(cohort.features)}
-    entries, columns = [], []
+    entries, columns = [], list[tuple[str, int | None, bool]]()
     for cells, is_number, suffix in blocks:
         index = cells.index.to_frame(index=False)
         column = index.groupby(keys[1:]).ngroup().to_numpy() + len(columns)
         entries.append((cells.to_numpy(float), index["patient"].to_numpy(np.int32), column.astype(np.int32)))
         for feature, level in index[keys[1:]].drop_duplicates().sort_values(keys[1:]).to_numpy():
             # A summary belongs to the feature that it sums up.
-            source = position.get(names[feature], position.get(names[feature].rpartition(".")[0]))
+            source = position.get(names[feature], position.get(measurement_of(names[feature])))
             columns.append((names[feature] + suffix(level), source, is_number))
     values, patient, column = map(np.concatenate, zip(*entries, strict=True))
     return Table(

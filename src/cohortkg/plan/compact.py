@@ -105,7 +105,7 @@ def compact(messages: MessageGraph, layers: int) -> CompactGraph:
     """
     graph = CompactGraph.sort(messages)
     anchors = graph.anchors[graph.anchors >= 0]
-    colours = graph.node_inputs.astype(np.int64) * 2**16 + graph.depths
+    colours: NDArray[np.integer] = graph.node_inputs.astype(np.int64) * 2**16 + graph.depths
     colours[anchors] = -2 - np.arange(len(anchors))
     colours = pd.factorize(colours)[0]
     labels = pd.factorize(graph.edge_features.astype(np.int64) * len(graph.relation_names) + graph.relations)[

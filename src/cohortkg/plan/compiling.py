@@ -57,7 +57,8 @@ def compile_plan(
             tell apart; by default each has its own.
         weights: One per edge; by default all 1, which sums.
     """
-    needed, nodes = [], graph.patients[patients]
+    nodes: Integers = graph.patients[patients]
+    needed = []
     for _ in range(layers):
         edges, starts = entries_of(graph.starts, nodes)
         needed.append((nodes, edges, starts))

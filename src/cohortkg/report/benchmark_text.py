@@ -63,8 +63,8 @@ def answer(study: Study) -> list[str]:
         sentences.append("The runs share fewer than two folds, so no difference was tested.")
     if lost := int(((tested["p_plain"] < ALPHA) & (tested["p_holm"] >= ALPHA)).sum()):
         sentences.append(
-            f"The plain t-test would call {lost} more of the {len(tested)} differences significant. It overlooks "
-            "that folds share training patients, and that several pairs were tested."
+            f"The plain t-test would call {lost} more of the {len(tested)} differences significant. "
+            "It overlooks that folds share training patients, and that several pairs were tested."
         )
     sentences += _of_arms(study, lambda coverage: [coverage.source])
     if study.best_possible is not None:
@@ -79,13 +79,16 @@ def cautions(study: Study) -> Iterator[str]:
         names = some_of((run.name for run in study.runs if tuple(run.allowed) == allowed), 8)
         yield f"! {names}: checks.allow let through {', '.join(allowed)}. Such a score may be an artefact."
     if names := some_of((run.name for run in study.runs if run.record.transductive), 8):
-        yield f"† {names}: transductive. Training may draw on the test patients' records, though not on their outcomes."
+        yield f"† {names}: transductive. Training may draw on test patients' records, never their outcomes."
     yield from _of_arms(study, lambda coverage: coverage.gaps)
     slopes = study.summary["slope"]
     if names := some_of(
         (f"{name} ({slope:.2f})" for name, slope in slopes[~slopes.between(*_CALIBRATED)].items()), 8
     ):
-        yield f"The calibration slope is not between {_CALIBRATED[0]} and {_CALIBRATED[1]} for {names}. Do not read their probabilities as risks."
+        yield (
+            f"The calibration slope is not between {_CALIBRATED[0]} and {_CALIBRATED[1]} for {names}. "
+            "Do not read their probabilities as risks."
+        )
 
 
 def run_table(study: Study) -> pd.DataFrame:
@@ -152,7 +155,8 @@ def _of_arms(study: Study, clauses: Callable[[Coverage], Sequence[str]]) -> list
 
 def _evidence(study: Study, row: Any) -> str:
     a, b = (study.summary["auc"][name] for name in (row.a, row.b))
-    text = f"AUC {a:.3f} against {b:.3f}, a difference of {_signed(row.difference)} (95% interval {_interval(row)})."
+    difference = f"{_signed(row.difference)} (95% interval {_interval(row)})"
+    text = f"AUC {a:.3f} against {b:.3f}, a difference of {difference}."
     if row.verdict in ("better", "worse") and row.p_equivalent < ALPHA:
         return f"{text} The difference is real, but smaller than {MARGIN}."
     return text
