@@ -63,7 +63,7 @@ def answer(study: Study) -> list[str]:
         sentences.append("The runs share fewer than two folds, so no difference was tested.")
     if lost := int(((tested["p_plain"] < ALPHA) & (tested["p_holm"] >= ALPHA)).sum()):
         sentences.append(
-            f"The plain t-test would call {lost} more of the {len(tested)} differences significant. "
+            f"The plain t-test would call {lost} more difference{'s' * (lost > 1)} significant. "
             "It overlooks that folds share training patients, and that several pairs were tested."
         )
     sentences += _of_arms(study, lambda coverage: [coverage.source])
@@ -87,7 +87,7 @@ def cautions(study: Study) -> Iterator[str]:
     ):
         yield (
             f"The calibration slope is not between {_CALIBRATED[0]} and {_CALIBRATED[1]} for {names}. "
-            "Do not read their probabilities as risks."
+            "Do not read such probabilities as risks."
         )
 
 
