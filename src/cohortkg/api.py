@@ -1,13 +1,17 @@
 """The main job from Python, with plain values in place of Hydra's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from pydantic import PositiveInt
+
+from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.table import cohort_file_text
-from cohortkg.errors import CheckFailed, CohortKGError
+from cohortkg.errors import CheckFailed, CohortKGError, InputError
 from cohortkg.evaluation.results import Results, load_results
 from cohortkg.evaluation.runs import Run
 from cohortkg.evaluation.sweep import Launch, in_turn, run_sweep
@@ -28,6 +32,7 @@ def benchmark(
     times: Sequence[TimeSetting] = ("timestamps",),
     seeds: Sequence[int] = (0,),
     out: str | Path = "results/benchmark",
+    threads: int | None = None,
     **settings: Any,
 ) -> Results:
     """Run every combination on shared folds, and write the report.
@@ -35,21 +40,29 @@ def benchmark(
     Args:
         schemas: Names of shipped templates, or template folders.
         models: Names, or models with settings of their own.
+        threads: Folds to train at once; by default one per core.
         settings: Further fields of `Run`, such as `folds` and `checks`.
 
     Raises:
         CheckFailed: If a check refused a run. The other runs are stored and reported first.
         CohortKGError: Likewise, if a run failed.
     """
-    templates: list[Template | None] = [load_template(schema) for schema in _listed(schemas)]
-    chosen = [default_model(model) if isinstance(model, str) else model for model in _listed(models)]
-    runs = [
-        (dataset, Run(model=model, schema=template, time=time, seed=seed, **settings))
-        for model, template, time, seed in product(
-            chosen, templates or [None], _listed(times), _listed(seeds)
+    if not isinstance(dataset, Dataset):
+        raise InputError(
+            f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame(frame, outcome=...) "
+            "or load_table(path, outcome=...)."
         )
+    templates: list[Template | None] = [load_template(schema) for schema in _listed(schemas)]
+    lists = {key: _listed(settings[key]) for key in ("features", "faults") if settings.get(key) is not None}
+    variants = [
+        typed_arguments(Run, {"time": time, "seed": seed, **settings, **lists})
+        for time, seed in product(_listed(times), _listed(seeds))
     ]
-    results = benchmark_runs(runs, out)
+    runs = [
+        (dataset, Run(model=model, schema=template, **variant))
+        for model, template, variant in product(map(_model, _listed(models)), templates or [None], variants)
+    ]
+    results = benchmark_runs(runs, out, threads=typed(threads, PositiveInt | None, "threads"))
     if failures := results.failures:
         error = CheckFailed if all(failure.refused for failure in failures) else CohortKGError
         raise error("\n".join(failure.reason for failure in failures))
@@ -64,6 +77,8 @@ def benchmark_runs(
     threads: int | None = None,
 ) -> Results:
     """Run any list of runs and write the report. What was refused or failed is in `Results.failures`."""
+    if not runs:
+        raise InputError("There is nothing to run. Give at least one model, time and seed.")
     folder = OutputFolder.open(out)
     index = run_sweep(runs, folder, launch=launch, threads=threads)
     if text := cohort_file_text(runs[0][0]):
@@ -73,5 +88,19 @@ def benchmark_runs(
     return results
 
 
+def _model(model: str | Model) -> Model:
+    if isinstance(model, str):
+        return default_model(model)
+    if not isinstance(model, Model):
+        raise InputError(
+            f"{model!r} is not a model. Give a name such as 'rgcn', or an instance such as RGCN()."
+        )
+    # A dataclass takes any value, and a misspelt choice would pass for another.
+    typed_arguments(
+        type(model), {f.name: getattr(model, f.name) for f in fields(model) if f.init}, f"{model.name}."
+    )
+    return model
+
+
 def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, list | tuple | range) else [values]
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

@@ -127,7 +127,7 @@ class OutputFolder:
     @classmethod
     def open(cls, root: str | Path) -> "OutputFolder":
         """Create the folder, or open one that this or an earlier release wrote."""
-        folder = cls(Path(root).absolute())
+        folder = cls(Path(root).expanduser().absolute())
         try:
             folder.report.mkdir(parents=True, exist_ok=True)
             folder.private.mkdir(mode=0o700, exist_ok=True)

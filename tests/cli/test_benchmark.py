@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -10,6 +11,8 @@ from cohortkg import generate_stays
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.main import COMMANDS
 from cohortkg.cli.sweeping import expand
+from cohortkg.errors import InputError
+from cohortkg.models.rgcn import RGCN
 from cohortkg.resources import data_folder
 
 SMALL = ["cohort.patients=150", "cohort.codes_per_family=1", "folds.n=3", "out=out"]
@@ -161,7 +164,13 @@ def test_a_setting_is_for_the_models_that_have_it():
         (["out=a,b"], "one value for the whole sweep"),
         (["features=[height]"], "'height', which is no feature"),
         (["checks.allow=[reech]"], "reech"),
-        (["cohort.path=x.csv"], "need its cohort="),
+        (["cohort.path=x.csv"], "Add cohort=table or"),
+        (["cohort=x.csv"], "write cohort=table cohort.path=FILE"),
+        (["models=logreg"], "Did you mean model?"),
+        (["cohort.patient=9"], "Did you mean cohort.patients?"),
+        (["checks=reach"], "Give checks.allow="),
+        (["checks.allow=reach,proxies"], "a list, as in 'checks.allow=[a,b]'"),
+        (["features=[age,", "sex]"], "put it in quotes"),
         (["cohort.patients=12", "folds.n=10"], "too small"),
         (["hydra/launcher=cloud"], "cloud"),
         (["logreg"], "'logreg' is not KEY=VALUE"),
@@ -172,6 +181,62 @@ def test_a_mistake_gets_a_message_and_trains_nothing(overrides, message, cli, tm
     assert done.status == 2
     assert message in done.err
     assert not list(tmp_path.rglob("fold-*"))
+
+
+def test_names_may_hold_what_hydras_grammar_has_no_room_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("Smith, 2024", "my schema"):
+        (tmp_path / folder).mkdir()
+    table = {
+        "path": "Smith, 2024/patients.csv",
+        "events": "labs (v2).csv",
+        "outcome": "Died (30 days)",
+        "name": "Crohn's, Zürich",
+    }
+    settings = expanded(
+        "cohort=table",
+        *(f"cohort.{key}={value}" for key, value in table.items()),
+        "cohort.exclude=[bill, urea (serum, mg/dL),'a,b',Größe]",
+        "schema=sphn,my schema",
+        "model=rgcn",
+        "out=2024.10",
+    )
+    assert [one["schema"]["template"] for one in settings] == ["sphn", "my schema"]
+    assert settings[0]["cohort"].items() >= table.items()
+    assert settings[0]["cohort"]["exclude"] == ["bill", "urea (serum, mg/dL)", "a,b", "Größe"]
+    assert settings[0]["out"] == "2024.10"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"dataset": pd.DataFrame()}, "from_frame"),
+        ({"times": ["timestamp"]}, "time='timestamp' is not accepted"),
+        ({"folds": 3}, "folds=3 is not accepted"),
+        ({"fold": 3}, "fold is not a setting"),
+        ({"models": []}, "nothing to run"),
+        ({"models": [RGCN]}, "an instance"),
+        ({"models": [RGCN(encoder="perfeature")]}, "rgcn.encoder='perfeature' is not accepted"),
+    ],
+)
+def test_a_mistake_in_python_gets_a_message_too(settings, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        cohortkg.benchmark(**{"dataset": generate_stays(50), "out": tmp_path} | settings)
+
+
+def test_python_takes_lists_and_a_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    results = cohortkg.benchmark(
+        generate_stays(100, codes_per_family=1),
+        models="logreg",
+        seeds=np.arange(1),
+        features=["age"],
+        folds=cohortkg.Folds(n=2),
+        threads=1,
+        out="~/study",
+    )
+    assert results.folder.root == tmp_path / "study"
+    assert results.studies[0].runs[0].record == cohortkg.load_results("~/study").studies[0].runs[0].record
 
 
 def test_report_needs_a_benchmark_and_creates_nothing(cli, tmp_path):

@@ -1,24 +1,26 @@
 """Compose a command's settings from the packaged configs, the user's own and the overrides."""
 
 import inspect
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException, OverrideParseException
+from hydra.errors import HydraException
 from hydra.utils import get_object
 from omegaconf import DictConfig, MissingMandatoryValue, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from cohortkg.cli.arguments import typed_arguments
+from cohortkg.arguments import typed_arguments
+from cohortkg.cli.quoting import parseable, parsed, quoted
 from cohortkg.errors import InputError, some_of
 from cohortkg.resources import data_folder
 
-__all__ = ["Invocation", "create", "explained", "plain", "quoted"]
+__all__ = ["Invocation", "create", "explained", "plain"]
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Invocation:
     def config(self) -> dict[str, Any]:
         """The settings as plain values, for a command that does not sweep."""
         with explained():
-            parsed = OverridesParser.create().parse_overrides(self.hydra_overrides(self.overrides))
-        if swept := [override.input_line for override in parsed if override.is_sweep_override()]:
+            swept = [override for override in self.overrides if parsed(override).is_sweep_override()]
+        if swept:
             raise InputError(
                 f"{swept[0]} gives several values, and only `benchmark` sweeps. "
                 "Write a list as 'key=[a,b]', and text with a comma as \"key='a,b'\"."
@@ -54,8 +56,7 @@ class Invocation:
         return settings + ("\nchoices:\n" + "\n".join(groups) if groups else "")
 
     def choices(self, group: str) -> list[str]:
-        folders = [data_folder("conf"), *([self.config_dir] if self.config_dir else [])]
-        return sorted(path.stem for folder in folders for path in (folder / group).glob("*.yaml"))
+        return sorted(self._files(group))
 
     @contextmanager
     def hydra(self) -> Iterator[None]:
@@ -65,7 +66,15 @@ class Invocation:
             yield
 
     def compose(self, overrides: Sequence[str], *, with_hydra: bool = False) -> DictConfig:
-        config = compose(self.command, self.hydra_overrides(overrides), return_hydra_config=with_hydra)
+        try:
+            config = compose(self.command, self.hydra_overrides(overrides), return_hydra_config=with_hydra)
+        except HydraException as error:
+            if setting := re.match(r"Could not override '([^']+)'", str(error)):
+                raise self._unknown_setting(setting[1], overrides) from error
+            choice = re.match(rf"In '{self.command}': Could not find '([^/]+)/(.+)'", str(error))
+            if choice and self.choices(choice[1]):
+                raise self._unknown_choice(choice[1], choice[2]) from error
+            raise
         self._anchor_template(config)
         return config
 
@@ -76,29 +85,38 @@ class Invocation:
             spelled.append(f"hydra.searchpath=[{quoted(f'file://{self.config_dir.absolute()}')}]")
         return spelled
 
-    def _respell(self, override: str) -> list[str]:
-        key, _, value = override.partition("=")
-        if key == "schema" and "," not in value and value not in self.choices("schema"):
-            if Path(value).is_dir():
-                return ["schema=sphn", f"schema.template={quoted(value)}"]
-            if value != "null":
-                raise InputError(
-                    f"schema={value} is neither a template folder nor one of {', '.join(self.choices(key))}."
-                )
-        return [self.parseable(override)]
+    def _files(self, group: str) -> dict[str, Path]:
+        folders = [data_folder("conf"), *([self.config_dir] if self.config_dir else [])]
+        return {path.stem: path for folder in folders for path in sorted((folder / group).glob("*.yaml"))}
 
-    @staticmethod
-    def parseable(override: str) -> str:
-        """Quote what Hydra's grammar has no room for, such as the brackets and accents of file names."""
-        key, equals, value = override.partition("=")
-        if not equals and not key.startswith("~"):
-            raise InputError(f"{override!r} is not KEY=VALUE. Leave no space around = or after a comma.")
-        if not value.startswith(("[", "{", "'", '"')):
-            try:
-                OverridesParser.create().parse_override(override)
-            except OverrideParseException:
-                return f"{key}={quoted(value)}"
-        return override
+    def _respell(self, override: str) -> list[str]:
+        if override.startswith("schema=") and not (schema := parsed(override)).is_sweep_override():
+            name = schema.value()
+            if name is not None and name not in self.choices("schema"):
+                if not Path(str(name)).expanduser().is_dir():
+                    raise InputError(
+                        f"schema={name} is neither a template folder nor one of "
+                        f"{', '.join(self.choices('schema'))}."
+                    )
+                return ["schema=sphn", f"schema.template={quoted(str(name))}"]
+        return [parseable(override)]
+
+    def _unknown_setting(self, key: str, overrides: Sequence[str]) -> InputError:
+        group, _, name = key.partition(".")
+        owners = [choice for choice, path in self._files(group).items() if name in set(OmegaConf.load(path))]
+        if owners:
+            # A table is what most people have.
+            owners.sort(key=lambda choice: choice != "table")
+            wanted = " or ".join(f"{group}={choice}" for choice in owners)
+            return InputError(f"{key} is not a setting of this {group}. Add {wanted}.")
+        groups = [override for override in overrides if self.choices(override.partition("=")[0])]
+        known = _keys(self.compose([override for override in groups if not override.startswith(f"{key}=")]))
+        near = "".join(f" Did you mean {match}?" for match in get_close_matches(key, list(known), 1, 0.8))
+        return InputError(f"There is no setting {key}.{near} --help lists them; +KEY= adds a new one.")
+
+    def _unknown_choice(self, group: str, name: str) -> InputError:
+        own = " For your own table, write cohort=table cohort.path=FILE." if group == "cohort" else ""
+        return InputError(f"{group}={name} is not one of {', '.join(self.choices(group))}.{own}")
 
     def _refuse_clashes(self) -> None:
         if self.config_dir is None:
@@ -132,8 +150,6 @@ def explained() -> Iterator[None]:
         raise InputError(f"{error.full_key} is required. Add {error.full_key}=... to the command.") from error
     except (HydraException, OmegaConfBaseException) as error:
         message = str(error).split("Config search path")[0].split("To append to your config")[0].strip()
-        if message.startswith("Could not override"):
-            message += " A cohort's settings need its cohort=, and a new key a + before it."
         raise InputError(f"{message} (--help lists the settings.)") from error
 
 
@@ -156,5 +172,8 @@ def create(settings: dict[str, Any], group: str, **given: Any) -> Any:
     return target(**{**typed_arguments(target, options, prefix=f"{group}."), **wanted})
 
 
-def quoted(text: str) -> str:
-    return "'" + text.replace("'", "\\'") + "'"
+def _keys(config: DictConfig, prefix: str = "") -> Iterator[str]:
+    for name, value in config.items_ex(resolve=False):
+        yield f"{prefix}{name!s}"
+        if isinstance(value, DictConfig):
+            yield from _keys(value, f"{prefix}{name!s}.")

@@ -13,7 +13,8 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from cohortkg.cli.config import Invocation, quoted
+from cohortkg.cli.config import Invocation
+from cohortkg.cli.quoting import quoted
 from cohortkg.errors import InputError, import_extra
 from cohortkg.evaluation.jobs import usable_cores
 from cohortkg.evaluation.records import Failure

@@ -8,12 +8,12 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
+from cohortkg.arguments import typed, typed_arguments
 from cohortkg.checks import Checks
-from cohortkg.cli.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation, create, plain
+from cohortkg.cli.quoting import parsed
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
 from cohortkg.evaluation.folds import Folds
@@ -37,15 +37,15 @@ def expand(invocation: Invocation) -> list[Settings]:
 
     A key on the command line replaces the same key in an entry of `runs`, and that replaces it in `sweep`.
     """
-    given = _axes(invocation, [o for o in invocation.overrides if not _key(o).startswith("hydra")])
+    given = _axes([o for o in invocation.overrides if not _key(o).startswith("hydra")])
     if swept := [key for key in _WHOLE_SWEEP if len(given.get(key, ())) > 1]:
         raise InputError(
             f"{swept[0]}= takes one value for the whole sweep. Write a comma as \"{swept[0]}='a,b'\"."
         )
     base = invocation.compose([given[key][0] for key in _WHOLE_SWEEP if key in given])
-    sweep = _axes(invocation, typed(OmegaConf.to_object(base.sweep), list[str], "sweep"))
+    sweep = _axes(typed(OmegaConf.to_object(base.sweep), list[str], "sweep"))
     entries = typed(OmegaConf.to_object(base.runs), list[list[str]], "runs")
-    grids = [sweep | _axes(invocation, entry) | given for entry in entries]
+    grids = [sweep | _axes(entry) | given for entry in entries]
     if not 1 <= (count := sum(prod(map(len, grid.values())) for grid in grids)) <= MAX_RUNS:
         raise InputError(
             f"This sweep has {count:,} runs. Give 1 to {MAX_RUNS:,}; several sweeps may share an out=."
@@ -121,17 +121,17 @@ def _named_apart(settings: Sequence[Settings]) -> Iterator[Dataset]:
         )
 
 
-def _axes(invocation: Invocation, overrides: Sequence[str]) -> dict[str, list[str]]:
+def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:
     """For each key, one override per value."""
     axes = {}
     for override in overrides:
-        parsed = OverridesParser.create().parse_override(invocation.parseable(override))
-        if parsed.is_interval_sweep() or (parsed.is_sweep_override() and not parsed.is_discrete_sweep()):
+        axis = parsed(override)
+        if axis.is_interval_sweep() or (axis.is_sweep_override() and not axis.is_discrete_sweep()):
             raise InputError(f"{override} is not a list of values. Write key=a,b or key=range(0,3).")
-        if not parsed.is_sweep_override():
+        if not axis.is_sweep_override():
             axes[_key(override)] = [override]
             continue
-        values = list(islice(parsed.sweep_string_iterator(), MAX_RUNS + 1))
+        values = list(islice(axis.sweep_string_iterator(), MAX_RUNS + 1))
         axes[_key(override)] = [f"{override.partition('=')[0]}={value}" for value in values]
     return axes
 

@@ -49,7 +49,7 @@ class Results:
 
 def load_results(out: str | Path, index: Sequence[RunRecord] | None = None) -> Results:
     """`index` is what a sweep has just returned; by default it is read from the folder."""
-    if not (Path(out) / "private" / "runs.json").exists():
+    if not (Path(out).expanduser() / "private" / "runs.json").exists():
         raise InputError(f"{out} holds no benchmark. Give the out= of an earlier `cohortkg benchmark`.")
     folder = OutputFolder.open(out)
     index = read_index(folder) if index is None else index

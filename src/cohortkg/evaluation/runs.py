@@ -73,6 +73,8 @@ class Run:
     def __post_init__(self) -> None:
         if isinstance(self.model, GraphModel) and self.schema is None:
             raise InputError(f"The model {self.model.name} needs a schema.")
+        if self.time not in get_args(TimeSetting):
+            raise InputError(f"time={self.time!r} is not one of {', '.join(get_args(TimeSetting))}.")
         if unknown := sorted(set(self.faults) - set(get_args(Fault))):
             raise InputError(f"There is no fault {unknown[0]!r}. Choose from: {', '.join(get_args(Fault))}.")
         if isinstance(self.model, GraphModel) and self.model.layers is not None:
@@ -130,7 +132,9 @@ class Run:
 
     def settings(self) -> dict[str, Any]:
         """What sets one run apart from another, flat and as JSON values. The seed is not among them."""
-        settings: dict[str, Any] = {"model": self.model.name, "time": self.time, "features": self.features}
+        # A list, or it would differ from the same setting as read back from the folder.
+        features = None if self.features is None else list(self.features)
+        settings: dict[str, Any] = {"model": self.model.name, "time": self.time, "features": features}
         parts: dict[str, object] = {"model": self.model}
         if recipe := self.recipe:
             settings |= {"schema": recipe.template.name, "ontology": self.ontology.name}

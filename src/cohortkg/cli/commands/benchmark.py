@@ -10,7 +10,7 @@ DIR/report/ holds aggregates only. DIR/private/ holds all that is patient-level.
 
 from pathlib import Path
 
-from cohortkg.cli.arguments import typed
+from cohortkg.arguments import typed
 from cohortkg.cli.config import Invocation
 
 __all__ = ["run"]

@@ -9,7 +9,7 @@ The cohort file is saved even if some cells are refused, as the remedy is often 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cohortkg.cli.arguments import typed, typed_arguments
+from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError

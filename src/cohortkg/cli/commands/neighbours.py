@@ -7,9 +7,7 @@
 The whole list goes to DIR/private/neighbours.csv, as it may name a level or code that one patient has.
 """
 
-from pathlib import Path
-
-from cohortkg.cli.arguments import typed, typed_arguments
+from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.storage import OutputFolder, write_csv
@@ -34,7 +32,7 @@ def run(invocation: Invocation) -> int:
     cohort = create(settings, "cohort").cohort
     coverage = ontology.coverage(cohort, template, options["time"])
     table = neighbours(ontology, cohort, template, **options)
-    path = OutputFolder.open(Path(typed(settings["out"], str, "out")).expanduser()).private / "neighbours.csv"
+    path = OutputFolder.open(typed(settings["out"], str, "out")).private / "neighbours.csv"
     write_csv(path, table.round(4))
 
     rows = [

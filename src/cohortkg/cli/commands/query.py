@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from cohortkg.cli.arguments import typed, typed_arguments
+from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError

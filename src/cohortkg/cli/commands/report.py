@@ -5,10 +5,9 @@
 The exit status is 1 if a run that the last sweep asked for is missing.
 """
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cohortkg.cli.arguments import typed
+from cohortkg.arguments import typed
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.terminal import print_table
 
@@ -22,7 +21,7 @@ def run(invocation: Invocation) -> int:
     from cohortkg.evaluation.results import load_results
     from cohortkg.report.benchmark import write_report
 
-    results = load_results(Path(typed(invocation.config()["out"], str, "out")).expanduser())
+    results = load_results(typed(invocation.config()["out"], str, "out"))
     write_report(results)
     return show(results)
 

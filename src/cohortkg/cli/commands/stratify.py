@@ -7,7 +7,7 @@
 DIR/report/ holds aggregates only. DIR/private/ holds each patient's cluster, the map and the graph.
 """
 
-from cohortkg.cli.arguments import typed_arguments
+from cohortkg.arguments import typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.storage import OutputFolder

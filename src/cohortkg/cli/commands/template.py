@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cohortkg.cli.arguments import typed, typed_arguments
+from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import CheckFailed, InputError, some_of

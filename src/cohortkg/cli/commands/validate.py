@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cohortkg.cli.arguments import typed, typed_arguments
+from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError, some_of

@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from cohortkg.errors import InputError
+from cohortkg.errors import InputError, some_of
 
 __all__ = ["typed", "typed_arguments"]
 
 # Hydra reads `cohort.outcome=1` as a number, though the column is named "1".
 _LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+_NOT_A_LIST = ("list_type", "tuple_type", "sequence_str")
 
 
 def typed(value: Any, annotation: Any, key: str) -> Any:
@@ -22,6 +23,8 @@ def typed(value: Any, annotation: Any, key: str) -> Any:
     except ValidationError as error:
         problem = error.errors()[0]
         reason = problem["msg"].replace("Input should be", "it should be")
+        if problem["type"] in _NOT_A_LIST:
+            reason = f"it should be a list, as in '{key}=[a,b]'"
         raise InputError(f"{key}={problem['input']!r} is not accepted: {reason}.") from error
 
 
@@ -30,6 +33,11 @@ def typed_arguments(
 ) -> dict[str, Any]:
     """The settings as keyword arguments for `target`."""
     parameters = inspect.signature(target, eval_str=True).parameters
+    if not isinstance(settings, Mapping):
+        raise InputError(
+            f"{prefix.rstrip('.')}={settings} is not accepted: it is a group of settings. "
+            f"Give {some_of(f'{prefix}{name}=' for name in parameters)}."
+        )
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     arguments = {}
     for name, value in settings.items():
