@@ -118,3 +118,7 @@ def test_the_folds_are_those_of_the_published_protocol():
 def test_a_class_too_small_for_the_folds_is_named(counts, message):
     with pytest.raises(InputError, match=message):
         Folds().split(outcome_of(*counts))
+
+
+def test_predictions_that_never_vary_have_no_calibration_slope():
+    assert np.isnan(calibration_slope(np.arange(20) % 2, np.full((20, 2), [0.3, 0.7])))

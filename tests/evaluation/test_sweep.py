@@ -208,6 +208,12 @@ def test_a_refused_run_trains_nothing_unless_allowed(dataset, refused, cause, tm
     assert not sweep(tmp_path, refused, dataset=dataset).studies[0].runs
 
 
+def test_the_report_blames_no_finding_that_was_allowed(tmp_path):
+    shallow = run(replace(QUICK, layers=2), checks=Checks(allow=("age",)))
+    (failure,) = sweep(tmp_path, shallow).failures
+    assert "reach (creatinine" in failure.summary
+
+
 def test_shapes_that_match_nothing_refuse_the_run(tmp_path):
     shapes = tmp_path / "typo.ttl"
     shapes.write_text(

@@ -72,8 +72,8 @@ class Checks:
                 f"cohort nor a check ({', '.join(CHECK_NAMES)})."
             )
 
-    def gate(self, findings: Iterable[Finding]) -> list[str]:
-        """Raise `CheckFailed` unless every finding is allowed. Returns what was let through, for reports."""
+    def sift(self, findings: Iterable[Finding]) -> tuple[list[Finding], list[str]]:
+        """The findings that stop a run, less their allowed features, and what is let through."""
         refused, let_through = [], []
         for finding in findings:
             barred = tuple(name for name in finding.features if name not in self.allow)
@@ -83,10 +83,15 @@ class Checks:
                 let_through += [f"{finding.check} ({name})" for name in finding.features]
             else:
                 refused.append(replace(finding, features=barred))
+        return refused, list(dict.fromkeys(let_through))
+
+    def gate(self, findings: Iterable[Finding]) -> list[str]:
+        """Raise `CheckFailed` unless every finding is allowed. Returns what was let through, for reports."""
+        refused, let_through = self.sift(findings)
         if refused:
             listing = "\n".join(f"  {finding}" for finding in refused)
             raise CheckFailed(
                 f"refused by the checks.\n{listing}\n"
                 "To go on regardless, name the check or the features in 'checks.allow=[...]'."
             )
-        return list(dict.fromkeys(let_through))
+        return let_through

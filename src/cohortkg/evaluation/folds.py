@@ -95,5 +95,6 @@ class Folds:
             raise InputError(
                 f"The cohort is too small for {self.n} folds: the class {outcome.classes[counts.argmin()]!r} "
                 f"of {outcome.name!r} has {counts.min()} of its {counts.sum():,} patients, and needs "
-                f"{needed}. Add patients, {fewer}or merge that class with another.{who}"
+                f"{needed}. Add patients, {fewer}or merge that class with another (for a table, by `recode` "
+                f"in the cohort file).{who}"
             )

@@ -41,7 +41,8 @@ def attempt(work: Callable[[], object]) -> Failure | None:
     except CohortKGError as error:
         return Failure("its input was not accepted", str(error))
     except OSError as error:
-        return Failure(f"the system refused: {os.strerror(error.errno or 0)}", str(error))
+        cause = os.strerror(error.errno) if error.errno else type(error).__name__
+        return Failure(f"the system refused: {cause}", str(error))
     except Exception as error:
         return Failure(f"it failed with {type(error).__name__}", traceback.format_exc())
     return None
@@ -89,6 +90,9 @@ class Job:
                     as_completed(pool.submit(train, s) for s in splits), self.name, len(splits)
                 ):
                     done.result()
+            except KeyboardInterrupt:
+                log.warning("Stopping once the folds under way are stored.")
+                raise
             finally:
                 pool.shutdown(cancel_futures=True)
         log.info(f"Trained {self.name} in {time.perf_counter() - started:.0f} s.")

@@ -52,13 +52,16 @@ def scores(labels: Labels, probabilities: Probabilities) -> dict[str, float]:
 def calibration_slope(labels: Labels, probabilities: Probabilities) -> float:
     """The slope of the outcome on the predicted log odds, averaged over classes by size.
 
-    One is ideal. Below one, predictions are too extreme; above it, too timid.
+    One is ideal. Below one, predictions are too extreme; above it, too timid. Predictions that never
+    vary have no slope.
     """
     slopes, sizes = [], []
     for k in scored_classes(probabilities.shape[1]):
         odds = logit(probabilities[:, [k]].astype(float).clip(1e-7, 1 - 1e-7))
+        if not np.ptp(odds):
+            continue
         slopes.append(
             LogisticRegression(C=np.inf, solver="newton-cholesky").fit(odds, labels == k).coef_[0, 0]
         )
         sizes.append((labels == k).sum())
-    return float(np.average(slopes, weights=sizes))
+    return float(np.average(slopes, weights=sizes)) if slopes else float("nan")

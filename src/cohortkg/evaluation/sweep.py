@@ -156,8 +156,8 @@ class _Sweep:
         try:
             allowed = dict.fromkeys([*job.record.allowed, *job.run.checks.gate(findings)])
         except CheckFailed as refusal:
-            rare = self._rare[job.record.dataset]
-            common = [(f.check, [name for name in f.features if name not in rare]) for f in findings]
+            rare, refused = self._rare[job.record.dataset], job.run.checks.sift(findings)[0]
+            common = [(f.check, [name for name in f.features if name not in rare]) for f in refused]
             named = {f"{check} ({some_of(names, 3)})" if names else check for check, names in common}
             summary = f"it was refused by the checks: {'; '.join(sorted(named))}"
             self._fail(key, Failure(summary, str(refusal), refused=True))

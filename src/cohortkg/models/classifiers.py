@@ -23,6 +23,8 @@ __all__ = ["MLP", "Logistic", "RandomForest", "fit_logistic", "probabilities_of"
 PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 # A fit that stops early is only one more candidate for the validation patients to judge.
 warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model._logistic")
+# Classes of a few patients each are still classes.
+warnings.filterwarnings("ignore", "The number of unique classes is greater", UserWarning, "sklearn")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -75,6 +75,7 @@ class Trainer:
             weight.addcdiv_(direction, scale.sqrt().add_(1e-9), value=-rate * unbiased)
 
     def _pooled(self, squares: Tensor) -> Tensor:
+        """Apart, so that an experiment can put plain Adam back."""
         return squares.mean()
 
     def _emphasis(self) -> Tensor:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortkg.errors import some_of
 from cohortkg.evaluation.naming import spelled
+from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.statistics import ALPHA, MARGIN
 from cohortkg.evaluation.study import RunResult, Study
 from cohortkg.ontology import Coverage
@@ -42,10 +43,18 @@ def answer(study: Study) -> list[str]:
     across = [row for row in rows if runs[row.a].is_graph and not runs[row.b].is_graph]
     if across:
         best = across[0]
+        # In a large sweep, the two best runs may be a pair that was not tested.
+        leaders = {next(name for name in ranked if runs[name].is_graph == kind) for kind in (True, False)}
+        graph, table = ("best " * (name in leaders) for name in (best.a, best.b))
         sentences.append(
-            f"The best graph model, {marked(runs[best.a])}, {_RELATIONS[best.verdict]} the best tabular one, "
-            f"{marked(runs[best.b])}: {_evidence(study, best)}"
+            f"The {graph}graph model, {marked(runs[best.a])}, {_RELATIONS[best.verdict]} "
+            f"the {table}tabular one, {marked(runs[best.b])}: {_evidence(study, best)}"
         )
+        sentences += [
+            f"{marked(runs[name])} has a higher AUC, {study.summary['auc'][name]:.3f}, "
+            "but the best runs of the two kinds were not tested against each other."
+            for name in sorted(leaders - {best.a, best.b})
+        ]
     else:
         sentences.append(
             f"The highest AUC is {study.summary['auc'][ranked[0]]:.3f}, from {marked(runs[ranked[0]])}."
@@ -81,7 +90,7 @@ def cautions(study: Study) -> Iterator[str]:
     if names := some_of((run.name for run in study.runs if run.record.transductive), 8):
         yield f"† {names}: transductive. Training may draw on test patients' records, never their outcomes."
     yield from _of_arms(study, lambda coverage: coverage.gaps)
-    slopes = study.summary["slope"]
+    slopes = study.summary["slope"].dropna()
     if names := some_of(
         (f"{name} ({slope:.2f})" for name, slope in slopes[~slopes.between(*_CALIBRATED)].items()), 8
     ):
@@ -98,10 +107,10 @@ def run_table(study: Study) -> pd.DataFrame:
             marked(runs[name]),
             f"{row.auc:.3f}" + (f" ± {row.sd:.3f}" if row.folds > 1 else ""),
             f"{row.brier:.3f}",
-            f"{row.slope:.2f}",
+            "" if pd.isna(row.slope) else f"{row.slope:.2f}",
             f"{row.folds:.0f}",
             f"{sum(result.train_seconds for result in runs[name].folds.values()):.0f}",
-            _chosen(runs[name]),
+            _chosen(runs[name], study),
         )
         for name, row in study.summary.iterrows()
     ]
@@ -154,7 +163,7 @@ def _of_arms(study: Study, clauses: Callable[[Coverage], Sequence[str]]) -> list
 
 
 def _evidence(study: Study, row: Any) -> str:
-    a, b = (study.summary["auc"][name] for name in (row.a, row.b))
+    a, b = study.fold_aucs[[row.a, row.b]].dropna().mean()
     difference = f"{_signed(row.difference)} (95% interval {_interval(row)})"
     text = f"AUC {a:.3f} against {b:.3f}, a difference of {difference}."
     if row.verdict in ("better", "worse") and row.p_equivalent < ALPHA:
@@ -162,9 +171,12 @@ def _evidence(study: Study, row: Any) -> str:
     return text
 
 
-def _chosen(run: RunResult) -> str:
+def _chosen(run: RunResult, study: Study) -> str:
     """What tuning chose most often."""
     choices = pd.DataFrame([result.chosen for result in run.folds.values()])
+    if "feature" in choices:
+        is_rare = choices["feature"].isin(rare_features(study.dataset.cohort))
+        choices["feature"] = choices["feature"].mask(is_rare, "(a rare one)")
     return ", ".join(
         f"{name} {column.median():g}"
         if pd.api.types.is_numeric_dtype(column)
