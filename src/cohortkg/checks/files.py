@@ -40,7 +40,7 @@ from cohortkg.template.routes import part_of
 
 __all__ = ["GraphVerification", "verify_graph"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _SAMPLE_TRIPLES = 2_000
 
@@ -95,7 +95,7 @@ def verify_graph(
     listed = [expand(term, graph.prefixes) for term in checks.outcome_terms]
     readable = [expand(term, graph.prefixes) for term in value_predicates]
     if absent := [term for term, number in zip(listed, graph.numbers(listed), strict=True) if number < 0]:
-        logger.info("The graph does not mention %s.", some_of(absent))
+        log.info("The graph does not mention %s.", some_of(absent))
     own_shapes = ShapeFiles(checks.shapes, checks.vocabulary)
 
     shared = None

@@ -23,7 +23,7 @@ from cohortkg.storage import atomic_path
 
 __all__ = ["ENDINGS", "format_of", "holds_named_graphs", "table_paths", "write_batches", "write_graph"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 ENDINGS = {
     ".nt": "N-Triples",
@@ -93,7 +93,7 @@ def _flattened(batches: Iterable[Graph], path: Path) -> Iterator[Graph]:
     for graph in batches:
         if graph.contexts is not None:
             if not warned:
-                logger.warning("%s cannot name graphs, so they are merged. .nq and .trig keep them.", path)
+                log.warning("%s cannot name graphs, so they are merged. .nq and .trig keep them.", path)
             warned = True
             repeated = pd.DataFrame(np.c_[graph.subjects, graph.predicates, graph.objects]).duplicated()
             graph = replace(graph, contexts=None).select(~repeated.to_numpy())

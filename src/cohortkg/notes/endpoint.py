@@ -22,7 +22,7 @@ from cohortkg.storage import digest, write_text
 
 __all__ = ["Endpoint", "generate_notes"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 NOTE_FORMAT = 1
 ATTEMPTS = 3
@@ -160,7 +160,7 @@ def generate_notes(
                     "The notes so far are saved; run the same command to go on."
                 )
             if failure:
-                logger.warning(f"No note for {patient}: {failure}.")
+                log.warning(f"No note for {patient}: {failure}.")
     finally:
         pool.shutdown(cancel_futures=True)
     return pd.DataFrame({"patient": ids, "note": notes})

@@ -12,7 +12,7 @@ from cohortkg.tables import Cells, read_cells
 
 __all__ = ["Layout", "read_two_columns"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # No column is called by a name this long; a note is.
 _MAX_NAME_WORDS = 12
@@ -85,7 +85,7 @@ def read_two_columns(
         )
     if len(nameless := rows.index[(rows[chosen[0]] == "") & (rows[chosen[1]] != "")]):
         raise InputError(f"{path}, row {some_of(nameless)}: no {roles[0]}. Fill it in, or remove the row.")
-    logger.info(f"{path}: {roles[0]} is the column {chosen[0]!r}, and {roles[1]} is {chosen[1]!r}.")
+    log.info(f"{path}: {roles[0]} is the column {chosen[0]!r}, and {roles[1]} is {chosen[1]!r}.")
     return rows[rows[chosen[0]] != ""].set_axis(list(roles), axis=1)
 
 

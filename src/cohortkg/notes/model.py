@@ -15,7 +15,7 @@ from cohortkg.storage import digest
 
 __all__ = ["DEFAULT_MODEL", "TokenClassifier"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "OpenMed/OpenMed-NER-PathologyDetect-PubMed-109M"
 CACHE_FORMAT = 1
@@ -54,7 +54,7 @@ class TokenClassifier:
         if not self._labels or not self._labels <= set(known):
             raise InputError(f"ner.labels should be among those of {model}: {some_of(known, 30)}.")
         if labels is None and len(known) > 1:
-            logger.warning(f"{model} finds {some_of(known, 12)}. All count as diseases; ner.labels chooses.")
+            log.warning(f"{model} finds {some_of(known, 12)}. All count as diseases; ner.labels chooses.")
         files = sorted(path for path in folder.iterdir() if path.is_file()) if folder.is_dir() else []
         stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         revision = None if stamps else self._snapshot()

@@ -22,7 +22,7 @@ from cohortkg.stratify.stability import Stability, assess_stability, choose_k
 
 __all__ = ["Stratification", "stratify"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 MIN_PATIENTS = 10
 PATIENTS_PER_CLUSTER = 3
@@ -107,9 +107,7 @@ def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratificati
         k, k_scores = choose_k(edges, method, min(settings.max_k, len(edges) // PATIENTS_PER_CLUSTER), seed)
     else:
         k, k_scores = settings.k, None
-    logger.info(
-        "Clustering %s patients on %s concepts, with k=%d.", *map("{:,}".format, edges.links.shape), k
-    )
+    log.info("Clustering %s patients on %s concepts, with k=%d.", *map("{:,}".format, edges.links.shape), k)
     clustering = cluster(edges, method, k, seed)
     labels = clustering.labels
     stability = assess_stability(

@@ -19,7 +19,7 @@ from cohortkg.tables.typed import read_parquet, read_workbook, series_text
 
 __all__ = ["Cells", "frame_cells", "read_cells", "words"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".ods", ".xls", ".xlsb", ".xlsm", ".xlsx")
@@ -103,7 +103,7 @@ def read_cells(
         grid, separator = read_delimited(content, path, encoding=encoding, separator=separator, prefix=prefix)
     frame, title_rows = find_table(grid, path, header=header, first_row=first_row, prefix=prefix)
     if title_rows and first_row is None:
-        logger.warning(f"{path}: {title_rows} row(s) of text above the column names were read as a title.")
+        log.warning(f"{path}: {title_rows} row(s) of text above the column names were read as a title.")
     return Cells(frame, path, separator, title_rows)
 
 

@@ -24,7 +24,7 @@ from cohortkg.tables.header import ROW_NAME
 
 __all__ = ["TableDataset", "TableSource", "cohort_file_text", "from_frame", "load_table", "open_table"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _EDITS: dict[str, dict[str, object]] = {
     "categories": {"type": "category", "why": None},
@@ -203,7 +203,7 @@ def _log_types(source: TableSource) -> None:
         if kinds[kind]
     ]
     ids = f"ids from {spec.id!r}" if spec.id else "ids made from the features (cohort.id names yours)"
-    logger.info(
+    log.info(
         f"{cells.path.name}: {len(cells.frame):,} rows, {', '.join(counted) or 'no features'}; {ids}. "
         "`cohortkg describe` shows each type."
     )
@@ -211,4 +211,4 @@ def _log_types(source: TableSource) -> None:
         f"{name!r} ({column.why})" for name, column in (spec.columns | in_events).items() if column.why
     ]
     if left_out:
-        logger.warning(f"Left out: {some_of(left_out, 8)}. A `type` in the cohort file brings a column in.")
+        log.warning(f"Left out: {some_of(left_out, 8)}. A `type` in the cohort file brings a column in.")

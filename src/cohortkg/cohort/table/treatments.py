@@ -7,7 +7,7 @@ from cohortkg.tables.column import Column, Mask
 
 __all__ = ["Treatments"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _MAX_WARNINGS = 12
 
@@ -37,6 +37,6 @@ class Treatments:
             return
         self._warnings += 1
         if self._warnings <= _MAX_WARNINGS:
-            logger.warning(warning)
+            log.warning(warning)
         elif self._warnings == _MAX_WARNINGS + 1:
-            logger.warning("There is more of this kind. `cohortkg describe` lists every treatment.")
+            log.warning("There is more of this kind. `cohortkg describe` lists every treatment.")
