@@ -1,6 +1,6 @@
 """The main job from Python, with plain values in place of Hydra's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from itertools import product
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from cohortkg.arguments import typed, typed_arguments
+from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.table import cohort_file_text
 from cohortkg.errors import CheckFailed, CohortKGError, InputError
@@ -52,15 +52,15 @@ def benchmark(
             f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame(frame, outcome=...) "
             "or load_table(path, outcome=...)."
         )
-    templates: list[Template | None] = [load_template(schema) for schema in _listed(schemas)]
-    lists = {key: _listed(settings[key]) for key in ("features", "faults") if settings.get(key) is not None}
+    templates: list[Template | None] = [load_template(schema) for schema in listed(schemas)]
+    lists = {key: listed(settings[key]) for key in ("features", "faults") if settings.get(key) is not None}
     variants = [
         typed_arguments(Run, {"time": time, "seed": seed, **settings, **lists})
-        for time, seed in product(_listed(times), _listed(seeds))
+        for time, seed in product(listed(times), listed(seeds))
     ]
     runs = [
         (dataset, Run(model=model, schema=template, **variant))
-        for model, template, variant in product(map(_model, _listed(models)), templates or [None], variants)
+        for model, template, variant in product(map(_model, listed(models)), templates or [None], variants)
     ]
     results = benchmark_runs(runs, out, threads=typed(threads, PositiveInt | None, "threads"))
     if failures := results.failures:
@@ -100,7 +100,3 @@ def _model(model: str | Model) -> Model:
         type(model), {f.name: getattr(model, f.name) for f in fields(model) if f.init}, f"{model.name}."
     )
     return model
-
-
-def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

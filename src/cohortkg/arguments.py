@@ -1,18 +1,27 @@
 """Check settings against the annotations of the library function that takes them."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from cohortkg.errors import InputError, some_of
+from cohortkg.errors import InputError
 
-__all__ = ["typed", "typed_arguments"]
+__all__ = ["listed", "typed", "typed_arguments"]
 
 # Hydra reads `cohort.outcome=1` as a number, though the column is named "1".
 _LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 _NOT_A_LIST = ("list_type", "tuple_type", "sequence_str")
+
+
+def listed(values: object) -> list[Any]:
+    """A setting that may be none, one value or several."""
+    if values is None:
+        return []
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str | Mapping) else [values]
+    )
 
 
 def typed(value: Any, annotation: Any, key: str) -> Any:
@@ -33,11 +42,6 @@ def typed_arguments(
 ) -> dict[str, Any]:
     """The settings as keyword arguments for `target`."""
     parameters = inspect.signature(target, eval_str=True).parameters
-    if not isinstance(settings, Mapping):
-        raise InputError(
-            f"{prefix.rstrip('.')}={settings} is not accepted: it is a group of settings. "
-            f"Give {some_of(f'{prefix}{name}=' for name in parameters)}."
-        )
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     arguments = {}
     for name, value in settings.items():

@@ -239,6 +239,13 @@ def test_python_takes_lists_and_a_home_folder(tmp_path, monkeypatch):
     assert results.studies[0].runs[0].record == cohortkg.load_results("~/study").studies[0].runs[0].record
 
 
+def test_help_explains_the_settings_of_what_is_chosen(cli):
+    shown = cli("benchmark", "cohort=table", "folds.only=[1]", "--help").out
+    assert "    outcome: null  # the column to predict\n" in shown
+    assert "    only:  # a list of fold numbers, from 0\n    - 1\n" in shown
+    assert "hydra:" not in shown
+
+
 def test_report_needs_a_benchmark_and_creates_nothing(cli, tmp_path):
     assert cli("report", "out=nothing").status == 2
     assert not list(tmp_path.iterdir())

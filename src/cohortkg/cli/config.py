@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import yaml
 from hydra import compose, initialize_config_dir
 from hydra.errors import HydraException
 from hydra.utils import get_object
@@ -16,11 +17,15 @@ from omegaconf import DictConfig, MissingMandatoryValue, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cohortkg.arguments import typed_arguments
+from cohortkg.cli.comments import commented
 from cohortkg.cli.quoting import parseable, parsed, quoted
 from cohortkg.errors import InputError, some_of
 from cohortkg.resources import data_folder
 
-__all__ = ["Invocation", "create", "explained", "plain"]
+if TYPE_CHECKING:
+    from cohortkg.template import Template
+
+__all__ = ["Invocation", "chosen_template", "create", "explained", "plain"]
 
 
 @dataclass(frozen=True)
@@ -44,15 +49,23 @@ class Invocation:
             return plain(self.compose(self.overrides))
 
     def describe(self) -> str:
-        """The settings as YAML, followed by the choices in each of their groups."""
+        """The settings as commented YAML, followed by the choices in each of their groups."""
         with self.hydra():
-            config = self.compose(self.overrides)
+            config = self.compose(self.overrides, with_hydra=True)
+        sources = {"": self._packaged}
+        for group, choice in config.hydra.runtime.choices.items():
+            if path := self._files(group).get(choice):
+                sources[group] = path
+        shown = OmegaConf.to_yaml(
+            OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        )
+        lines = commented(shown, {group: path.read_text(encoding="utf-8") for group, path in sources.items()})
         groups = [
             f"  {group}: {', '.join(self.choices(group))}"
             for group in sorted(path.name for path in data_folder("conf").iterdir() if path.is_dir())
             if group in config
         ]
-        settings = "".join(f"  {line}\n" for line in OmegaConf.to_yaml(config).splitlines())
+        settings = "".join(f"  {line}\n" for line in lines)
         return settings + ("\nchoices:\n" + "\n".join(groups) if groups else "")
 
     def choices(self, group: str) -> list[str]:
@@ -75,6 +88,7 @@ class Invocation:
             if choice and self.choices(choice[1]):
                 raise self._unknown_choice(choice[1], choice[2]) from error
             raise
+        self._refuse_flattened(config)
         self._anchor_template(config)
         return config
 
@@ -84,6 +98,10 @@ class Invocation:
         if self.config_dir:
             spelled.append(f"hydra.searchpath=[{quoted(f'file://{self.config_dir.absolute()}')}]")
         return spelled
+
+    @property
+    def _packaged(self) -> Path:
+        return data_folder("conf") / f"{self.command}.yaml"
 
     def _files(self, group: str) -> dict[str, Path]:
         folders = [data_folder("conf"), *([self.config_dir] if self.config_dir else [])]
@@ -111,7 +129,7 @@ class Invocation:
             return InputError(f"{key} is not a setting of this {group}. Add {wanted}.")
         groups = [override for override in overrides if self.choices(override.partition("=")[0])]
         known = _keys(self.compose([override for override in groups if not override.startswith(f"{key}=")]))
-        near = "".join(f" Did you mean {match}?" for match in get_close_matches(key, list(known), 1, 0.8))
+        near = "".join(f" Did you mean {match}?" for match in get_close_matches(key, list(known), 1, 0.65))
         return InputError(f"There is no setting {key}.{near} --help lists them; +KEY= adds a new one.")
 
     def _unknown_choice(self, group: str, name: str) -> InputError:
@@ -129,6 +147,14 @@ class Invocation:
                 f"{some_of(clashes)} has the name of a packaged config, and Hydra would use the packaged "
                 "one without a word. Rename your file."
             )
+
+    def _refuse_flattened(self, config: DictConfig) -> None:
+        """Hydra lets `folds=5` take the place of all the settings under `folds`."""
+        for key, section in yaml.safe_load(self._packaged.read_bytes()).items():
+            if isinstance(section, dict) and section and not OmegaConf.is_dict(config.get(key)):
+                raise InputError(
+                    f"{key} is a group of settings. Give {some_of(f'{key}.{name}=' for name in section)}."
+                )
 
     def _anchor_template(self, config: DictConfig) -> None:
         """A relative template path in a user's schema config starts at that file, not at the shell."""
@@ -170,6 +196,12 @@ def create(settings: dict[str, Any], group: str, **given: Any) -> Any:
     accepted = inspect.signature(target).parameters
     wanted = {name: value for name, value in given.items() if name in accepted}
     return target(**{**typed_arguments(target, options, prefix=f"{group}."), **wanted})
+
+
+def chosen_template(settings: dict[str, Any]) -> "Template":
+    from cohortkg.template import load_template
+
+    return load_template(**typed_arguments(load_template, settings["schema"], "schema."))
 
 
 def _keys(config: DictConfig, prefix: str = "") -> Iterator[str]:

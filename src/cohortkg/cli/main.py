@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -47,6 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CohortKGError as error:
         print(f"cohortkg {name}: {error}", file=sys.stderr)
         return error.exit_status
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         logging.getLogger(__name__).debug("The system refused.", exc_info=True)
         print(f"cohortkg {name}: {error}", file=sys.stderr)

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 
 from cohortkg.arguments import typed, typed_arguments
 from cohortkg.checks import Checks
-from cohortkg.cli.config import Invocation, create, plain
+from cohortkg.cli.config import Invocation, chosen_template, create, plain
 from cohortkg.cli.quoting import parsed
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
@@ -21,7 +21,7 @@ from cohortkg.evaluation.naming import spelled
 from cohortkg.evaluation.runs import Run
 from cohortkg.models import GraphModel, TableModel
 from cohortkg.storage import digest
-from cohortkg.template import load_template
+from cohortkg.template import Template
 
 __all__ = ["MAX_RUNS", "expand", "runs_of"]
 
@@ -72,20 +72,18 @@ def expand(invocation: Invocation) -> list[Settings]:
 
 def runs_of(settings: Sequence[Settings]) -> list[tuple[Dataset, Run]]:
     """Every run is put together before any cohort is read, so a typo costs no wait."""
-    templates: dict[str, Any] = {}
+    templates: dict[str, Template] = {}
     runs = []
     for one in settings:
         if digest(one["schema"]) not in templates:
-            templates[digest(one["schema"])] = load_template(
-                **typed_arguments(load_template, one["schema"], "schema.")
-            )
+            templates[digest(one["schema"])] = chosen_template(one)
         runs.append(_run(one, templates[digest(one["schema"])]))
     cohorts = {digest(one["cohort"]): one for one in settings}
     datasets = dict(zip(cohorts, _named_apart(list(cohorts.values())), strict=True))
     return [(datasets[digest(one["cohort"])], run) for one, run in zip(settings, runs, strict=True)]
 
 
-def _run(settings: Settings, template: Any) -> Run:
+def _run(settings: Settings, template: Template) -> Run:
     model = create(settings, "model")
     if not isinstance(model, TableModel | GraphModel):
         raise InputError(f"{settings['model']['_target_']} should be a subclass of TableModel or GraphModel.")

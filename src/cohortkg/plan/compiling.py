@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from cohortkg.plan.compact import CompactGraph
-from cohortkg.plan.merging import entries_of, merge_rows, message_matrix
+from cohortkg.plan.merging import Integers, entries_of, merge_rows, message_matrix
 
 __all__ = ["Plan", "Step", "compile_plan"]
-
-Integers = NDArray[np.integer]
 
 
 @dataclass(frozen=True, eq=False)

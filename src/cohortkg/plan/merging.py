@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-__all__ = ["entries_of", "merge_rows", "message_matrix"]
+__all__ = ["Integers", "entries_of", "merge_rows", "message_matrix"]
 
 Integers = NDArray[np.integer]
 

@@ -3,14 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cohortkg.plan.compact import CompactGraph
-from cohortkg.plan.merging import entries_of
+from cohortkg.plan.merging import Integers, entries_of
 
 __all__ = ["records_of", "scaffolds", "with_features_of"]
-
-Integers = NDArray[np.integer]
 
 
 def records_of(graph: CompactGraph, patients: Integers) -> tuple[CompactGraph, Integers]:

@@ -2,31 +2,30 @@
 
 import pandas as pd
 
+from cohortkg.checks.findings import CHECK_NAMES
 from cohortkg.errors import some_of
 from cohortkg.evaluation.graphs import GraphChecks
 from cohortkg.evaluation.rarity import rare_features
-from cohortkg.evaluation.study import Study
+from cohortkg.evaluation.study import RunResult, Study
 
 __all__ = ["checks_table", "hops_table"]
-
-_CHECKS = ("leakage", "proxies", "reach", "accounting", "shapes")
 
 
 def checks_table(study: Study) -> pd.DataFrame:
     """A row per graph, and one for the models of the table."""
-    groups: dict[object, list] = {}
+    groups: dict[object, list[RunResult]] = {}
     for run in study.runs:
         groups.setdefault((run.record.graph, tuple(run.allowed)), []).append(run)
     rows = []
     for runs in groups.values():
         graph, allowed = runs[0].graph, runs[0].allowed
         applies = ["leakage", "proxies", *(["reach", "accounting", "shapes"] if runs[0].is_graph else [])]
-        states = [_state(check, allowed) if check in applies else "" for check in _CHECKS]
+        states = [_state(check, allowed) if check in applies else "" for check in CHECK_NAMES]
         if graph and states[-1] == "passed":
             states[-1] = _structure(graph)
         size = f"{_rounded(graph.triples)}, {graph.layers} layers" if graph else ""
         rows.append((some_of((run.name for run in runs), 4), size, *states))
-    return pd.DataFrame(rows, columns=["Runs", "Triples", *(check.capitalize() for check in _CHECKS)])
+    return pd.DataFrame(rows, columns=["Runs", "Triples", *(check.capitalize() for check in CHECK_NAMES)])
 
 
 def hops_table(study: Study) -> pd.DataFrame:

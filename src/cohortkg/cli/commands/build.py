@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cohortkg.arguments import typed, typed_arguments
-from cohortkg.cli.config import Invocation, create
+from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.errors import InputError
 from cohortkg.storage import OutputFolder, write_csv
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["run"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def run(invocation: Invocation) -> int:
@@ -33,10 +33,10 @@ def run(invocation: Invocation) -> int:
     from cohortkg.graph import build_batches, write_batches
     from cohortkg.graph.export import format_of, holds_named_graphs, table_paths
     from cohortkg.progress import track
-    from cohortkg.template import TimeSetting, load_template
+    from cohortkg.template import TimeSetting
 
     config = invocation.config()
-    template = load_template(**typed_arguments(load_template, config["schema"], "schema."))
+    template = chosen_template(config)
     time = typed(config["time"], TimeSetting, "time")
     checks = Checks(**typed_arguments(Checks, config["checks"], "checks."))
     output, outcomes = (_path(config, key) for key in ("output", "outcomes"))
@@ -51,7 +51,7 @@ def run(invocation: Invocation) -> int:
         dataset.require_outcome()
     checks.refuse_unknown_names(dataset.cohort)
     for allowed in checks.gate(_findings(dataset, template, time, checks.outcome_terms)):
-        logger.warning("Let through by checks.allow: %s.", allowed)
+        log.warning("Let through by checks.allow: %s.", allowed)
 
     batches = track(build_batches(dataset.cohort, template, time), f"Building {template.name}")
     count = write_batches(batches, output)

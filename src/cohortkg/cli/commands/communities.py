@@ -13,7 +13,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cohortkg.arguments import typed, typed_arguments
+from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError, import_extra
@@ -42,8 +42,7 @@ def run(invocation: Invocation) -> int:
 
     _refuse_idle_settings(config)
     options = typed_arguments(analyse, {key: config[key] for key in _ANALYSIS})
-    wanted = config["export"]
-    formats = typed([wanted] if isinstance(wanted, str) else wanted or [], list[Export], "export")
+    formats = typed(listed(config["export"] or None), list[Export], "export")
     folder = OutputFolder.open(str(config["out"]))
     network, method, unwritten = _network(config, folder)
     analysis = analyse(network, **options)

@@ -8,7 +8,7 @@ The whole list goes to DIR/private/neighbours.csv, as it may name a level or cod
 """
 
 from cohortkg.arguments import typed, typed_arguments
-from cohortkg.cli.config import Invocation, create
+from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.storage import OutputFolder, write_csv
 
@@ -21,14 +21,13 @@ def run(invocation: Invocation) -> int:
     import pandas as pd
 
     from cohortkg.ontology.neighbours import neighbours
-    from cohortkg.template import load_template
 
     settings = invocation.config()
     given = {key: settings[key] for key in ("time", "of", "k", "whole_ontology", "seed")}
     given["of"] = given["of"] if isinstance(given["of"], list) else [given["of"]]
     options = typed_arguments(neighbours, given)
     ontology = create(settings, "ontology")
-    template = load_template(**typed_arguments(load_template, settings["schema"], "schema."))
+    template = chosen_template(settings)
     cohort = create(settings, "cohort").cohort
     coverage = ontology.coverage(cohort, template, options["time"])
     table = neighbours(ontology, cohort, template, **options)

@@ -16,8 +16,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from cohortkg.arguments import typed, typed_arguments
-from cohortkg.cli.config import Invocation, create
+from cohortkg.arguments import typed
+from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError
 from cohortkg.storage import atomic_path, write_csv
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = ["run"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def run(invocation: Invocation) -> int:
@@ -43,7 +43,7 @@ def run(invocation: Invocation) -> int:
     config, query = _settings(invocation)
     union, rows = typed(config["union"], bool, "union"), typed(config["rows"], NonNegativeInt, "rows")
     output = typed(config["output"], Path | None, "output")
-    template = load_template(**typed_arguments(load_template, config["schema"], "schema."))
+    template = chosen_template(config)
     prefixes: dict[str, str] = {}
     for known in (*map(load_template, shipped_templates()), template):
         prefixes |= graph_prefixes(known)
@@ -61,7 +61,7 @@ def run(invocation: Invocation) -> int:
     if output and output.resolve() in [source.resolve() for source in sources]:
         raise InputError(f"{output} is also what the query reads. Write to another name.")
     if names_graphs and not union and "graph" not in query.lower():
-        logger.warning("The query sees only the default graph. Use GRAPH, or union=true, for the named ones.")
+        log.warning("The query sees only the default graph. Use GRAPH, or union=true, for the named ones.")
 
     answer = run_query(graphs, query, prefixes=prefixes, union=union)
     if output:

@@ -7,7 +7,7 @@
 DIR/report/ holds aggregates only. DIR/private/ holds each patient's cluster, the map and the graph.
 """
 
-from cohortkg.arguments import typed_arguments
+from cohortkg.arguments import listed, typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.storage import OutputFolder
@@ -23,11 +23,9 @@ def run(invocation: Invocation) -> int:
 
     config = invocation.config()
     options = {key: value for key, value in config.items() if key not in ("cohort", "out")}
-    if isinstance(options["held_out"], str):
-        options["held_out"] = [options["held_out"]]
+    options["held_out"] = listed(options["held_out"])
     for key, section in (("missingness", MissingnessSettings), ("checks", Checks)):
-        if isinstance(options[key], dict):
-            options[key] = section(**typed_arguments(section, options[key], f"{key}."))
+        options[key] = section(**typed_arguments(section, options[key], f"{key}."))
     settings = Settings(**typed_arguments(Settings, options))
     dataset = create(config, "cohort")
     folder = OutputFolder.open(str(config["out"]))

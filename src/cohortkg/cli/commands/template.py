@@ -14,8 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cohortkg.arguments import typed, typed_arguments
-from cohortkg.cli.config import Invocation, create
+from cohortkg.arguments import listed, typed
+from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.storage import write_text
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["run"]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Section = Literal["triples", "diagram", "paths"]
 
@@ -67,18 +67,19 @@ def _list() -> None:
 
 def _show(config: dict[str, Any]) -> None:
     from cohortkg.graph.worked import worked_example
-    from cohortkg.template import Direction, TimeSetting, assign_layouts, load_template
+    from cohortkg.template import Direction, TimeSetting, assign_layouts
     from cohortkg.template.diagram import draw_svg, draw_text
     from cohortkg.template.example import example_cohort, probe_cohort
     from cohortkg.template.layout import covering_patients
 
-    template = load_template(**typed_arguments(load_template, config["schema"], "schema."))
+    template = chosen_template(config)
     time = typed(config["time"], TimeSetting, "time")
     direction = typed(config["direction"], Direction, "direction")
-    sections, diagram = _listed(config, "show", Section), typed(config["diagram"], Path | None, "diagram")
+    sections = typed(listed(config["show"]), list[Section], "show")
+    diagram = typed(config["diagram"], Path | None, "diagram")
     if diagram and diagram.suffix.lower() != ".svg":
         raise InputError(f"diagram={diagram} should end in .svg.")
-    ontologies, shapes = _listed(config, "vocabulary", Path), _listed(config, "shapes", Path)
+    ontologies, shapes = (typed(listed(config[key]), list[Path], key) for key in ("vocabulary", "shapes"))
     remarks = _check_terms(template, ontologies)
     # A loose end in any pattern is refused here, whether or not the cohort has a feature for it.
     assign_layouts(probe_cohort(template), template, "both")
@@ -101,11 +102,6 @@ def _show(config: dict[str, Any]) -> None:
     if template.manifest.verified:
         remarks.append(f"This template was verified against {template.manifest.verified}.")
     print(*remarks, f"Layers needed: {layers}", sep="\n")
-
-
-def _listed(config: dict[str, Any], key: str, item: Any) -> list[Any]:
-    given = config[key] if isinstance(config[key], list) else [config[key]]
-    return [typed(value, item, key) for value in given]
 
 
 def _check_terms(template: "Template", paths: list[Path]) -> list[str]:
@@ -167,11 +163,9 @@ def _check(
     if findings := verify(cohort, template, time=time, direction=direction, checks=checks).findings:
         raise CheckFailed("the checks would refuse this graph.\n" + "\n".join(f"  {f}" for f in findings))
     for finding in verify(probe_cohort(template), replace(template, shapes=()), time=time).findings:
-        logger.warning(
-            "Other cohorts may be refused. Invented features gave: %s", replace(finding, patients=())
-        )
+        log.warning("Other cohorts may be refused. Invented features gave: %s", replace(finding, patients=()))
     if lacking := {f.kind for f in example_cohort().features} - template.patterns.keys():
-        logger.warning("There is no pattern:%s, so some features may have none.", some_of(sorted(lacking)))
+        log.warning("There is no pattern:%s, so some features may have none.", some_of(sorted(lacking)))
     return [
         "Every observation reads back from the graph, and reaches the patient.",
         *(f"The graph meets the shapes of {path.name}." for path in shapes),

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cohortkg.arguments import typed, typed_arguments
-from cohortkg.cli.config import Invocation, create
+from cohortkg.arguments import listed, typed, typed_arguments
+from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError, some_of
 from cohortkg.storage import OutputFolder, write_csv, write_text
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cohortkg.checks import Checks, Finding, GraphVerification, Verification
-    from cohortkg.template import Template
 
 __all__ = ["run"]
 
@@ -56,9 +55,9 @@ def run(invocation: Invocation) -> int:
         for key, value in config.items()
         if key not in ("cohort", "schema", "time", "checks", "out")
     }
-    settings = _Settings(**typed_arguments(_Settings, own | {key: _listed(own[key]) for key in _LISTS}))
+    settings = _Settings(**typed_arguments(_Settings, own | {key: listed(own[key]) for key in _LISTS}))
     checks = Checks(
-        allow=typed(_listed(config["checks"]["allow"]), tuple[str, ...], "checks.allow"),
+        allow=typed(listed(config["checks"]["allow"]), tuple[str, ...], "checks.allow"),
         outcome_terms=settings.outcome_terms,
         shapes=settings.shapes,
         vocabulary=settings.vocabulary,
@@ -83,10 +82,6 @@ def run(invocation: Invocation) -> int:
     return 0
 
 
-def _listed(value: object) -> object:
-    return [] if value is None else value if isinstance(value, list) else [value]
-
-
 def _refuse_unused(settings: _Settings, given: set[str]) -> None:
     """A setting that is passed over in silence would look like a check that was made."""
     if not settings.graph:
@@ -100,19 +95,13 @@ def _refuse_unused(settings: _Settings, given: set[str]) -> None:
         )
 
 
-def _template(config: dict[str, Any]) -> "Template":
-    from cohortkg.template import load_template
-
-    return load_template(**typed_arguments(load_template, config["schema"], "schema."))
-
-
 def _check_cohort(
     config: dict[str, Any], settings: _Settings, checks: "Checks"
 ) -> tuple["Verification", list["Finding"], "pd.DataFrame"]:
     from cohortkg.checks import check_proxies, verify
     from cohortkg.template import TimeSetting
 
-    template, dataset = _template(config), create(config, "cohort")
+    template, dataset = chosen_template(config), create(config, "cohort")
     cohort, outcome = dataset.cohort, dataset.outcome
     checks.refuse_unknown_names(cohort)
     result = verify(
@@ -156,7 +145,7 @@ def _check_files(
 
     result = verify_graph(
         read_graph(settings.graph),
-        template=None if settings.patient_class else _template(config),
+        template=None if settings.patient_class else chosen_template(config),
         patient_class=settings.patient_class,
         layers=settings.layers,
         direction=settings.direction,
@@ -180,6 +169,8 @@ def _check_files(
         f"{result.layers} layers."
     )
     print("Proxies and accounting need the cohort, and were not checked.")
+    if not settings.outcome_terms:
+        print("Only well-known outcome terms were looked for. Name this graph's own with outcome_terms=.")
     if settings.landmark is None:
         print(_NO_LANDMARK)
     if result.patients:
