@@ -8,6 +8,7 @@ runs:
 
 # Each code is held by about four patients.
 cohort:
-  {patients: 3000, codes_per_family: 100, values: 0, categories: 0, presence: 0, timing: 0, order: 0, rare_codes: 0}
+  {patients: 3000, seed: 1, codes_per_family: 100,
+   values: 0, categories: 0, presence: 0, timing: 0, order: 0, rare_codes: 0}
 importance: false
 out: results/ontology

@@ -12,5 +12,5 @@ dropout: 0.3
 averaging: 0.9  # how much of the running average of the weights each step keeps
 batch: 8192  # the most patients in one step
 steps: 1000
-patience: 30  # steps without a better validation loss
+patience: 30  # steps without a better validation loss; five times as many while nothing is learned
 device: ${device}

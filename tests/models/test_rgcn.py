@@ -156,6 +156,15 @@ def test_pretraining_lets_one_assay_stand_in_for_another(verified):
     assert likeness(80) > 2 * likeness(0)
 
 
+def test_it_waits_longer_while_it_has_learned_nothing(fit):
+    def steps_past_the_best(values):
+        silent = dict.fromkeys(["categories", "presence", "timing", "rare_codes"], 0)
+        fitted, _ = fit(generate_stays(600, values=values, **silent), "bipartite", patience=6)
+        return fitted.epochs - fitted.chosen["step"]
+
+    assert (steps_past_the_best(4), steps_past_the_best(0)) == (6, 30)
+
+
 def test_without_times_it_cannot(fit):
     dataset = series(400, lambda values: values[:, -1] > values[:, 0])
     fitted, test = fit(dataset, time="none")

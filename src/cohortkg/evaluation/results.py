@@ -87,7 +87,7 @@ def _runs(
             stored[record.variant] |= found
     names = run_names([seeds[0] for seeds in variants.values()])
     for name, (variant, seeds) in zip(names, variants.items(), strict=True):
-        yield RunResult(prefix + name, seeds, stored[variant], _checks(seeds[0], folder))
+        yield RunResult(prefix + name, seeds, stored[variant], _checks(seeds[0], folder), prefix)
 
 
 def _checks(record: RunRecord, folder: OutputFolder) -> GraphChecks | None:

@@ -42,6 +42,8 @@ class RunResult:
     records: list[RunRecord]
     folds: dict[tuple[int, int], FoldResult]
     graph: GraphChecks | None
+    # The start of `name` that tells this run from those of other cohorts.
+    prefix: str = ""
 
     @property
     def record(self) -> RunRecord:

@@ -36,6 +36,9 @@ __all__ = ["RGCN", "Prepared"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 _VECTOR_DIMENSIONS = 64
 _STEPS_PER_CHECK = 3
+# A signal that lies deep in the graph shows late. So while the validation loss is above this share of that
+# of guessing by class size, patience is multiplied.
+_PLATEAU, _PLATEAU_PATIENCE = 0.98, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +95,7 @@ class RGCN(GraphModel):
         validation = fold.batches(training.validation)
         # More patients take longer to validate, so they are validated less often.
         interval = max(_STEPS_PER_CHECK, len(validation))
+        plateau = _PLATEAU * training.validation_loss(np.tile(fold.shares, (len(training.validation), 1)))
         best, least, best_step = fold.trainer.average, np.inf, 0
         for step, (batch, labels) in enumerate(islice(cycle(fold.lessons), self.steps), start=1):
             fold.trainer.step(batch, labels)
@@ -100,7 +104,8 @@ class RGCN(GraphModel):
             loss = training.validation_loss(_predict(fold.trainer.average, validation))
             if loss < least:
                 best, least, best_step = copy.deepcopy(fold.trainer.average), loss, step
-            elif step - best_step >= max(self.patience, 2 * interval):
+            patience = max(self.patience, 2 * interval) * (_PLATEAU_PATIENCE if least > plateau else 1)
+            if step - best_step >= patience:
                 break
 
         def predict_shuffled(patients: Patients, shuffles: Sequence[Shuffle]) -> Iterator[Probabilities]:
@@ -138,13 +143,14 @@ class _Fold:
         )
         generator = torch.Generator().manual_seed(training.seed)
         counts = np.bincount(training.train_labels, minlength=training.classes) + 0.5
+        self.shares = counts / counts.sum()
         network = Network(
             self.encoding.basis,
             relations=len(prepared.pooled.graph.relation_names),
             views=prepared.pooled.views,
             layers=prepared.layers,
             width=settings.width,
-            shares=counts / counts.sum(),
+            shares=self.shares,
             generator=generator,
             device=self._device,
         )

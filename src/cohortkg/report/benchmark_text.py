@@ -26,7 +26,8 @@ _MOST_SENTENCES = 4
 
 def marked(run: RunResult) -> str:
     """The name, with a sign if a check was overridden (!) or the model is transductive (†)."""
-    return run.name + (" !" if run.allowed else "") + (" †" if run.record.transductive else "")
+    signs = (" !" if run.allowed else "") + (" †" if run.record.transductive else "")
+    return run.name.removeprefix(run.prefix) + signs
 
 
 def answer(study: Study) -> list[str]:
