@@ -4,6 +4,7 @@ import errno
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from cohortkg.evaluation.snapshots import load_dataset, save_dataset
 from cohortkg.evaluation.sweep import run_sweep
 from cohortkg.models.classifiers import Logistic
 from cohortkg.models.rgcn import RGCN
+from cohortkg.report.benchmark import write_report
 from cohortkg.resources import data_folder
 from cohortkg.storage import OutputFolder
 
@@ -130,6 +132,27 @@ def test_a_change_invalidates_exactly_what_depends_on_it(tmp_path):
     rows = STAYS.cohort.to_frame()
     rows.loc[rows["value"].first_valid_index(), "value"] += 1
     assert redone(with_rows(rows)) == (3, 2)
+
+
+def test_seeds_are_averaged_across_sweeps_but_not_across_versions(tmp_path, monkeypatch):
+    def seeds_after(seed):
+        return set(sweep(tmp_path, run(TABULAR, seed=seed)).scores["seed"])
+
+    assert (seeds_after(0), seeds_after(1)) == ({0}, {0, 1})
+    monkeypatch.setattr("cohortkg.evaluation.keys._version", lambda: "99")
+    assert seeds_after(2) == {2}
+
+
+def test_a_folder_of_format_1_opens_whole(tmp_path):
+    out = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "out")
+    written = [pd.read_csv(out / f"report/{name}.csv") for name in ("folds", "comparisons")]
+    write_report(load_results(out))
+    for name, table in zip(("folds", "comparisons"), written, strict=True):
+        pd.testing.assert_frame_equal(pd.read_csv(out / f"report/{name}.csv")[table.columns], table)
+    assert "3 layers" in (out / "report/index.html").read_text()
+    (out / "private/format").write_text("2\n")
+    with pytest.raises(InputError, match="Upgrade cohortkg"):
+        load_results(out)
 
 
 def test_every_failure_is_kept_and_stops_nothing_else(tmp_path):

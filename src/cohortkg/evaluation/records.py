@@ -30,12 +30,14 @@ class RunRecord:
 
     Attributes:
         key, dataset, graph, template: Keys of the run and of what it depends on.
+        method: As `key`, without the seed. Only runs that share it are averaged.
         allowed: The findings that `checks.allow` let through.
         coverage: What its ontology arm knows, and what it does not.
         is_latest: Whether the folder's latest sweep asked for it.
     """
 
     key: str
+    method: str = ""
     dataset: str
     graph: str | None
     template: str | None
@@ -103,6 +105,7 @@ def read_index(folder: OutputFolder) -> list[RunRecord]:
 def update_index(folder: OutputFolder, records: list[RunRecord]) -> list[RunRecord]:
     """Enter a sweep's runs. They supersede those with the same settings, or an older form of a template."""
     settled = {(record.study, record.variant, record.seed) for record in records}
+    methods = {(record.study, record.variant): record.method for record in records}
     templates = {record.settings.get("schema"): record.template for record in records}
     path = folder.private / "runs.json"
     with locked(path):
@@ -110,6 +113,7 @@ def update_index(folder: OutputFolder, records: list[RunRecord]) -> list[RunReco
             replace(record, is_latest=False)
             for record in read_index(folder)
             if (record.study, record.variant, record.seed) not in settled
+            and methods.get((record.study, record.variant), record.method) == record.method
             and templates.get(record.settings.get("schema"), record.template) == record.template
         ]
         write_text(path, _INDEX.dump_json([*records, *earlier], indent=1).decode())

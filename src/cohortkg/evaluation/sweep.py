@@ -80,6 +80,7 @@ class _Sweep:
         graph = recipe.key(seen.cohort, outcome) if recipe else None
         record = RunRecord(
             key=run.key(self._datasets[dataset], graph),
+            method=replace(run, seed=0, importance=True).key(self._datasets[dataset], graph),
             dataset=self._datasets[dataset],
             graph=graph,
             template=recipe.template.key if recipe else None,
