@@ -16,7 +16,6 @@ from cohortkg.models.boosting import XGBoost
 from cohortkg.models.classifiers import Logistic
 from cohortkg.models.rgcn import RGCN
 
-PRETRAINED = RGCN(pretraining=120, width=64)
 # Each part: the sets, how repeats are kept, and the runs by label.
 PARTS = {
     "defaults": (
@@ -38,11 +37,15 @@ PARTS = {
             "with an additive path": (WithAdditivePath(), "sphn"),
             "with feature dropout": (FeatureDropout(), "sphn"),
             "ensemble of three": (Ensemble(), "sphn"),
-            "pretrained": (PRETRAINED, "sphn"),
+            "pretrained": (RGCN(pretraining=120, width=64), "sphn"),
         },
     ),
     "views": ("a", "single", {"single, means only": (RGCN(views=()), "sphn")}),
-    "single": ("ab", "single", {"single": (RGCN(), "sphn"), "single, pretrained": (PRETRAINED, "sphn")}),
+    "single": (
+        "ab",
+        "single",
+        {"single": (RGCN(), "sphn"), "single, pretrained": (RGCN(pretraining=80, width=48), "sphn")},
+    ),
 }
 
 
