@@ -34,8 +34,9 @@ def answer(study: Study) -> list[str]:
     if not study.runs:
         return ["No run has a result."]
     runs = {run.name: run for run in study.runs}
-    # A run that the checks would refuse speaks for its kind only if no other can.
-    ranked = sorted(study.summary.index, key=lambda name: bool(runs[name].allowed))
+    # A control, or a run that the checks would refuse, speaks for its kind only if no other can.
+    last = {run.name for run in study.runs if run.allowed or run.record.settings["model"] == "read_back"}
+    ranked = sorted(study.summary.index, key=lambda name: name in last)
     tested = study.comparisons.dropna(subset="p_holm")
     tested = tested.assign(rank_a=tested["a"].map(ranked.index), rank_b=tested["b"].map(ranked.index))
     rows = list(tested.sort_values(["rank_a", "rank_b"]).itertuples())
