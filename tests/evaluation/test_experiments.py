@@ -19,6 +19,11 @@ def test_a_readme_shows_its_stored_results(name, function):
     assert table in (EXPERIMENTS / name / "README.md").read_text(encoding="utf-8")
 
 
+def test_the_icu_tables_follow_from_the_stored_folds():
+    tables = runpy.run_path(str(EXPERIMENTS / "icu/table.py"))["tables"]()
+    assert tables == (EXPERIMENTS / "icu/table.md").read_text(encoding="utf-8")
+
+
 def test_every_published_row_is_configured_and_was_run_in_full():
     config = yaml.safe_load((data_folder("conf") / "experiment/reanalysis.yaml").read_bytes())
     labels = {run[0].removeprefix("label=") for run in config["runs"]}

@@ -174,13 +174,13 @@ def _evidence(study: Study, row: Any) -> str:
 
 
 def _chosen(run: RunResult, study: Study) -> str:
-    """What tuning chose most often."""
+    """What tuning typically chose."""
     choices = pd.DataFrame([result.chosen for result in run.folds.values()])
     if "feature" in choices:
         is_rare = choices["feature"].isin(rare_features(study.dataset.cohort))
         choices["feature"] = choices["feature"].mask(is_rare, "(a rare one)")
     return ", ".join(
-        f"{name} {column.median():g}"
+        f"{name} {column.quantile(0.5, interpolation='lower'):g}"
         if pd.api.types.is_numeric_dtype(column)
         else f"{name} {column.mode()[0]}"
         for name, column in choices.items()
