@@ -40,6 +40,7 @@ PARTS = {
             "pretrained": (RGCN(pretraining=120, width=64), "sphn"),
         },
     ),
+    "confirmation": ("b", "summaries", {"pretrained": (RGCN(pretraining=120, width=64), "sphn")}),
     "views": ("a", "single", {"single, means only": (RGCN(views=()), "sphn")}),
     "single": (
         "ab",

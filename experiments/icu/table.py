@@ -12,7 +12,7 @@ TEST_TO_TRAIN = 1 / 8
 TABLES = {
     "The defaults": (["defaults"], "xgboost"),
     "Single timed measurements": (["views", "single"], "xgboost"),
-    "Ablation and attempts, on summaries": (["ablation"], "rgcn/sphn"),
+    "Ablation and attempts, on summaries": (["ablation", "confirmation"], "rgcn/sphn"),
 }
 
 
