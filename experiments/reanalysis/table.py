@@ -48,5 +48,15 @@ def dropout_table() -> str:
     return "\n".join(lines)
 
 
+def embeddings_table() -> str:
+    aucs = pd.read_csv(HERE / "embeddings.csv").groupby("run")["auc"]
+    rows = [f"| `{run}` | {own.mean():.3f} ± {own.std():.3f} |" for run, own in aucs]
+    return "\n".join(["| Run | AUC |", "|---|---|", *rows])
+
+
 if __name__ == "__main__":
-    print(table(Path(sys.argv[1])) if sys.argv[1:] else f"{table()}\n\n{dropout_table()}")
+    print(
+        table(Path(sys.argv[1]))
+        if sys.argv[1:]
+        else f"{table()}\n\n{dropout_table()}\n\n{embeddings_table()}"
+    )

@@ -12,7 +12,13 @@ EXPERIMENTS = Path(__file__).resolve().parents[2] / "experiments"
 
 
 @pytest.mark.parametrize(
-    ("name", "function"), [("reanalysis", "table"), ("reanalysis", "dropout_table"), ("mimic", "table")]
+    ("name", "function"),
+    [
+        ("reanalysis", "table"),
+        ("reanalysis", "dropout_table"),
+        ("reanalysis", "embeddings_table"),
+        ("mimic", "table"),
+    ],
 )
 def test_a_readme_shows_its_stored_results(name, function):
     table = runpy.run_path(str(EXPERIMENTS / name / "table.py"))[function]()
