@@ -11,10 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 from threadpoolctl import threadpool_limits
 
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.rarity import SMALLEST_COUNT
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.evaluation.keys import key_of
 from cohortkg.evaluation.metrics import auc
-from cohortkg.evaluation.rarity import FEWEST_PATIENTS
 from cohortkg.evaluation.screening import screen
 from cohortkg.evaluation.study import Study
 from cohortkg.models import Table, tabulate
@@ -22,7 +22,7 @@ from cohortkg.storage import OutputFolder, Unreadable, read_arrays, write_arrays
 from cohortkg.template import TimeSetting
 from cohortkg.template.layout import has_timestamps
 
-__all__ = ["FEWEST_PATIENTS", "MAX_COLUMNS", "Alone", "Diagnosis", "Implausible", "diagnose", "implausible"]
+__all__ = ["MAX_COLUMNS", "SMALLEST_COUNT", "Alone", "Diagnosis", "Implausible", "diagnose", "implausible"]
 
 # The most recorded columns are screened. The cost grows with the square of their number.
 MAX_COLUMNS = 400
@@ -58,7 +58,7 @@ class Implausible:
     Attributes:
         patients, recorded: How many patients have such a value, and how many have any.
         extremes: The lowest and the highest value.
-        reached: How far down and how far up `FEWEST_PATIENTS` patients go; None where that is in range.
+        reached: How far down and how far up `SMALLEST_COUNT` patients go; None where that is in range.
     """
 
     name: str
@@ -115,7 +115,7 @@ def implausible(cohort: Cohort) -> list[Implausible]:
         lowest, highest = values.min(), values.max()
         below, above = np.sort(lowest[lowest < low]), np.sort(highest[highest > high])[::-1]
         down, up = (
-            float(s[FEWEST_PATIENTS - 1]) if len(s) >= FEWEST_PATIENTS else None for s in (below, above)
+            float(s[SMALLEST_COUNT - 1]) if len(s) >= SMALLEST_COUNT else None for s in (below, above)
         )
         count, extremes = int(((lowest < low) | (highest > high)).sum()), (lowest.min(), highest.max())
         found.append(Implausible(name, (low, high), count, len(lowest), extremes, (down, up)))
@@ -125,7 +125,7 @@ def implausible(cohort: Cohort) -> list[Implausible]:
 def _screened(study: Study, whole: Table, folds: list[int]) -> tuple[list[Alone], bool]:
     recorded = np.bincount(whole.cells.indices, minlength=len(whole.names))
     common = np.argsort(-recorded, kind="stable")[:MAX_COLUMNS]
-    table = whole.of_columns(np.sort(common[recorded[common] >= FEWEST_PATIENTS]))
+    table = whole.of_columns(np.sort(common[recorded[common] >= SMALLEST_COUNT]))
     sets = _sets(table, study.dataset.cohort)
     labels, aucs = study.outcome.labels, {}
     with threadpool_limits(1):
@@ -139,7 +139,7 @@ def _screened(study: Study, whole: Table, folds: list[int]) -> tuple[list[Alone]
     for number, ((name, kind), columns) in enumerate(sets.items()):
         patterns = pd.factorize(by_column[:, columns] @ mixture[columns])[0]
         cells = np.bincount(patterns * len(study.outcome.classes) + labels)
-        is_small = patterns.max() < _FEW_PATTERNS and cells[cells > 0].min() < FEWEST_PATIENTS
+        is_small = patterns.max() < _FEW_PATTERNS and cells[cells > 0].min() < SMALLEST_COUNT
         alone.append(Alone(name, kind, {fold: aucs[fold][number] for fold in folds}, bool(is_small)))
     return alone, len(table.names) == len(whole.names)
 

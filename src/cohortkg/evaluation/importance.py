@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.rarity import patients_per_feature
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.evaluation.metrics import auc
 from cohortkg.models import Fitted
@@ -23,8 +24,7 @@ def feature_families(cohort: Cohort) -> dict[str, list[int]]:
     families = defaultdict(list)
     for position, feature in enumerate(cohort.features):
         families[measurement_of(feature.name)].append(position)
-    rows = cohort.observations[["patient", "feature"]].drop_duplicates()
-    patients = np.bincount(rows["feature"], minlength=len(cohort.features))
+    patients = patients_per_feature(cohort)
     ranked = sorted(families, key=lambda name: -patients[families[name]].max())
     return {name: families[name] for name in ranked[:MAX_FEATURES]}
 

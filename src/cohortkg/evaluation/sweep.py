@@ -7,10 +7,10 @@ from functools import partial
 
 from cohortkg.checks import Finding, check_cohort_leakage, check_proxies
 from cohortkg.cohort import Cohort, Dataset
+from cohortkg.cohort.rarity import rare_features
 from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.evaluation.graphs import load_checks
 from cohortkg.evaluation.jobs import Job, attempt
-from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.records import Failure, RunRecord, update_index
 from cohortkg.evaluation.runs import GraphRecipe, Run
 from cohortkg.evaluation.snapshots import save_dataset

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cohortkg.graph.messages import BLANK
 from cohortkg.plan import CompactGraph
 
-__all__ = ["VIEWS", "Pooled", "View", "mean_weights", "pool_repeats"]
+__all__ = ["VIEWS", "Pooled", "View", "pool_repeats", "series_weights"]
 
 View = Literal["recent", "first", "count"]
 VIEWS: tuple[View, ...] = ("recent", "first", "count")
@@ -32,7 +32,7 @@ class Pooled:
     views: int = 0
 
 
-def mean_weights(graph: CompactGraph) -> Floats:
+def series_weights(graph: CompactGraph) -> Floats:
     """Messages add up, except where their number says little.
 
     A patient averages the repeats of one feature, or sixty heart rates would drown one lactate.

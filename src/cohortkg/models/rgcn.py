@@ -23,7 +23,7 @@ from cohortkg.models.interface import (
     Training,
 )
 from cohortkg.models.network import Batch, Network
-from cohortkg.models.pooling import VIEWS, Pooled, View, mean_weights, pool_repeats
+from cohortkg.models.pooling import VIEWS, Pooled, View, pool_repeats, series_weights
 from cohortkg.models.pretraining import masked_batches, pretrain
 from cohortkg.models.torch_tools import Device, Dropout, open_device
 from cohortkg.models.trainer import Trainer
@@ -81,7 +81,7 @@ class RGCN(GraphModel):
 
     def prepare(self, source: GraphSource, seed: int) -> Prepared:
         graph = source.messages()
-        weights = mean_weights(graph)
+        weights = series_weights(graph)
         vectors = source.vectors([term for term in graph.inputs["term"] if term], seed)
         return Prepared(
             pool_repeats(graph, weights, self.views),

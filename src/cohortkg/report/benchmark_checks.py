@@ -3,9 +3,9 @@
 import pandas as pd
 
 from cohortkg.checks.findings import CHECK_NAMES
+from cohortkg.cohort.rarity import rare_features
 from cohortkg.errors import some_of
 from cohortkg.evaluation.graphs import GraphChecks
-from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.study import RunResult, Study
 
 __all__ = ["checks_table", "hops_table"]

@@ -5,8 +5,8 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from cohortkg.cohort.rarity import rare_features
 from cohortkg.evaluation.metrics import scored_classes
-from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.statistics import MARGIN
 from cohortkg.evaluation.study import RunResult, Study
 from cohortkg.report.benchmark_text import marked

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from cohortkg.cohort.rarity import rare_features
 from cohortkg.errors import some_of
 from cohortkg.evaluation.naming import spelled
-from cohortkg.evaluation.rarity import rare_features
 from cohortkg.evaluation.statistics import ALPHA, MARGIN
 from cohortkg.evaluation.study import RunResult, Study
 from cohortkg.ontology import Coverage

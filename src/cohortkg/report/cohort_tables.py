@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Feature
+from cohortkg.cohort.rarity import rare_features
 from cohortkg.cohort.summaries import SUMMARIES, summary_name
-from cohortkg.evaluation.rarity import rare_features
 from cohortkg.report.disclosure import (
     HIDDEN,
     SMALLEST_COUNT,

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.optimize import linprog
 
+from cohortkg.cohort.rarity import SMALLEST_COUNT
+
 __all__ = [
     "HIDDEN",
     "SMALLEST_COUNT",
@@ -26,7 +28,6 @@ __all__ = [
     "shown_partition",
 ]
 
-SMALLEST_COUNT = 11
 HIDDEN = "hidden"
 _ROC_STEPS = 60
 
