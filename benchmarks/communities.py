@@ -98,7 +98,7 @@ def networkx(patients):
 
 def merging(count):
     """Invented names of one to three words; one in ten is another's misspelling."""
-    from cohortkg.notes import merge_variants
+    from cohortkg.communities.notes import merge_variants
 
     draw = random.Random(0)
     stems = [a + b for a in "bcdfghlmnprstv" for b in "aeiouy"]

@@ -78,7 +78,7 @@ def sizes(folder: Path) -> None:
 
 
 def limits(folder: Path) -> None:
-    from cohortkg.tables.grid import MAX_COLUMNS, MAX_ROWS
+    from cohortkg.files.grid import MAX_COLUMNS, MAX_ROWS
     from cohortkg.template.parsing import MAX_TEMPLATE_BYTES
 
     (folder / "long.csv").write_text("died,age\n" + "0,1\n" * (MAX_ROWS + 1))

@@ -31,9 +31,9 @@ def cpu_seconds(work, repeats: int) -> float:
 def first_fold(source: str | None, schema: str):
     from cohortkg import Folds, Run, generate_stays, load_template
     from cohortkg.cohort.neurovasc import load_neurovasc
-    from cohortkg.evaluation.graphs import VerifiedGraph
     from cohortkg.models.rgcn import RGCN
     from cohortkg.storage import OutputFolder
+    from cohortkg.sweep.graphs import VerifiedGraph
 
     dataset, model = load_neurovasc(source) if source else generate_stays(PATIENTS), RGCN(device="cpu")
     recipe = Run(model=model, schema=load_template(schema)).recipe

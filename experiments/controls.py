@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cohortkg.evaluation.results import load_results
+from cohortkg.sweep.results import load_results
 
 # The setting that each experiment varies, with the value that the others are compared to.
 BASELINES = {"time": "none", "ontology": "random"}

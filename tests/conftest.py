@@ -70,8 +70,8 @@ def double_precision():
 def verified(tmp_path):
     """A dataset's checked graph, as a graph model is handed it."""
     from cohortkg import Run, load_template
-    from cohortkg.evaluation.graphs import VerifiedGraph
     from cohortkg.storage import OutputFolder
+    from cohortkg.sweep.graphs import VerifiedGraph
 
     def source(dataset, model, schema="sphn", time="timestamps"):
         recipe = Run(model=model, schema=load_template(schema), time=time).recipe

@@ -1,5 +1,5 @@
 # The model and protocol of Jhee et al. (ESWC 2025). For questions of your own, use rgcn.
-_target_: cohortkg.models.published.PublishedRGCN
+_target_: cohortkg.reanalysis.published.PublishedRGCN
 layers: null  # by default, what reach needs; the study had 3
 direction: published  # object to subject; or toward, both
 vectors: tiny  # the scale of the fixed random vectors; or unit

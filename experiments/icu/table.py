@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cohortkg.evaluation.statistics import holm, paired_test, verdict
+from cohortkg.comparison.statistics import holm, paired_test, verdict
 
 FOLDER = Path(__file__).parent
 TEST_TO_TRAIN = 1 / 8

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cohortkg.report.stratify_text import difference_table, floor_table
+from cohortkg.report.stratify.text import difference_table, floor_table
 from cohortkg.stratify import Settings
 from cohortkg.stratify.missingness import floor_and_range
 

@@ -8,8 +8,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from cohortkg.cohort.neurovasc import load_neurovasc
-from cohortkg.evaluation.folds import Folds
-from cohortkg.evaluation.metrics import auc
+from cohortkg.tasks.folds import Folds
+from cohortkg.tasks.metrics import auc
 
 if __name__ == "__main__":
     outcome = load_neurovasc(sys.argv[1]).require_outcome()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cohortkg.notes import TermList
+from cohortkg.communities.notes import TermList
 
 COUNTS = Path(__file__).with_name("counts.csv")
 

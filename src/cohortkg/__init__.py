@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from cohortkg.checks import Checks, verify
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
-    from cohortkg.evaluation.folds import Folds
-    from cohortkg.evaluation.results import load_results
-    from cohortkg.evaluation.runs import Run
     from cohortkg.graph import build_graph, write_graph
+    from cohortkg.sweep.results import load_results
+    from cohortkg.sweep.runs import Run
+    from cohortkg.tasks.folds import Folds
     from cohortkg.template import load_template
 
 __all__ = [
@@ -36,9 +36,9 @@ _HOMES = {
     "checks": ("Checks", "verify"),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),
-    "evaluation.folds": ("Folds",),
-    "evaluation.results": ("load_results",),
-    "evaluation.runs": ("Run",),
+    "tasks.folds": ("Folds",),
+    "sweep.results": ("load_results",),
+    "sweep.runs": ("Run",),
     "graph": ("build_graph", "write_graph"),
     "template": ("load_template",),
 }

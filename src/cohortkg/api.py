@@ -12,13 +12,13 @@ from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.table import cohort_file_text
 from cohortkg.errors import CheckFailed, CohortKGError, InputError
-from cohortkg.evaluation.results import Results, load_results
-from cohortkg.evaluation.runs import Run
-from cohortkg.evaluation.sweep import Launch, in_turn, run_sweep
 from cohortkg.models import Model
 from cohortkg.models.catalogue import default_model
 from cohortkg.report.benchmark import write_report
 from cohortkg.storage import OutputFolder, write_text
+from cohortkg.sweep.results import Results, load_results
+from cohortkg.sweep.runner import Launch, in_turn, run_sweep
+from cohortkg.sweep.runs import Run
 from cohortkg.template import Template, TimeSetting, load_template
 
 __all__ = ["benchmark", "benchmark_runs"]

@@ -91,7 +91,7 @@ def test_events_strictly_before_the_first_prediction_time(root):
     }
     assert (dataset.outcome.classes, dataset.outcome.labels.tolist()) == (("false", "true"), [1, 0])
     assert [step.patients for step in dataset.exclusions] == [1, 1, 0]
-    assert dataset.treatments == {
+    assert dataset.cleaning == {
         "events with a text: kept without it": 1,
         "labels after a subject's first: left out": 1,
         "measurements without a number: left out": 1,

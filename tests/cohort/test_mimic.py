@@ -194,7 +194,7 @@ def test_a_value_must_be_both_charted_and_entered_before_the_landmark(hospital):
 
     dataset = hospital.load()
     assert timed(dataset) == [("heart_rate", 23.983, 80), ("sodium", 23, 140)]
-    assert dataset.treatments == {"sodium: entered at or after the landmark, left out": 1}
+    assert dataset.cleaning == {"sodium: entered at or after the landmark, left out": 1}
 
 
 def test_labs_without_an_admission_are_matched_by_subject_and_time(hospital):
@@ -203,7 +203,7 @@ def test_labs_without_an_admission_are_matched_by_subject_and_time(hospital):
 
     dataset = hospital.load()
     assert timed(dataset) == [("sodium", -2, 140)]
-    assert dataset.treatments == {"sodium: no number, left out": 1}
+    assert dataset.cleaning == {"sodium: no number, left out": 1}
 
 
 def test_an_intubated_patient_gets_a_flag_and_no_verbal_score(hospital):
@@ -217,7 +217,7 @@ def test_temperatures_are_celsius_and_believable(hospital):
 
     dataset = hospital.load()
     assert timed(dataset) == [("temperature", 0, 37), ("temperature", 1, 38)]
-    assert dataset.treatments == {"temperature: outside the believable range, left out": 3}
+    assert dataset.cleaning == {"temperature: outside the believable range, left out": 3}
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_a_record_becomes_summaries_of_what_preceded_the_landmark(folder):
     assert {feature.name for feature in dataset.cohort.features} == set(rows.index)
     assert dataset.cohort.patients == ("101", "102")
     assert [dataset.outcome.classes[i] for i in dataset.outcome.labels] == ["died", "survived"]
-    assert dataset.treatments == {
+    assert dataset.cleaning == {
         "rows without a parameter: left out": 1,
         "rows at or after the landmark: left out": 2,
         "the marker for unknown: read as not recorded": 2,
@@ -116,8 +116,8 @@ def test_wrong_settings(folder, settings, message):
 
 def test_every_row_of_set_a_is_accounted_for(shared):
     dataset = load_physionet2012(shared / "data/physionet-2012", repeated="single")
-    left_out = sum(count for key, count in dataset.treatments.items() if not key.endswith("kept"))
+    left_out = sum(count for key, count in dataset.cleaning.items() if not key.endswith("kept"))
 
     assert (len(dataset.cohort), dataset.outcome.labels.sum()) == (4000, 554)
-    assert dataset.treatments["rows at or after the landmark: left out"] == 455
+    assert dataset.cleaning["rows at or after the landmark: left out"] == 455
     assert len(dataset.cohort.observations) + left_out == 1_757_980 - 4000

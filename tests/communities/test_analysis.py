@@ -8,9 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.communities import Network, analyse, detection, read_edges, read_names
+from cohortkg.communities.notes import Layout
+from cohortkg.communities.notes.synthetic import synthetic_notes
 from cohortkg.errors import InputError
-from cohortkg.notes import Layout
-from cohortkg.notes.synthetic import synthetic_notes
 from cohortkg.report.communities import warnings
 
 

@@ -8,9 +8,9 @@ import rdflib
 
 from cohortkg.communities import Network, analyse
 from cohortkg.communities.export import write_exports
-from cohortkg.notes.synthetic import synthetic_notes
+from cohortkg.communities.notes.synthetic import synthetic_notes
 from cohortkg.report.communities import community_table, summary, write_report
-from cohortkg.report.communities_private import write_explorer, write_tables
+from cohortkg.report.communities.private import write_explorer, write_tables
 from cohortkg.storage import OutputFolder
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>gout</b> &amp;"

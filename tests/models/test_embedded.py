@@ -6,11 +6,11 @@ import pytest
 import cohortkg
 from cohortkg.checks import Checks
 from cohortkg.cohort.synthetic import generate_stays
-from cohortkg.evaluation.folds import Folds
 from cohortkg.models.classifiers import RandomForest
 from cohortkg.models.embedded import RDF2Vec, TransE
 from cohortkg.models.read_back import ReadBackForest
-from cohortkg.report.benchmark_text import cautions
+from cohortkg.report.benchmark.text import cautions
+from cohortkg.tasks.folds import Folds
 
 
 @pytest.fixture(scope="module")

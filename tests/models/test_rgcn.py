@@ -9,12 +9,12 @@ from torch.nn import functional
 from cohortkg.cohort import Cohort, Dataset, Feature, Outcome
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import InputError
-from cohortkg.evaluation.folds import Folds
-from cohortkg.evaluation.metrics import auc
 from cohortkg.graph import read_back
 from cohortkg.graph.messages import INPUT_COLUMNS, message_graph
 from cohortkg.models.interface import Shuffle
 from cohortkg.models.rgcn import RGCN
+from cohortkg.tasks.folds import Folds
+from cohortkg.tasks.metrics import auc
 from cohortkg.template import load_template
 
 

@@ -10,13 +10,13 @@ from scipy.stats import rankdata
 
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.cohort.synthetic import generate_stays
-from cohortkg.evaluation.folds import Folds
-from cohortkg.evaluation.keys import settings_of
-from cohortkg.evaluation.metrics import auc
 from cohortkg.models import TableModel, tabulate
 from cohortkg.models.catalogue import default_model, shipped_models
 from cohortkg.models.ranks import Ranks
 from cohortkg.resources import data_folder
+from cohortkg.sweep.keys import settings_of
+from cohortkg.tasks.folds import Folds
+from cohortkg.tasks.metrics import auc
 
 TABULAR = [name for name in shipped_models() if isinstance(default_model(name), TableModel)]
 QUICK = {"random_forest": {"trees": 30}, "xgboost": {"learning_rate": 0.2, "patience": 10}}

@@ -9,10 +9,10 @@ from cohortkg.cohort import Code, Feature
 from cohortkg.errors import InputError
 from cohortkg.graph import build_graph, read_back
 from cohortkg.graph.messages import message_graph
+from cohortkg.models.plan import compact
 from cohortkg.ontology import CodeAncestors
 from cohortkg.ontology.ancestors import FALLS_UNDER
 from cohortkg.ontology.codes import ancestors_in_code, code_of
-from cohortkg.plan import compact
 from cohortkg.template import load_template, shipped_templates
 
 

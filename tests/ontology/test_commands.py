@@ -32,9 +32,9 @@ def test_every_arm_runs_and_changes_the_predictions(cli, tiny_model, athena):
 
 
 def test_a_model_that_takes_no_vectors_is_not_credited_with_them(tiny_model):
-    from cohortkg.evaluation.runs import Run
     from cohortkg.models.read_back import ReadBackForest
     from cohortkg.ontology import Labels
+    from cohortkg.sweep.runs import Run
     from cohortkg.template import load_template
 
     run = Run(model=ReadBackForest(), schema=load_template("sphn"), ontology=Labels(model=tiny_model))

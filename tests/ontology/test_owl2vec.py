@@ -185,8 +185,8 @@ def test_the_vital_signs_of_the_released_sphn_schema_lie_together(shared, ward):
 
 
 def test_a_templates_own_ontology_is_used_and_an_edit_of_it_is_a_new_run(ward, tmp_path):
-    from cohortkg.evaluation.runs import Run
     from cohortkg.models.catalogue import default_model
+    from cohortkg.sweep.runs import Run
 
     (tmp_path / "template.yaml").write_text("format: 1\nextends: sphn\nontology: [own.ttl]\n")
     keys = set()

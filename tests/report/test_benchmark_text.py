@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from cohortkg import Folds, from_frame
-from cohortkg.evaluation.records import FoldResult, RunRecord
-from cohortkg.evaluation.study import RunResult, Study
-from cohortkg.report.benchmark_text import answer, run_table
+from cohortkg.report.benchmark.text import answer, run_table
+from cohortkg.sweep.store import FoldResult, RunRecord
+from cohortkg.sweep.study import RunResult, Study
 
 PATIENTS = np.arange(200)
 FOLDS = Folds(n=4)

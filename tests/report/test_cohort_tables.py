@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cohortkg.cohort import Cohort, Dataset, Exclusion, Feature
 from cohortkg.cohort.summaries import summarise
-from cohortkg.report.cohort_tables import flow_table, table_one, treatments_table
+from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
 
 
 def cohort_of(size, features=(), rows=()):
@@ -44,9 +44,9 @@ def test_a_small_step_of_the_flow_does_not_follow_by_subtraction():
     assert flow(2, 98) == ["100", "hidden", "hidden"]
 
 
-def test_treatments_are_counted_in_bands():
-    dataset = Dataset("test", cohort_of(50), treatments={"a": 10, "b": 0, "c": 11, "d": 1240})
-    assert treatments_table(dataset).to_numpy().tolist() == [
+def test_cleaning_steps_are_counted_in_bands():
+    dataset = Dataset("test", cohort_of(50), cleaning={"a": 10, "b": 0, "c": 11, "d": 1240})
+    assert cleaning_table(dataset).to_numpy().tolist() == [
         ["a", "<11"],
         ["c", "11 to 20"],
         ["d", "1,231 to 1,240"],

@@ -13,7 +13,8 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from sklearn.metrics import roc_curve
 
 from cohortkg.cli.main import main
-from cohortkg.report import benchmark_plots, cohort_tables
+from cohortkg.report import cohort_tables
+from cohortkg.report.benchmark import plots as benchmark_plots
 
 SOURCE, NO_OUTCOME, LEFT_EARLY = 307, 3, 4
 IDS = [f"QZ{7919 * number + 100_003}" for number in range(SOURCE)]
@@ -119,7 +120,7 @@ def disclosures(out):
     counted = [
         *(row[1] for row in flow[1:]),
         *(cell for row in one[1:] if "median" not in row[1] for cell in row[2:]),
-        *(row[1] for row in tables.get(("Treatment", "Cells or rows"), [])),
+        *(row[1] for row in tables.get(("Cleaning step", "Cells or rows"), [])),
         *(row[2] for row in tables.get(("Feature", "Plausible"), [])),
     ]
     found += [f"a cell says {cell}" for cell in counted if re.search(FEW, cell.split("(")[0])]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from cohortkg.cli.config import Invocation
 from cohortkg.cohort import Dataset
-from cohortkg.report.stratify_text import cluster_table, label_table, profile_table, share_band
+from cohortkg.report.stratify.text import cluster_table, label_table, profile_table, share_band
 from cohortkg.stratify import MissingnessSettings, Settings, stratify
 
 TABLE = ("cohort=table", "cohort.path=t.csv", "cohort.id=id")

@@ -16,9 +16,9 @@ from omegaconf import DictConfig
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.quoting import quoted
 from cohortkg.errors import InputError, import_extra
-from cohortkg.evaluation.jobs import usable_cores
-from cohortkg.evaluation.records import Failure
-from cohortkg.evaluation.sweep import Task, in_turn
+from cohortkg.sweep.jobs import usable_cores
+from cohortkg.sweep.runner import Task, in_turn
+from cohortkg.sweep.store import Failure
 
 __all__ = ["Launcher"]
 

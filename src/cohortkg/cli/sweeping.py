@@ -16,11 +16,11 @@ from cohortkg.cli.config import Invocation, chosen_template, create, plain
 from cohortkg.cli.quoting import parsed
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
-from cohortkg.evaluation.folds import Folds
-from cohortkg.evaluation.naming import spelled
-from cohortkg.evaluation.runs import Run
 from cohortkg.models import GraphModel, TableModel
 from cohortkg.storage import digest
+from cohortkg.sweep.naming import spelled
+from cohortkg.sweep.runs import Run
+from cohortkg.tasks.folds import Folds
 from cohortkg.template import Template
 
 __all__ = ["MAX_RUNS", "expand", "runs_of"]

@@ -58,15 +58,18 @@ class Dataset:
         name: What results call this cohort.
         outcome: None where the source was given none, as is enough for `build`.
         exclusions: In the order applied. They and the cohort's size add up to the source's patients.
-        treatments: How many cells or rows were treated in each stated way, such as
+        cleaning: How many cells or rows were cleaned in each stated way, such as
             `{"creatinine: '<x' read as x": 14}`. Keys name no patient and no count, as reports show them.
+        groups: Where several rows of the source belong to one person or family, a number for each of the
+            cohort's patients; shape (patients,). A group never straddles a split.
     """
 
     name: str
     cohort: Cohort
     outcome: Outcome | None = None
     exclusions: tuple[Exclusion, ...] = ()
-    treatments: Mapping[str, int] = field(default_factory=dict)
+    cleaning: Mapping[str, int] = field(default_factory=dict)
+    groups: NDArray[np.int64] | None = None
 
     def require_outcome(self) -> Outcome:
         if self.outcome is None:

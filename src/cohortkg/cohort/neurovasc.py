@@ -9,7 +9,7 @@ from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.features import Code, Feature
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables import read_cells
+from cohortkg.files import read_cells
 
 __all__ = ["load_neurovasc"]
 

@@ -105,10 +105,10 @@ def load_physionet2012(
     folder, letter = Path(path).expanduser(), set.lower()
     records = _Records(_find_records(folder, letter))
     outcomes = _read_outcomes(folder / f"Outcomes-{letter}.txt", records.patients)
-    observations, treatments = _observations(records, landmark)
+    observations, cleaning = _observations(records, landmark)
     cohort = landmark_cohort(records.patients, _FEATURES.values(), observations, landmark, repeated)
     outcome = Outcome.create("in-hospital death", cohort, outcomes, ["survived", "died"])
-    return Dataset(f"physionet2012-{letter}", cohort, outcome, treatments=treatments)
+    return Dataset(f"physionet2012-{letter}", cohort, outcome, cleaning=cleaning)
 
 
 class _Records:
@@ -168,7 +168,7 @@ def _observations(records: _Records, landmark: float) -> tuple[pd.DataFrame, dic
     records.refuse((parameter == "RecordID").to_numpy() & (values != own_id), "differs from the file's name")
 
     kept = known & (hours < landmark)
-    treatments = {
+    cleaning = {
         "rows without a parameter: left out": ((parameter == "") & (rows["Value"] != "")).sum(),
         "rows at or after the landmark: left out": (known & ~kept).sum(),
         "the marker for unknown: read as not recorded": (kept & (values == UNKNOWN)).sum(),
@@ -182,9 +182,9 @@ def _observations(records: _Records, landmark: float) -> tuple[pd.DataFrame, dic
         if described.plausible:
             low, high = described.plausible
             outside = own & ((values < low) | (values > high))
-            treatments[f"{described.name}: outside the believable range, kept"] = outside.sum()
+            cleaning[f"{described.name}: outside the believable range, kept"] = outside.sum()
         if described.kind == "event":
-            treatments[f"{described.name}: recorded as absent, no event"] = (own & (values == 0)).sum()
+            cleaning[f"{described.name}: recorded as absent, no event"] = (own & (values == 0)).sum()
             kept &= ~own | (values != 0)
         if described.kind == "category":
             records.refuse(own & ~np.isin(values, list(_LEVELS[name])), "has an unknown level")
@@ -198,7 +198,7 @@ def _observations(records: _Records, landmark: float) -> tuple[pd.DataFrame, dic
         "value": values[kept],
         "category": pd.Categorical(category[kept]),
     }
-    return pd.DataFrame(observations), {key: int(count) for key, count in treatments.items() if count}
+    return pd.DataFrame(observations), {key: int(count) for key, count in cleaning.items() if count}
 
 
 def _find_records(folder: Path, letter: str) -> Path:

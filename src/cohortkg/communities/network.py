@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.errors import InputError, import_extra, some_of
-from cohortkg.tables import frame_cells
+from cohortkg.files import frame_cells
 
 if TYPE_CHECKING:
     import igraph
@@ -35,7 +35,7 @@ class Network:
         names: What to call each disease; no two are the same.
         edges: Distinct (patient node, disease node) pairs; shape (edges, 2).
         unlinked: Patients of the source who have no edge.
-        treatments: How many rows, notes or mentions were treated in each stated way.
+        cleaning: How many rows, notes or mentions were cleaned in each stated way.
     """
 
     patients: tuple[str, ...]
@@ -43,7 +43,7 @@ class Network:
     names: tuple[str, ...]
     edges: NDArray[np.int64]
     unlinked: tuple[str, ...] = ()
-    treatments: Mapping[str, int] = field(default_factory=dict)
+    cleaning: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def create(
@@ -51,7 +51,7 @@ class Network:
         pairs: pd.DataFrame,
         *,
         patients: Iterable[str] = (),
-        treatments: Mapping[str, int] | None = None,
+        cleaning: Mapping[str, int] | None = None,
     ) -> "Network":
         """Link the first column of `pairs` (patients) to its second (diseases).
 
@@ -77,7 +77,7 @@ class Network:
         known, diseases = tuple(ids.tolist()), tuple(concepts.tolist())
         unlinked = tuple(sorted({*patients, *rows["patient"].unique().tolist()}.difference(known)))
         counts = {
-            **(treatments or {}),
+            **(cleaning or {}),
             "repeated edges, counted once": len(linked) - len(edges),
             "patients without an edge, left out": len(unlinked),
         }
@@ -111,7 +111,7 @@ class Network:
             }
         )
         skipped = {"quantities, which make no edge": len(cohort.observations) - len(rows)}
-        return cls.create(pairs, patients=cohort.patients, treatments=skipped).named(names)
+        return cls.create(pairs, patients=cohort.patients, cleaning=skipped).named(names)
 
     def __post_init__(self) -> None:
         texts = (*self.patients, *self.diseases, *self.names)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cohortkg.communities.network import Network
+from cohortkg.communities.notes.files import Layout, read_two_columns
 from cohortkg.errors import InputError, some_of
-from cohortkg.notes.files import Layout, read_two_columns
 
 __all__ = ["read_edges", "read_names"]
 

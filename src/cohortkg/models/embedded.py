@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
 from sklearn.preprocessing import StandardScaler
 
-from cohortkg.embeddings.rdf2vec import random_walks, rdf2vec_vectors
-from cohortkg.embeddings.transe import transe_vectors
 from cohortkg.models.classifiers import fit_logistic, probabilities_of
+from cohortkg.models.embeddings.rdf2vec import random_walks, rdf2vec_vectors
+from cohortkg.models.embeddings.transe import transe_vectors
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
 
 __all__ = ["RDF2Vec", "TransE"]

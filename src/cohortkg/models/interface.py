@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.graph import Graph
+from cohortkg.models.plan import CompactGraph
 from cohortkg.models.table import Table
-from cohortkg.plan import CompactGraph
 from cohortkg.template import Direction
 
 __all__ = [

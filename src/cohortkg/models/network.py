@@ -8,8 +8,8 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cohortkg.plan import Plan
-from cohortkg.plan.layer import Convolution, SparseMatrix, selection
+from cohortkg.models.plan import Plan
+from cohortkg.models.plan.layer import Convolution, SparseMatrix, selection
 
 __all__ = ["Batch", "Network"]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.graph.messages import BLANK
-from cohortkg.plan import CompactGraph
+from cohortkg.models.plan import CompactGraph
 
 __all__ = ["VIEWS", "Pooled", "View", "pool_repeats", "series_weights"]
 

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from cohortkg.models.interface import Patients
 from cohortkg.models.network import Batch, Network
+from cohortkg.models.plan.shuffling import records_of
 from cohortkg.models.pooling import Pooled
-from cohortkg.plan.shuffling import records_of
 
 __all__ = ["masked_batches", "pretrain"]
 

@@ -23,13 +23,13 @@ from cohortkg.models.interface import (
     Training,
 )
 from cohortkg.models.network import Batch, Network
+from cohortkg.models.plan import compile_plan
+from cohortkg.models.plan.shuffling import records_of, scaffolds, with_features_of
 from cohortkg.models.pooling import VIEWS, Pooled, View, pool_repeats, series_weights
 from cohortkg.models.pretraining import masked_batches, pretrain
 from cohortkg.models.torch_tools import Device, Dropout, open_device
 from cohortkg.models.trainer import Trainer
 from cohortkg.ontology.interface import centred
-from cohortkg.plan import compile_plan
-from cohortkg.plan.shuffling import records_of, scaffolds, with_features_of
 
 __all__ = ["RGCN", "Prepared"]
 

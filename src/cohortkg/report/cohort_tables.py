@@ -19,7 +19,7 @@ from cohortkg.report.disclosure import (
     shown_partition,
 )
 
-__all__ = ["flow_table", "table_one", "treatments_table"]
+__all__ = ["cleaning_table", "flow_table", "table_one"]
 
 MOST_FEATURES = 80
 MOST_LEVELS = 12
@@ -43,19 +43,19 @@ def flow_table(dataset: Dataset) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Step", "Patients"])
 
 
-def treatments_table(dataset: Dataset) -> pd.DataFrame:
-    """How many cells or rows were treated in each stated way.
+def cleaning_table(dataset: Dataset) -> pd.DataFrame:
+    """How many cells or rows were cleaned in each stated way.
 
     Counts are in bands of ten, as exact ones could be subtracted from the missing values of Table 1.
     """
     rare, counts = rare_features(dataset.cohort), Counter[str]()
-    for treatment, count in dataset.treatments.items():
+    for step, count in dataset.cleaning.items():
         # A name may hold a colon itself.
-        parts = treatment.split(": ")
+        parts = step.split(": ")
         cut = next((cut for cut in range(1, len(parts)) if ": ".join(parts[:cut]) in rare), 0)
-        counts[": ".join(["rare features", *parts[cut:]]) if cut else treatment] += count
-    rows = [(treatment, _band(count)) for treatment, count in counts.items() if count]
-    return pd.DataFrame(rows, columns=["Treatment", "Cells or rows"])
+        counts[": ".join(["rare features", *parts[cut:]]) if cut else step] += count
+    rows = [(step, _band(count)) for step, count in counts.items() if count]
+    return pd.DataFrame(rows, columns=["Cleaning step", "Cells or rows"])
 
 
 def table_one(cohort: Cohort, groups: NDArray[np.integer], group_names: Sequence[str]) -> pd.DataFrame:

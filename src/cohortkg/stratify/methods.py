@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import ThreadpoolController
 
-from cohortkg.embeddings.transe import import_pykeen, transe_vectors
 from cohortkg.errors import InputError, import_extra
+from cohortkg.models.embeddings.transe import import_pykeen, transe_vectors
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.mixture import fit_mixture
 

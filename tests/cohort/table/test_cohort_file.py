@@ -135,4 +135,4 @@ def test_a_saved_column_may_be_given_a_role_or_a_type_later(load):
     dataset = load(table, file=body, outcome="died", admission="admitted")
     assert [feature.name for feature in dataset.cohort.features] == ["age", "seen"]
     assert dataset.outcome.classes == ("no", "yes")
-    assert dataset.treatments == {"died: marker read as missing": 1}
+    assert dataset.cleaning == {"died: marker read as missing": 1}

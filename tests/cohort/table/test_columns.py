@@ -31,7 +31,7 @@ def test_missing_zero_and_words_that_look_missing_are_three_things(load, seen):
     dataset = load("id,allergy,dose,empty\na,None,0,\nb,NA,NA,\nc,,NaN,\nd,nuts,-1.5,\n")
     assert seen(dataset, "allergy", "category") == [("a", "None"), ("b", "NA"), ("d", "nuts")]
     assert seen(dataset, "dose") == [("a", 0), ("d", -1.5)]
-    assert dataset.treatments == {
+    assert dataset.cleaning == {
         "dose: marker read as missing": 2,
         "empty: left out, as it has no values": 4,
     }
@@ -109,7 +109,7 @@ def test_outcomes_follow_their_rows(seen):
 def test_inferred_types(load, name, cells, kind):
     dataset = load(table(cells, name))
     assert getattr(features(dataset).get(name), "kind", None) == kind
-    assert any(done.startswith(f"{name}: left out") for done in dataset.treatments) == (kind is None)
+    assert any(done.startswith(f"{name}: left out") for done in dataset.cleaning) == (kind is None)
 
 
 def test_one_age_and_one_sex(load):
@@ -137,7 +137,7 @@ def test_a_faulty_cell_is_refused_with_its_row(load, cells, message):
 
 
 @pytest.mark.parametrize(
-    ("cells", "spec", "expected", "treatment", "count"),
+    ("cells", "spec", "expected", "step", "count"),
     [
         ([0.5, "<0.01", "≥ 9"], "", [0.5, 0.01, 9], "'<x' or '>x' read as x", 2),
         (
@@ -161,10 +161,10 @@ def test_a_faulty_cell_is_refused_with_its_row(load, cells, message):
         ),
     ],
 )
-def test_treatments_are_stated_and_counted(load, seen, cells, spec, expected, treatment, count):
+def test_cleaning_steps_are_stated_and_counted(load, seen, cells, spec, expected, step, count):
     dataset = load(table(cells), file=f"columns:\n  x: {{{spec}}}")
     assert [value for _, value in seen(dataset, "x")] == expected
-    assert dataset.treatments[f"x: {treatment}"] == count
+    assert dataset.cleaning[f"x: {step}"] == count
 
 
 def test_a_column_of_units_is_checked(load):
@@ -188,7 +188,7 @@ def test_letter_case_of_a_word_is_merged_and_told(load, seen, caplog):
 def test_a_level_that_looks_like_another_is_kept_apart_and_told(load, seen, caplog, odd):
     dataset = load(f"patient_id,home\na,rural\nb,{odd}\nc,rural\nd,urban\n")
     assert [level for _, level in seen(dataset, "home", "category")] == ["rural", odd, "rural", "urban"]
-    assert list(dataset.treatments.values()) == [1]
+    assert list(dataset.cleaning.values()) == [1]
     assert "t.csv, row 3, 'home'" in caplog.text
 
 

@@ -25,7 +25,7 @@ def test_only_what_is_strictly_before_the_landmark_stays(load, seen, times, sett
     events = HEADER + "".join(f"a,{time},ATC:C08CA06,,\n" for time in times)
     dataset = load(PATIENTS, events=events, **AT_24, **settings)
     assert seen(dataset, "ATC:C08CA06", "hours") == [("a", pytest.approx(23 + 59 / 60))]
-    assert dataset.treatments["observation at or after the landmark left out"] == 2
+    assert dataset.cleaning["observation at or after the landmark left out"] == 2
     assert dataset.cohort.landmark == 24
     assert [(f.name, f.kind, str(f.code)) for f in dataset.cohort.features] == [
         ("ATC:C08CA06", "event", "ATC:C08CA06"),
@@ -86,7 +86,7 @@ def test_repeats_become_summaries_or_stay_single(load, seen):
     summarised = load(PATIENTS, events=events, **AT_24)
     names = ["first", "last", "lowest", "highest", "mean", "count"]
     assert [seen(summarised, f"sodium.{name}")[0][1] for name in names] == [140, 130, 130, 140, 135, 2]
-    assert summarised.treatments["id: event of a patient who is not in the table left out"] == 1
+    assert summarised.cleaning["id: event of a patient who is not in the table left out"] == 1
     single = load(PATIENTS, events=events, repeated="single", **AT_24)
     assert seen(single, "sodium") == [("a", 140), ("a", 130)]
     assert single.cohort.features[-1].unit == "mmol/L"

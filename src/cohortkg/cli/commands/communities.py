@@ -21,7 +21,7 @@ from cohortkg.storage import OutputFolder, write_csv
 
 if TYPE_CHECKING:
     from cohortkg.communities import Network
-    from cohortkg.notes import Finder, Layout, Notes
+    from cohortkg.communities.notes import Finder, Layout, Notes
 
 __all__ = ["run"]
 
@@ -38,7 +38,7 @@ def run(invocation: Invocation) -> int:
     from cohortkg.communities import analyse
     from cohortkg.communities.export import Export, write_exports
     from cohortkg.report.communities import community_table, findings, warnings, write_report
-    from cohortkg.report.communities_private import write_explorer, write_tables
+    from cohortkg.report.communities.private import write_explorer, write_tables
 
     _refuse_idle_settings(config)
     options = typed_arguments(analyse, {key: config[key] for key in _ANALYSIS})
@@ -52,7 +52,7 @@ def run(invocation: Invocation) -> int:
     write_explorer(analysis, folder.private / "explorer.html")
     write_exports(analysis, folder.private, formats)
 
-    for what, count in network.treatments.items():
+    for what, count in network.cleaning.items():
         print(f"{what}: {count:,}")
     if len(table := community_table(analysis)):
         print_table(table.head(_PRINTED))
@@ -105,8 +105,8 @@ def _network(config: Config, folder: OutputFolder) -> tuple["Network", dict[str,
 
 def _from_notes(config: Config, folder: OutputFolder) -> tuple["Network", dict[str, str], int]:
     from cohortkg.communities import Network
-    from cohortkg.notes import extract, read_merges, read_notes, write_merges
-    from cohortkg.notes.merging import refuse_overwriting_edits
+    from cohortkg.communities.notes import extract, read_merges, read_notes, write_merges
+    from cohortkg.communities.notes.merging import refuse_overwriting_edits
 
     options = typed_arguments(extract, {key: config[key] for key in ("context", "threshold")})
     table = folder.private / "merges.csv"
@@ -129,13 +129,13 @@ def _from_notes(config: Config, folder: OutputFolder) -> tuple["Network", dict[s
     context = "Negated, hypothetical and family mentions make " + (
         "no edge." if options["context"] else "edges too."
     )
-    network = Network.create(extraction.edges, patients=notes.patients, treatments=extraction.treatments)
+    network = Network.create(extraction.edges, patients=notes.patients, cleaning=extraction.cleaning)
     return network, {"Notes": source, "Mentions": f"{found_by} {context}"}, unwritten
 
 
 def _finder(config: Config, folder: OutputFolder) -> tuple["Finder", str]:
-    from cohortkg.notes import DEFAULT_MODEL, TermList, TokenClassifier, read_terms
-    from cohortkg.notes.synthetic import SYNTHETIC_TERMS
+    from cohortkg.communities.notes import DEFAULT_MODEL, TermList, TokenClassifier, read_terms
+    from cohortkg.communities.notes.synthetic import SYNTHETIC_TERMS
 
     if config["terms"] is not None:
         return read_terms(str(config["terms"]), _layout(config, "terms_layout")), "Found with a term list."
@@ -148,9 +148,9 @@ def _finder(config: Config, folder: OutputFolder) -> tuple["Finder", str]:
 
 
 def _generated(config: Config, folder: OutputFolder) -> tuple["Notes", str, int]:
-    from cohortkg.notes import Notes
-    from cohortkg.notes.endpoint import Endpoint, generate_notes
-    from cohortkg.notes.synthetic import synthetic_notes
+    from cohortkg.communities.notes import Notes
+    from cohortkg.communities.notes.endpoint import Endpoint, generate_notes
+    from cohortkg.communities.notes.synthetic import synthetic_notes
 
     settings = config["generate"]
     patients, seed, workers = (
@@ -172,7 +172,7 @@ def _generated(config: Config, folder: OutputFolder) -> tuple["Notes", str, int]
 
 
 def _layout(config: Config, section: str | None = None) -> "Layout":
-    from cohortkg.notes import Layout
+    from cohortkg.communities.notes import Layout
 
     settings, prefix = (
         (config[section], f"{section}.") if section else ({key: config[key] for key in _LAYOUT}, "")

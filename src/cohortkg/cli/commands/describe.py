@@ -60,9 +60,9 @@ def _output(settings: dict[str, Any]) -> Path | None:
 def _print_result(dataset: "Dataset") -> None:
     import pandas as pd
 
-    if dataset.treatments:
-        treated = [(done, f"{count:,}") for done, count in dataset.treatments.items()]
-        print_table(pd.DataFrame(treated, columns=["treatment", "count"]))
+    if dataset.cleaning:
+        treated = [(done, f"{count:,}") for done, count in dataset.cleaning.items()]
+        print_table(pd.DataFrame(treated, columns=["cleaning step", "count"]))
     for step in dataset.exclusions:
         print(f"Patients left out, {step.reason}: {step.patients:,}")
     cohort = dataset.cohort

@@ -12,14 +12,14 @@ from cohortkg.cli.config import Invocation
 from cohortkg.cli.terminal import print_table
 
 if TYPE_CHECKING:
-    from cohortkg.evaluation.results import Results
+    from cohortkg.sweep.results import Results
 
 __all__ = ["run", "show"]
 
 
 def run(invocation: Invocation) -> int:
-    from cohortkg.evaluation.results import load_results
     from cohortkg.report.benchmark import write_report
+    from cohortkg.sweep.results import load_results
 
     results = load_results(typed(invocation.config()["out"], str, "out"))
     write_report(results)
@@ -28,8 +28,8 @@ def run(invocation: Invocation) -> int:
 
 def show(results: "Results") -> int:
     """Print the results, and give the exit status."""
-    from cohortkg.report.benchmark_diagnosis import one_feature_sentences, range_sentences
-    from cohortkg.report.benchmark_text import answer, cautions, comparison_table, run_table
+    from cohortkg.report.benchmark.single_features import one_feature_sentences, range_sentences
+    from cohortkg.report.benchmark.text import answer, cautions, comparison_table, run_table
 
     for study in results.studies:
         if study.runs:

@@ -18,7 +18,7 @@ __all__ = ["run"]
 def run(invocation: Invocation) -> int:
     from cohortkg.checks import Checks
     from cohortkg.report.stratify import write_stratification
-    from cohortkg.report.stratify_text import cluster_table, findings, warnings
+    from cohortkg.report.stratify.text import cluster_table, findings, warnings
     from cohortkg.stratify import MissingnessSettings, Settings, stratify
 
     config = invocation.config()

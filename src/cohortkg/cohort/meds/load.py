@@ -58,8 +58,8 @@ SELECT CASE
     WHEN fault IS NOT NULL THEN fault
     WHEN is_quantity AND value IS NULL THEN 'measurements without a number: left out'
     WHEN has_text AND NOT is_quantity THEN 'events with a text: kept without it'
-END AS treatment, count(*)
-FROM known JOIN codes USING (name) WHERE treatment IS NOT NULL GROUP BY treatment
+END AS step, count(*)
+FROM known JOIN codes USING (name) WHERE step IS NOT NULL GROUP BY step
 """
 _OBSERVATIONS = """
 SELECT patient, feature, hours, value FROM known JOIN codes USING (name)
@@ -101,7 +101,7 @@ def load_meds(
     with scanner(memory_gb) as database, reading(layout.data):
         _open_events(database, layout)
         chosen, exclusions = _select(database, layout, task, splits)
-        treatments = {
+        cleaning = {
             "labels after a subject's first: left out": int(task.rows["subject_id"].duplicated().sum())
         }
         database.from_df(chosen[["patient", "subject_id", "prediction_time"]]).create("chosen")
@@ -110,7 +110,7 @@ def load_meds(
             _KNOWN, {"landmark": landmark, "earliest": earliest, "birth": layout.meds.birth_code}
         )
         database.execute(_CODES, {"exclude": list(exclude), "least": min_patients, "sex": _SEX_CODE.pattern})
-        treatments |= dict(database.execute(_LEFT_OUT).fetchall())
+        cleaning |= dict(database.execute(_LEFT_OUT).fetchall())
         codes = database.execute("FROM codes WHERE fault IS NULL ORDER BY feature").df()
         rows = database.execute(_OBSERVATIONS).df()
 
@@ -129,9 +129,7 @@ def load_meds(
         )
     cohort = landmark_cohort(ids, features, rows, landmark, repeated)
     outcome = Outcome.create(task.name, cohort, dict(zip(ids, chosen["label"], strict=True)), task.classes)
-    return Dataset(
-        "meds", cohort, outcome, exclusions, {key: n for key, n in sorted(treatments.items()) if n}
-    )
+    return Dataset("meds", cohort, outcome, exclusions, {key: n for key, n in sorted(cleaning.items()) if n})
 
 
 def _open_events(database: duckdb.DuckDBPyConnection, layout: Layout) -> None:

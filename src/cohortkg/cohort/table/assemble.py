@@ -10,14 +10,14 @@ from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.landmark import before_landmark, check_landmark
 from cohortkg.cohort.model import Cohort
 from cohortkg.cohort.summaries import Repeated, summarise
+from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.columns import Patients, fixed_hours
 from cohortkg.cohort.table.events import Events
 from cohortkg.cohort.table.observations import Block, Reader, pooled
 from cohortkg.cohort.table.patients import check_ids, derived_ids, entering, read_outcome
 from cohortkg.cohort.table.times import Clock, Times, time_unit_in
-from cohortkg.cohort.table.treatments import Treatments
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables.decimals import DecimalMarks
+from cohortkg.files.decimals import DecimalMarks
 
 __all__ = ["assemble"]
 
@@ -31,19 +31,19 @@ def assemble(
         check_landmark(landmark)
     if repeated not in ("summaries", "single"):
         raise InputError(f"cohort.repeated={repeated} should be summaries or single.")
-    spec, treatments = table.spec, Treatments()
-    reader = Reader(_clock(table, events), treatments)
+    spec, cleaning = table.spec, Cleaning()
+    reader = Reader(_clock(table, events), cleaning)
     if spec.id is not None:
         check_ids(table.columns[spec.id])
-    _note_left_out(table, events, treatments)
+    _note_left_out(table, events, cleaning)
     blocks = _read_all([*_column_readings(table, reader), *_event_readings(table, events, reader)])
     classes = read_outcome(table, reader)
     kept, exclusions = entering(table, classes, landmark, reader)
     blocks = [block[kept[block.patients]] for block in blocks]
     if landmark is not None:
         _refuse_untimed(blocks, landmark)
-        blocks = [_known_before(block, landmark, treatments) for block in blocks]
-    features, observations = pooled(_observed(blocks, table, treatments))
+        blocks = [_known_before(block, landmark, cleaning) for block in blocks]
+    features, observations = pooled(_observed(blocks, table, cleaning))
 
     if spec.id is None:
         ids = derived_ids(observations, kept, classes)[kept]
@@ -61,7 +61,7 @@ def assemble(
         by_patient = dict(zip(ids, classes[kept], strict=True))
         outcome = Outcome.create(spec.outcome, cohort, by_patient, table.spec_of(spec.outcome).levels)
     name = spec.name or table.cells.path.name.split(".")[0] or "table"
-    return Dataset(name, cohort, outcome, exclusions, dict(sorted(treatments.counts.items())))
+    return Dataset(name, cohort, outcome, exclusions, dict(sorted(cleaning.counts.items())))
 
 
 def _clock(table: Patients, events: Events | None) -> Clock:
@@ -114,9 +114,9 @@ def _read_all(readings: Sequence[Callable[[], Block]]) -> list[Block]:
     return blocks
 
 
-def _note_left_out(table: Patients, events: Events | None, treatments: Treatments) -> None:
+def _note_left_out(table: Patients, events: Events | None, cleaning: Cleaning) -> None:
     for cells in [table.cells, *([events.cells] if events else [])]:
-        treatments.add("row above the column names read as a title", cells.title_rows)
+        cleaning.add("row above the column names read as a title", cells.title_rows)
     sizes = dict.fromkeys(table.columns, len(table.cells.frame))
     sections = [(table.spec.columns, sizes)]
     if events:
@@ -124,7 +124,7 @@ def _note_left_out(table: Patients, events: Events | None, treatments: Treatment
     for specs, counts in sections:
         for name, spec in specs.items():
             if spec.type == "ignore" and spec.why:
-                treatments.add(f"{name}: left out, as {spec.why}", counts.get(name, 0))
+                cleaning.add(f"{name}: left out, as {spec.why}", counts.get(name, 0))
 
 
 def _refuse_untimed(blocks: Sequence[Block], landmark: float) -> None:
@@ -145,24 +145,22 @@ def _refuse_untimed(blocks: Sequence[Block], landmark: float) -> None:
         )
 
 
-def _known_before(block: Block, landmark: float, treatments: Treatments) -> Block:
+def _known_before(block: Block, landmark: float, cleaning: Cleaning) -> Block:
     hours = block.times.hours
     late = hours >= landmark
     # A bare date may be any time until the next midnight.
     undecided = ~late & block.times.whole_day & (hours + 24 > landmark)
-    treatments.add("observation at or after the landmark left out", int(late.sum()))
-    treatments.add("observation on the landmark's day, with no time of day, left out", int(undecided.sum()))
+    cleaning.add("observation at or after the landmark left out", int(late.sum()))
+    cleaning.add("observation on the landmark's day, with no time of day, left out", int(undecided.sum()))
     return block[~(late | undecided)]
 
 
-def _observed(blocks: Sequence[Block], table: Patients, treatments: Treatments) -> list[Block]:
+def _observed(blocks: Sequence[Block], table: Patients, cleaning: Cleaning) -> list[Block]:
     observed = [block for block in blocks if len(block)]
     if not observed:
         raise InputError(f"{table.cells.path} gives no feature with a value. `cohortkg describe` shows why.")
     empty = {block.feature.name for block in blocks} - {block.feature.name for block in observed}
-    treatments.add("feature with no observation in the cohort left out", len(empty))
+    cleaning.add("feature with no observation in the cohort left out", len(empty))
     if empty:
-        treatments.warn(
-            f"Left out, as no patient of the cohort has an observation: {some_of(sorted(empty))}."
-        )
+        cleaning.warn(f"Left out, as no patient of the cohort has an observation: {some_of(sorted(empty))}.")
     return observed

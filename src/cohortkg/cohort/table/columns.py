@@ -10,10 +10,10 @@ from cohortkg.cohort.table.levels import recoded
 from cohortkg.cohort.table.missing import NEVER_A_CLASS
 from cohortkg.cohort.table.units import known_unit
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables import Cells
-from cohortkg.tables.cells import words
-from cohortkg.tables.column import Column
-from cohortkg.tables.header import ROW_NAME
+from cohortkg.files import Cells
+from cohortkg.files.cells import words
+from cohortkg.files.column import Column
+from cohortkg.files.header import ROW_NAME
 
 __all__ = ["ROLES", "Patients", "fixed_hours", "resolve_patients", "with_special_groups"]
 

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec, EventsSpec
 from cohortkg.cohort.table.infer import code_in, infer, is_patient_id
 from cohortkg.cohort.table.levels import one_spelling, recoded
 from cohortkg.cohort.table.missing import NO, marked_missing
 from cohortkg.cohort.table.observations import Block, Reader, feature_of
 from cohortkg.cohort.table.times import Times, time_unit_in
-from cohortkg.cohort.table.treatments import Treatments
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables import Cells
-from cohortkg.tables.cells import words
-from cohortkg.tables.column import Column
+from cohortkg.files import Cells
+from cohortkg.files.cells import words
+from cohortkg.files.column import Column
 
 __all__ = ["MAX_FEATURES", "Events", "resolve_events"]
 
@@ -52,7 +52,7 @@ class Events:
 
     def link(self, ids: Column, reader: Reader) -> tuple[NDArray[np.intp], Times]:
         """Each row's position in the table of patients (-1 if it is not there), and its time."""
-        patients = _patients(self.column("patient"), ids, reader.treatments)
+        patients = _patients(self.column("patient"), ids, reader.cleaning)
         times, known = Times.fixed(np.nan, len(patients)), patients >= 0
         assert self.spec.time is not None
         column = Column.of(self.cells, self.spec.time, self.cells.frame[self.spec.time][known])
@@ -62,11 +62,11 @@ class Events:
 
         for name in _other_columns(self.cells, self.spec):
             warning = f"{self.cells.path}: the column {name!r} is not used."
-            reader.treatments.add(f"events: the column {name} is not used", len(patients), warning)
+            reader.cleaning.add(f"events: the column {name} is not used", len(patients), warning)
         repeats = self.cells.frame.index[self.cells.frame.duplicated()]
         warning = f"{self.cells.path}, rows {some_of(repeats)}: the same as an earlier row, and kept."
-        reader.treatments.add("events: row repeats an earlier one, and was kept", len(repeats), warning)
-        reader.treatments.counts.update(self.respelled)
+        reader.cleaning.add("events: row repeats an earlier one, and was kept", len(repeats), warning)
+        reader.cleaning.counts.update(self.respelled)
         return patients, times
 
     def observe(self, name: str, patients: NDArray[np.intp], times: Times, reader: Reader) -> Block:
@@ -74,22 +74,18 @@ class Events:
         if column is not None and spec.type != "event":
             units = self.cells.frame[self.spec.unit].iloc[at] if self.spec.unit else None
             blank = (column.texts == "").to_numpy()
-            reader.treatments.cells(
-                column, blank, "row without a value left out", "An `event` needs no value."
-            )
+            reader.cleaning.cells(column, blank, "row without a value left out", "An `event` needs no value.")
             block = reader.observe(column, spec, patients[at], times[at], units)
         else:
             rows = self.cells.frame.index[at].to_numpy()
             block = Block(feature_of(name, spec), self.cells.path, rows, patients[at], times[at])
             if spec.type != "event":
-                reader.treatments.add(f"{name}: row without a value left out", len(block))
+                reader.cleaning.add(f"{name}: row without a value left out", len(block))
                 block = block[np.zeros(len(block), bool)]
             elif column is not None:
                 denied = column.lowered.isin(NO).to_numpy(bool)
-                reader.treatments.cells(column, denied, "row saying no or 0 is no event")
-                reader.treatments.cells(
-                    column, ~denied & ~marked_missing(column), "value of an event not used"
-                )
+                reader.cleaning.cells(column, denied, "row saying no or 0 is no event")
+                reader.cleaning.cells(column, ~denied & ~marked_missing(column), "value of an event not used")
                 block = block[~denied[column.codes]]
         return block[block.patients >= 0]
 
@@ -109,8 +105,8 @@ def resolve_events(
             "features. Group the codes, "
             "or name the right column with cohort.events_feature=COLUMN."
         )
-    treatments = Treatments()
-    spelled = _as_listed(names, spec, treatments)
+    cleaning = Cleaning()
+    spelled = _as_listed(names, spec, cleaning)
     positions = cells.frame.groupby(spelled.take(names.codes).set_axis(names.rows)).indices
     cells_of = cells.frame[spec.value] if spec.value else pd.Series("", index=cells.frame.index)
     has_value = (cells_of != "").to_numpy()
@@ -129,7 +125,7 @@ def resolve_events(
             features[name] = known.model_copy(
                 update={"type": known.type or "event", "code": known.code or code_in(name)}
             )
-    return Events(cells, spec.model_copy(update={"features": features}), positions, values, treatments.counts)
+    return Events(cells, spec.model_copy(update={"features": features}), positions, values, cleaning.counts)
 
 
 def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None:
@@ -163,19 +159,19 @@ def _refuse_unnamed_values(cells: Cells, spec: EventsSpec) -> None:
         )
 
 
-def _as_listed(names: Column, spec: EventsSpec, treatments: Treatments) -> pd.Series:
+def _as_listed(names: Column, spec: EventsSpec, cleaning: Cleaning) -> pd.Series:
     """Each name as the cohort file spells it, or else as most rows do."""
     listed = names.texts.isin(spec.features)
     by_case = {name.casefold(): name for name in spec.features}
     matched = names.texts.where(listed, names.texts.str.casefold().map(by_case))
-    treatments.cells(
+    cleaning.cells(
         names, (matched.notna() & ~listed).to_numpy(), "other letter case read as the listed feature"
     )
     keep = "list both under `events: features` in the cohort file"
-    return matched.fillna(one_spelling(names, names.texts.where(matched.isna()), treatments, keep))
+    return matched.fillna(one_spelling(names, names.texts.where(matched.isna()), cleaning, keep))
 
 
-def _patients(column: Column, ids: Column, treatments: Treatments) -> NDArray[np.intp]:
+def _patients(column: Column, ids: Column, cleaning: Cleaning) -> NDArray[np.intp]:
     found = pd.Index(ids.series()).get_indexer(column.texts)
     unknown = found < 0
     column.refuse((column.texts == "").to_numpy(), "names no patient. Fill it in, or delete the row.")
@@ -189,7 +185,7 @@ def _patients(column: Column, ids: Column, treatments: Treatments) -> NDArray[np
         column.refuse(
             unknown, f"is not in {ids.name!r} of {ids.cells.path}, nor is any other. Check cohort.id."
         )
-    treatments.cells(
+    cleaning.cells(
         column,
         unknown,
         "event of a patient who is not in the table left out",

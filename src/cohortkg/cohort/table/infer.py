@@ -6,9 +6,9 @@ from cohortkg.cohort.features import CODE_SYSTEMS, Code, Group
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.missing import missing_levels, missing_numbers
 from cohortkg.cohort.table.units import known_unit, split_unit
-from cohortkg.tables.cells import words
-from cohortkg.tables.column import Column, Mask
-from cohortkg.tables.dates import DATE
+from cohortkg.files.cells import words
+from cohortkg.files.column import Column, Mask
+from cohortkg.files.dates import DATE
 
 __all__ = ["MAX_LEVELS", "code_in", "infer", "is_patient_id", "special_group"]
 

@@ -10,10 +10,10 @@ import pandas as pd
 from cohortkg.cohort.table.cohort_file import Layout
 from cohortkg.cohort.table.missing import marked_missing
 from cohortkg.errors import InputError
-from cohortkg.tables import Cells, frame_cells, read_cells
-from cohortkg.tables.column import Column
-from cohortkg.tables.header import refuse_repeated_names
-from cohortkg.tables.numbers import extract
+from cohortkg.files import Cells, frame_cells, read_cells
+from cohortkg.files.column import Column
+from cohortkg.files.header import refuse_repeated_names
+from cohortkg.files.numbers import extract
 
 __all__ = ["Table", "read_table"]
 

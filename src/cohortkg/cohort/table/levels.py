@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
+from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.missing import NO, YES, missing_levels, missing_numbers
-from cohortkg.cohort.table.treatments import Treatments
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables.column import Column, Mask
+from cohortkg.files.column import Column, Mask
 
 __all__ = ["one_spelling", "read_levels", "read_presence", "recoded", "with_levels"]
 
@@ -25,21 +25,21 @@ def recoded(column: Column, spec: ColumnSpec) -> Column:
 
 
 def read_levels(
-    column: Column, spec: ColumnSpec, treatments: Treatments, *, outcome: bool = False
+    column: Column, spec: ColumnSpec, cleaning: Cleaning, *, outcome: bool = False
 ) -> pd.Categorical:
     """Each cell's level, exactly as written; NaN where it is missing."""
     missing = missing_levels(column, spec, outcome=outcome)
-    treatments.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    cleaning.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
     column.refuse(
         ~missing & column.matching(r"#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"),
         "is a spreadsheet error. Correct the cell, or list it under `missing` in the cohort file.",
     )
-    texts = _canonical(column, ~missing, outcome, treatments)
+    texts = _canonical(column, ~missing, outcome, cleaning)
     if spec.levels is None:
-        levels = one_spelling(column, texts, treatments, "list both under `levels` in the cohort file")
-        _warn_of_lookalikes(column, levels, treatments)
+        levels = one_spelling(column, texts, cleaning, "list both under `levels` in the cohort file")
+        _warn_of_lookalikes(column, levels, cleaning)
     else:
-        levels = _listed(column, texts, spec.levels, treatments)
+        levels = _listed(column, texts, spec.levels, cleaning)
     distinct = pd.Categorical(levels)
     return pd.Categorical.from_codes(distinct.codes[column.codes], dtype=distinct.dtype)
 
@@ -47,7 +47,7 @@ def read_levels(
 def with_levels(column: Column, spec: ColumnSpec, *, outcome: bool = False) -> ColumnSpec:
     """The spec with the column's levels, if they are few and clear. Long lists of codes stay open."""
     try:
-        found = read_levels(column, spec, Treatments(quiet=True), outcome=outcome).categories
+        found = read_levels(column, spec, Cleaning(quiet=True), outcome=outcome).categories
     except InputError:
         return spec
     if spec.levels or not 0 < len(found) <= _LISTED_LEVELS:
@@ -55,7 +55,7 @@ def with_levels(column: Column, spec: ColumnSpec, *, outcome: bool = False) -> C
     return spec.model_copy(update={"levels": tuple(found)})
 
 
-def read_presence(column: Column, spec: ColumnSpec, treatments: Treatments) -> Mask:
+def read_presence(column: Column, spec: ColumnSpec, cleaning: Cleaning) -> Mask:
     """For each cell, whether the event happened."""
     happened, did_not = (column.lowered.isin(answers).to_numpy(bool) for answers in (YES, NO))
     missing = missing_numbers(column, spec)
@@ -64,11 +64,11 @@ def read_presence(column: Column, spec: ColumnSpec, treatments: Treatments) -> M
         "says neither yes nor no, as an event's cell must. `recode` it in the cohort file, or, if it is "
         "the event's time, give the column's own name as its `time`.",
     )
-    treatments.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    cleaning.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
     return (happened & ~missing)[column.codes]
 
 
-def one_spelling(column: Column, texts: pd.Series, treatments: Treatments, how_to_keep: str) -> pd.Series:
+def one_spelling(column: Column, texts: pd.Series, cleaning: Cleaning, how_to_keep: str) -> pd.Series:
     """Give `male`, `Male` and `MALE` their commonest spelling. `Aa` and `aa` may be two genotypes."""
     counts = pd.Series(column.counts).groupby(texts).sum()
     spellings = defaultdict(list)
@@ -87,7 +87,7 @@ def one_spelling(column: Column, texts: pd.Series, treatments: Treatments, how_t
             )
         usual |= dict.fromkeys(others, commonest)
     respelled = texts.isin(usual).to_numpy(bool)
-    treatments.cells(
+    cleaning.cells(
         column,
         respelled,
         "other letter case read as the commonest spelling",
@@ -96,11 +96,11 @@ def one_spelling(column: Column, texts: pd.Series, treatments: Treatments, how_t
     return texts.mask(respelled, texts.map(usual)) if usual else texts
 
 
-def _warn_of_lookalikes(column: Column, levels: pd.Series, treatments: Treatments) -> None:
+def _warn_of_lookalikes(column: Column, levels: pd.Series, cleaning: Cleaning) -> None:
     """`female.` beside `female` is most likely one level, but `m²` beside `m2` need not be."""
     counts = pd.Series(column.counts).groupby(levels).sum().sort_values(ascending=False, kind="stable")
     bare = counts.index.astype("str").str.normalize("NFKC").str.rstrip(".").str.casefold()
-    treatments.cells(
+    cleaning.cells(
         column,
         levels.isin(counts.index[bare.duplicated()]).to_numpy(bool),
         "level like a commoner one but for a full stop or the form of a letter, and kept apart",
@@ -112,7 +112,7 @@ def _is_ordinary(text: str) -> bool:
     return text in (text.lower(), text.upper(), text.title(), text.capitalize())
 
 
-def _canonical(column: Column, present: Mask, outcome: bool, treatments: Treatments) -> pd.Series:
+def _canonical(column: Column, present: Mask, outcome: bool, cleaning: Cleaning) -> pd.Series:
     """Programs differ in how they write the same truth value or flag; codes are left alone."""
     texts = column.texts.where(present)
     if column.lowered[present].isin(["true", "false"]).all():
@@ -120,12 +120,12 @@ def _canonical(column: Column, present: Mask, outcome: bool, treatments: Treatme
     # pandas writes 1.0 in a column of integers that has a gap. 345.0 beside 345.1 is a code.
     whole = r"-?\d+(?:[.,]0+)?" if outcome else r"-?[1-9]?\d(?:[.,]0+)?|-?[1-9]\d*[.,]0"
     if column.matching(whole)[present].all():
-        treatments.cells(column, present & column.matching(r".*[.,]0+"), "'x.0' read as the level x")
+        cleaning.cells(column, present & column.matching(r".*[.,]0+"), "'x.0' read as the level x")
         return texts.str.replace(r"[.,]0+$", "", regex=True)
     return texts
 
 
-def _listed(column: Column, texts: pd.Series, levels: tuple[str, ...], treatments: Treatments) -> pd.Series:
+def _listed(column: Column, texts: pd.Series, levels: tuple[str, ...], cleaning: Cleaning) -> pd.Series:
     folded = pd.Series(levels, index=[level.casefold() for level in levels], dtype="str")
     exact = texts.where(texts.isin(levels), column.texts.where(column.texts.isin(levels) & texts.notna()))
     found = exact.fillna(texts.str.casefold().map(folded[~folded.index.duplicated(keep=False)]))
@@ -135,5 +135,5 @@ def _listed(column: Column, texts: pd.Series, levels: tuple[str, ...], treatment
         "`missing` or `recode` in the cohort file.",
     )
     respelled = np.asarray(found.notna() & exact.isna())
-    treatments.cells(column, respelled, "other letter case read as the listed level")
+    cleaning.cells(column, respelled, "other letter case read as the listed level")
     return found

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.cohort.table.cohort_file import ColumnSpec
-from cohortkg.tables.column import Column, Mask
-from cohortkg.tables.numbers import parse_numbers
+from cohortkg.files.column import Column, Mask
+from cohortkg.files.numbers import parse_numbers
 
 __all__ = [
     "NEVER_A_CLASS",

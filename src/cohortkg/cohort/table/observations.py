@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
 from cohortkg.cohort.features import Code, Feature
+from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.levels import read_levels, read_presence
 from cohortkg.cohort.table.quantities import read_quantity
 from cohortkg.cohort.table.times import Clock, Times
-from cohortkg.cohort.table.treatments import Treatments
 from cohortkg.errors import InputError
-from cohortkg.tables.column import Column, Mask
+from cohortkg.files.column import Column, Mask
 
 __all__ = ["Block", "Reader", "feature_of", "pooled"]
 
@@ -53,7 +53,7 @@ class Block:
 @dataclass(frozen=True, eq=False)
 class Reader:
     clock: Clock
-    treatments: Treatments
+    cleaning: Cleaning
 
     def observe(
         self,
@@ -66,10 +66,10 @@ class Reader:
         """What the cells record. A missing one records nothing."""
         block = Block(feature_of(column.name, spec), column.cells.path, column.rows, patients, times)
         if spec.type == "quantity":
-            values, unit = read_quantity(column, spec, unit_cells, self.clock.marks, self.treatments)
+            values, unit = read_quantity(column, spec, unit_cells, self.clock.marks, self.cleaning)
             return replace(block, feature=replace(block.feature, unit=unit), values=values)[~np.isnan(values)]
         if spec.type == "category":
-            levels = read_levels(column, spec, self.treatments)
+            levels = read_levels(column, spec, self.cleaning)
             if strangers := sorted(set(spec.codes) - set(spec.levels or levels.categories)):
                 raise InputError(
                     f"The cohort file has a code for {strangers[0]!r}, which is no level of {column.name!r}. "
@@ -78,7 +78,7 @@ class Reader:
             return replace(block, levels=levels)[levels.codes >= 0]
         if spec.time == column.name:
             return block[~np.isnan(times.hours)]
-        return block[read_presence(column, spec, self.treatments)]
+        return block[read_presence(column, spec, self.cleaning)]
 
 
 def feature_of(name: str, spec: ColumnSpec) -> Feature:

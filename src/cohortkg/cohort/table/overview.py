@@ -8,8 +8,8 @@ from cohortkg.cohort.table.columns import ROLES
 from cohortkg.cohort.table.missing import missing_levels, missing_numbers
 from cohortkg.cohort.table.source import TableSource
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables.column import Column
-from cohortkg.tables.decimals import DecimalMarks
+from cohortkg.files.column import Column
+from cohortkg.files.decimals import DecimalMarks
 
 __all__ = ["overview"]
 

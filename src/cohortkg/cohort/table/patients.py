@@ -10,7 +10,7 @@ from cohortkg.cohort.table.levels import read_levels
 from cohortkg.cohort.table.observations import Reader
 from cohortkg.cohort.table.times import time_unit_in
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables.column import Column, Mask
+from cohortkg.files.column import Column, Mask
 
 __all__ = ["MAX_CLASSES", "check_ids", "derived_ids", "entering", "read_outcome"]
 
@@ -43,7 +43,7 @@ def read_outcome(table: Patients, reader: Reader) -> pd.Categorical | None:
     if table.spec.outcome is None:
         return None
     column = table.columns[table.spec.outcome]
-    classes = read_levels(column, table.spec_of(column.name), reader.treatments, outcome=True)
+    classes = read_levels(column, table.spec_of(column.name), reader.cleaning, outcome=True)
     if len(classes.categories) > MAX_CLASSES:
         raise InputError(
             f"{column.cells.path}: the outcome {column.name!r} has "
@@ -78,7 +78,7 @@ def entering(
             kept &= ~out
             if remedy:
                 rows = f"row{'s' * int(out.sum() > 1)} {some_of(table.cells.frame.index[out])}"
-                reader.treatments.warn(
+                reader.cleaning.warn(
                     f"{table.cells.path}, {rows}: {reason}, so {out.sum():,} left out. {remedy}"
                 )
     if not kept.any():

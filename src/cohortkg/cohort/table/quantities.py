@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.missing import declared_missing, marked_missing, missing_numbers
-from cohortkg.cohort.table.treatments import Treatments
 from cohortkg.cohort.table.units import known_unit, ucum
-from cohortkg.tables.column import Column, Mask
-from cohortkg.tables.decimals import DecimalMarks
+from cohortkg.files.column import Column, Mask
+from cohortkg.files.decimals import DecimalMarks
 
 __all__ = ["read_quantity"]
 
@@ -26,7 +26,7 @@ def read_quantity(
     spec: ColumnSpec,
     unit_cells: pd.Series | None,
     marks: DecimalMarks,
-    treatments: Treatments,
+    cleaning: Cleaning,
 ) -> tuple[Floats, str | None]:
     """Each cell's value, NaN where it is missing, and their unit."""
     numbers = column.numbers
@@ -44,26 +44,24 @@ def read_quantity(
     values = marks.read(column, ~missing)
     column.refuse(np.isinf(values), "is infinite. Correct the cell, or list it under `missing`.")
     maybe_zero = column.lowered.isin(["none", "-"]).to_numpy(bool) & ~declared_missing(column, spec)
-    treatments.cells(column, maybe_zero, "'none' or '-' read as missing", "If it means 0, `recode` it.")
-    treatments.cells(
-        column, missing & ~maybe_zero & (column.texts != "").to_numpy(), "marker read as missing"
-    )
-    treatments.cells(
+    cleaning.cells(column, maybe_zero, "'none' or '-' read as missing", "If it means 0, `recode` it.")
+    cleaning.cells(column, missing & ~maybe_zero & (column.texts != "").to_numpy(), "marker read as missing")
+    cleaning.cells(
         column,
         ~missing & numbers.bounded,
         "'<x' or '>x' read as x",
         "For another value, use `recode` or `missing` in the cohort file.",
     )
     grouped = numbers.ambiguous & (np.abs(values) >= 1000)
-    treatments.cells(
+    cleaning.cells(
         column, grouped, "read as having a thousands separator", "If it has not, correct the cell."
     )
 
     per_cell, unit = values[column.codes], spec.unit
     if unit_cells is not None or any(suffixes):
         written = pd.Series(np.array(suffixes)[numbers.suffix][column.codes], index=column.rows, dtype="str")
-        per_cell, unit = _in_one_unit(column, spec, per_cell, written, unit_cells, treatments)
-    _note_unlikely(column, spec, per_cell, treatments)
+        per_cell, unit = _in_one_unit(column, spec, per_cell, written, unit_cells, cleaning)
+    _note_unlikely(column, spec, per_cell, cleaning)
     return per_cell, unit
 
 
@@ -73,10 +71,10 @@ def _in_one_unit(
     values: Floats,
     written: pd.Series,
     unit_cells: pd.Series | None,
-    treatments: Treatments,
+    cleaning: Cleaning,
 ) -> tuple[Floats, str | None]:
     recorded = ~np.isnan(values)
-    treatments.add(f"{column.name}: unit read from the cell", int((recorded & (written != "")).sum()))
+    cleaning.add(f"{column.name}: unit read from the cell", int((recorded & (written != "")).sum()))
     if unit_cells is not None:
         beside = Column.of(column.cells, column.name, unit_cells)
         spelled = beside.texts.mask(marked_missing(beside), "").map(ucum)
@@ -102,8 +100,8 @@ def _in_one_unit(
             ~named,
             f"has no unit, and other cells have {target!r}. Name the column's `unit` in the cohort file.",
         )
-    treatments.cells(units, ~named, f"value without a unit read as {target}")
-    treatments.cells(units, other, f"converted to {target}")
+    cleaning.cells(units, ~named, f"value without a unit read as {target}")
+    cleaning.cells(units, other, f"converted to {target}")
     factor, offset = np.array([_rule(rules.get(unit, 1)) for unit in units.texts]).T
     converted = values.copy()
     converted[recorded] = values[recorded] * factor[units.codes] + offset[units.codes]
@@ -114,11 +112,11 @@ def _rule(rule: float | tuple[float, float]) -> tuple[float, float]:
     return rule if isinstance(rule, tuple) else (rule, 0.0)
 
 
-def _note_unlikely(column: Column, spec: ColumnSpec, values: Floats, treatments: Treatments) -> None:
+def _note_unlikely(column: Column, spec: ColumnSpec, values: Floats, cleaning: Cleaning) -> None:
     def note(cells: Mask, done: str, remedy: str) -> None:
         if cells.any():
             marked = Column.of(column.cells, column.name, column.series()[cells])
-            treatments.cells(marked, np.ones(len(marked.texts), bool), done, remedy)
+            cleaning.cells(marked, np.ones(len(marked.texts), bool), done, remedy)
 
     if spec.plausible:
         outside = (values < spec.plausible[0]) | (values > spec.plausible[1])

@@ -19,8 +19,8 @@ from cohortkg.cohort.table.infer import is_patient_id
 from cohortkg.cohort.table.layout import Table, read_table
 from cohortkg.cohort.table.levels import with_levels
 from cohortkg.errors import InputError, some_of
-from cohortkg.tables.cells import words
-from cohortkg.tables.header import ROW_NAME
+from cohortkg.files.cells import words
+from cohortkg.files.header import ROW_NAME
 
 __all__ = ["TableDataset", "TableSource", "cohort_file_text", "from_frame", "load_table", "open_table"]
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from cohortkg.cohort.model import MILLISECONDS_PER_HOUR
 from cohortkg.cohort.table.cohort_file import ColumnSpec, TimeUnit
 from cohortkg.cohort.table.missing import marked_missing, missing_numbers
-from cohortkg.tables.cells import words
-from cohortkg.tables.column import Column, Mask
-from cohortkg.tables.dates import DATE, Moments, clock_hours, day_comes_first, read_moments
-from cohortkg.tables.decimals import DecimalMarks
+from cohortkg.files.cells import words
+from cohortkg.files.column import Column, Mask
+from cohortkg.files.dates import DATE, Moments, clock_hours, day_comes_first, read_moments
+from cohortkg.files.decimals import DecimalMarks
 
 __all__ = ["Clock", "Times", "time_unit_in"]
 

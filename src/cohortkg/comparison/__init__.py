@@ -1,0 +1,1 @@
+"""Paired tests, permutation importance and the single-feature screen."""

@@ -1,1 +1,0 @@
-"""Run models on shared folds, store each fold's result, and compare the runs."""

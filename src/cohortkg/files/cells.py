@@ -1,0 +1,126 @@
+"""A table of text cells that knows where each came from."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import pandas as pd
+
+from cohortkg.errors import InputError, some_of
+from cohortkg.files.compression import unpacked
+from cohortkg.files.delimited import read_delimited
+from cohortkg.files.grid import refuse_oversize
+from cohortkg.files.header import find_table, refuse_repeated_names
+from cohortkg.files.typed import read_parquet, read_workbook, series_text
+
+__all__ = ["Cells", "frame_cells", "read_cells", "words"]
+
+log = logging.getLogger(__name__)
+
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".ods", ".xls", ".xlsb", ".xlsm", ".xlsx")
+_STATISTICS_PACKAGES = (".dta", ".rdata", ".rds", ".sas7bdat", ".sav", ".xpt")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A table as text.
+
+    Attributes:
+        frame: Stripped strings, "" where empty. The index is the row number that a spreadsheet
+            shows; in Parquet files and data frames the first row of values is 1. Empty rows are left out.
+        separator: None unless the file was delimited text.
+        title_rows: How many rows of text lay above the table.
+    """
+
+    frame: pd.DataFrame
+    path: Path
+    separator: str | None = None
+    title_rows: int = 0
+
+    def find(self, name: str) -> str | None:
+        """The column with this name, or else the only one that differs from it in case or punctuation."""
+        if name in self.frame.columns:
+            return name
+        alike = [column for column in self.frame.columns if words(column) == words(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str, wanted_by: str) -> str:
+        """As `find`, with a message that cites the setting `wanted_by` if there is no such column."""
+        if (found := self.find(name)) is not None:
+            return found
+        columns = list(self.frame.columns)
+        close = get_close_matches(name, columns, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {some_of(map(repr, columns), 12)}."
+        raise InputError(f"{self.path} has no column {name!r} ({wanted_by}). {hint}")
+
+
+def words(name: str) -> tuple[str, ...]:
+    """A name without its case and punctuation. Signs that carry meaning stay.
+
+    >>> words("Heart_Rate (bpm)"), words("heartRate"), words("CD4+")
+    (('heart', 'rate', 'bpm'), ('heart', 'rate'), ('cd4', '+'))
+    """
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return tuple(re.findall(r"[^\W_]+|[+%#<>]", spaced.casefold()))
+
+
+def read_cells(
+    path: str | Path,
+    *,
+    header: bool | None = True,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    sheet: str | None = None,
+    first_row: int | None = None,
+    prefix: str = "",
+) -> Cells:
+    """Read delimited text, a workbook or a Parquet file, compressed or not. The name says which.
+
+    Args:
+        header: Without one, columns are `column 1`, `column 2` and so on. None expects a header, and
+            refuses one that looks like values. An unnamed first column of distinct values is `row id`.
+        separator: By default the tab, semicolon, bar or comma, whichever splits the rows evenly.
+        sheet: Needed if a workbook has several tables.
+        first_row: Where the table starts. By default, below any title.
+        prefix: What comes before these settings' names in messages, such as "cohort.".
+    """
+    path = Path(path).expanduser()
+    if path.suffix.lower() in _PARQUET and path.is_file():
+        return _from_columns(*read_parquet(path, None), path)
+    content, ending = unpacked(path)
+    if ending in _PARQUET:
+        return _from_columns(*read_parquet(path, content), path)
+    if ending in _STATISTICS_PACKAGES:
+        raise InputError(f"{path}: {ending} files are not read. Export the table as CSV, Excel or Parquet.")
+    if ending in _WORKBOOKS:
+        grid, separator = read_workbook(content, path, sheet=sheet, prefix=prefix), None
+    else:
+        grid, separator = read_delimited(content, path, encoding=encoding, separator=separator, prefix=prefix)
+    frame, title_rows = find_table(grid, path, header=header, first_row=first_row, prefix=prefix)
+    if title_rows and first_row is None:
+        log.warning(f"{path}: {title_rows} row(s) of text above the column names were read as a title.")
+    return Cells(frame, path, separator, title_rows)
+
+
+def frame_cells(frame: pd.DataFrame, name: str = "data frame") -> Cells:
+    """A data frame as text. An index counts as a column if it has a name."""
+    refuse_oversize(len(frame), len(frame.columns), Path(name))
+    levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    whole = frame.reset_index(levels) if levels else frame
+    columns = [series_text(column) for _, column in whole.items()]
+    return _from_columns([str(column) for column in whole.columns], columns, Path(name))
+
+
+def _from_columns(names: Sequence[str], columns: Sequence[pd.Series], path: Path) -> Cells:
+    names = [name.strip() for name in names]
+    if not names or "" in names:
+        raise InputError(f"{path} needs columns, each with a name.")
+    refuse_repeated_names(names, str(path))
+    frame = pd.DataFrame(dict(zip(names, columns, strict=True)))
+    frame.index = pd.RangeIndex(1, len(frame) + 1)
+    return Cells(frame[(frame != "").any(axis=1)], path)

@@ -1,0 +1,88 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from cohortkg.errors import InputError
+from cohortkg.files.grid import Grid
+
+__all__ = ["read_delimited"]
+
+MAX_CELL_CHARACTERS = 10_000_000
+# The comma is last, so that it loses a tie: it may be a decimal mark.
+_SEPARATORS = "\t;|,"
+_SAMPLE_CHARACTERS = 2**20
+_SAMPLE_ROWS = 200
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=[\r\n])')
+
+
+def read_delimited(
+    content: bytes, path: Path, *, encoding: str, separator: str | None, prefix: str
+) -> tuple[Grid, str]:
+    """The rows, and the separator between their fields."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    text = _decoded(content, encoding, path, prefix)
+    if hint := _EXCEL_HINT.match(text):
+        text, separator = text[hint.end() :], separator or hint[1]
+    separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator) or _likeliest_separator(text)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise InputError(f"{prefix}separator={separator!r} should be one character, or the word tab.")
+    return Grid.collect(_rows(text, separator, path), path), separator
+
+
+def _decoded(content: bytes, encoding: str, path: Path, prefix: str) -> str:
+    remedy = (
+        f"Save it as UTF-8, or name its encoding: {prefix}encoding=cp1252 for a Western Windows file, "
+        f"{prefix}encoding=utf-16 for Excel's 'Unicode Text'."
+    )
+    try:
+        text = content.decode(encoding)
+    except LookupError as error:
+        raise InputError(f"{prefix}encoding={encoding} is not an encoding that Python knows.") from error
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: the text is not in the encoding {encoding}. {remedy}"
+        ) from error
+    if "\0" in text:
+        raise InputError(f"{path} has zero bytes, so it is not text in the encoding {encoding}. {remedy}")
+    return text.removeprefix("\ufeff")
+
+
+def _rows(text: str, separator: str, path: Path) -> Iterator[list[str]]:
+    done = 0
+    try:
+        for row in _reader(text, separator, strict=True):
+            yield row
+            done += 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, row {done + 1}: a quoted cell does not end at a separator ({error}). "
+            'Close the quote, remove what follows it, and write a quote inside a cell as "".'
+        ) from error
+
+
+def _reader(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+
+
+def _likeliest_separator(text: str) -> str:
+    """The one that splits most of the first rows into equally many fields."""
+
+    def agreement(separator: str) -> float:
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):
+            rows = _reader(text[:_SAMPLE_CHARACTERS], separator, strict=False)
+            widths.update(islice((len(row) for row in rows if any(row)), _SAMPLE_ROWS))
+        return max((count / widths.total() for width, count in widths.items() if width > 1), default=0)
+
+    best = max(_SEPARATORS, key=agreement)
+    return best if agreement(best) >= 0.5 else ","

@@ -1,6 +1,0 @@
-"""Compile a graph so that a network computes each distinct thing once. Only `plan.layer` needs torch."""
-
-from cohortkg.plan.compact import CompactGraph, compact, concatenate
-from cohortkg.plan.compiling import Plan, Step, compile_plan
-
-__all__ = ["CompactGraph", "Plan", "Step", "compact", "compile_plan", "concatenate"]

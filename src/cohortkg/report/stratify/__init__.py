@@ -1,0 +1,185 @@
+"""Write a stratification: aggregates to `report/`, and all that is patient-level to `private/`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cohortkg.errors import some_of
+from cohortkg.graph import write_graph
+from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
+from cohortkg.report.disclosure import SMALLEST_COUNT
+from cohortkg.report.page import versions, write_page
+from cohortkg.report.stratify import text
+from cohortkg.report.stratify.map import write_map
+from cohortkg.report.stratify.plots import biomarker_plot, floor_plot, k_plot
+from cohortkg.storage import OutputFolder, write_csv, write_json
+from cohortkg.stratify import METHODS, Stratification
+from cohortkg.stratify.levels import number_text
+from cohortkg.stratify.methods import DESCRIPTIONS
+from cohortkg.stratify.missingness import paired_differences
+
+__all__ = ["write_stratification"]
+
+SUMMARY_FORMAT = 1
+_SCORES = {
+    "nmi": "NMI with the label",
+    "ari": "ARI with the label",
+    "self_nmi": "NMI with the clusters before masking",
+    "self_ari": "ARI with the clusters before masking",
+}
+_PACKAGES = ("numpy", "scipy", "scikit-learn")
+_METHOD_PACKAGES = {"transe": ("pykeen", "torch"), "impute_umap": ("umap-learn",)}
+
+
+def write_stratification(result: Stratification, out: OutputFolder | str | Path) -> None:
+    folder = out if isinstance(out, OutputFolder) else OutputFolder.open(out)
+    # If this run is cut short, an earlier run's page must not stand beside its clusters.
+    (folder.report / "index.html").unlink(missing_ok=True)
+    write_csv(folder.private / "clusters.csv", result.clusters)
+    write_csv(folder.private / "unclustered.csv", pd.DataFrame({"patient": result.unclustered}))
+    profiles = result.profiles.assign(cluster=result.profiles["cluster"] + 1).round(2)
+    write_csv(folder.private / "profiles.csv", profiles)
+    classes = result.class_counts.rename_axis(columns="class").stack().rename("patients").reset_index()
+    write_csv(folder.private / "classes.csv", classes)
+    write_csv(folder.private / "giveaways.csv", result.giveaways.round(3))
+    write_csv(folder.private / "held_out.csv", result.biomarkers)
+    write_graph(result.prepared.graph, folder.private / "graph.nt")
+    write_map(result, folder.private / "map.html")
+
+    described = table_one(result.dataset.cohort, result.clustering.labels, text.cluster_names(result))
+    for name, table in _tables(result, described).items():
+        if table is None or table.empty:
+            (folder.report / name).unlink(missing_ok=True)
+        else:
+            write_csv(folder.report / name, table)
+    write_json(folder.report / "summary.json", _summary(result))
+    write_page(folder.report / "index.html", "stratify.html", table_one=described, **_context(result))
+
+
+def _tables(result: Stratification, described: pd.DataFrame) -> dict[str, pd.DataFrame | None]:
+    """Statistics are rounded, as their last digits could be solved for a hidden count."""
+    runs = differences = None
+    if study := result.missingness:
+        runs = study.runs.round(3).round({"hidden": 2})
+        differences = pd.concat(
+            paired_differences(study.runs, score, result.settings.method).assign(score=score).round(3)
+            for score in _scores(result)
+        )
+    return {
+        "table_one.csv": described,
+        "biomarkers.csv": text.shareable_biomarkers(result),
+        "missingness.csv": runs,
+        "missingness_differences.csv": differences,
+    }
+
+
+def _summary(result: Stratification) -> dict[str, Any]:
+    def rounded(value: float) -> float | None:
+        return None if np.isnan(value) else round(float(value), 3)
+
+    stability, (nmi, ari) = result.stability, result.agreement
+    return {
+        "format": SUMMARY_FORMAT,
+        "cohort": result.dataset.name,
+        "method": result.settings.method,
+        "k": result.k,
+        "verdict": stability.verdict,
+        "jaccard": [rounded(value) for value in stability.jaccard],
+        "seed_ari": rounded(stability.seed_agreement.mean()),
+        "resample_ari": rounded(stability.resample_agreement.mean()),
+        "gain": rounded(stability.gain),
+        "label": result.label and result.label.name,
+        "nmi": rounded(nmi),
+        "ari": rounded(ari),
+        "biomarkers": result.discoveries,
+        "giveaways": result.giveaways["feature"].unique().tolist(),
+        "let_through": result.prepared.let_through,
+        "settings": {key: value for key, value in asdict(result.settings).items() if key != "checks"},
+    }
+
+
+def _context(result: Stratification) -> dict[str, Any]:
+    settings, levels = result.settings, result.prepared.levels
+    packages = [name for method in settings.compared for name in _METHOD_PACKAGES.get(method, ())]
+    return {
+        "name": result.dataset.name,
+        "description": DESCRIPTIONS[settings.method],
+        "settings": settings,
+        "findings": text.findings(result),
+        "warnings": text.warnings(result),
+        "clusters": text.cluster_table(result),
+        "profiles": text.profile_table(result),
+        "stability": _stability_table(result),
+        "k_plot": None if result.k_scores is None else k_plot(result.k_scores, result.k),
+        "biomarkers": text.biomarker_table(result),
+        "biomarker_plot": biomarker_plot(result),
+        "label": result.label,
+        "label_table": text.label_table(result),
+        "giveaways": text.giveaway_table(result),
+        "study": _study(result),
+        "concepts": len(result.edges.levels),
+        "kept_out": result.prepared.kept_out,
+        "repeated": some_of(levels.repeated, 20),
+        "flow": flow_table(result.dataset),
+        "cutoffs": _cutoff_table(result),
+        "cleaning": cleaning_table(result.dataset),
+        "versions": versions(*_PACKAGES, *packages),
+    }
+
+
+def _stability_table(result: Stratification) -> pd.DataFrame:
+    stability = result.stability
+    rows = [
+        (check, f"ARI {found.mean():z.2f}, lowest {found.min():z.2f}")
+        for check, found in (
+            (f"Other seeds ({len(stability.seed_agreement)})", stability.seed_agreement),
+            (f"Resamples ({len(stability.resample_agreement)})", stability.resample_agreement),
+        )
+    ]
+    gain = f"gain {stability.gain:z.2f} nats per patient, standard error {stability.gain_error:.2f}"
+    return pd.DataFrame([*rows, ("Hidden features", gain)], columns=["Check", "Result"])
+
+
+def _cutoff_table(result: Stratification) -> pd.DataFrame:
+    """The quantiles of a rarely measured quantity are single patients' values, and are not listed."""
+    edges, cutoffs, stated = result.edges, result.prepared.levels.cutoffs, result.settings.cutoffs
+    fewest = pd.Series(edges.totals).groupby(edges.feature_of).min()
+    rows = []
+    for position, count in fewest.items():
+        if (feature := edges.features[position]).name in cutoffs:
+            is_stated = feature.name in stated
+            cuts = ", ".join(map(number_text, cutoffs[feature.name]))
+            shown = cuts if is_stated or count >= SMALLEST_COUNT else "hidden"
+            rows.append((feature.label, shown, "stated" if is_stated else "quantiles"))
+    return pd.DataFrame(rows, columns=["Quantity", "Cut-offs", "From"])
+
+
+def _scores(result: Stratification) -> list[str]:
+    return list(_SCORES)[list(_SCORES).index(text.study_score(result)) :]
+
+
+def _study(result: Stratification) -> dict[str, Any] | None:
+    if (study := result.missingness) is None:
+        return None
+    runs, scores, hardest = study.runs, _scores(result), study.runs["rate"].max()
+    sections = [
+        {
+            "title": _SCORES[score],
+            "floors": text.floor_table(runs, score),
+            "differences": text.difference_table(runs, score, result.settings.method),
+        }
+        for score in scores
+    ]
+    return {
+        "driver": study.driver,
+        "rate": hardest,
+        "hidden": runs.loc[runs["rate"] == hardest, "hidden"].mean(),
+        "sampled": study.patients if study.patients < len(result.edges) else None,
+        "plot": floor_plot(runs, scores[0], _SCORES[scores[0]]),
+        "sections": sections,
+        "methods": METHODS,
+        "left_out": [method for method in METHODS if method not in result.settings.compared],
+    }

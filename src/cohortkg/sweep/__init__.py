@@ -1,0 +1,1 @@
+"""Runs, the runner that trains them, and the folder that stores their results."""

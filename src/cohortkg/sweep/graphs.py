@@ -1,0 +1,117 @@
+"""Build and check each graph once, however many runs, workers or sweeps want it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from cohortkg.checks import Finding, verify
+from cohortkg.checks.reach import reach_of
+from cohortkg.checks.verification import ShapeCount
+from cohortkg.cohort import Cohort, Outcome
+from cohortkg.graph import Graph, build_graph, read_back
+from cohortkg.models.plan import CompactGraph, compact, concatenate
+from cohortkg.reanalysis.faults import with_outcome_edges
+from cohortkg.storage import OutputFolder, Unreadable, locked, read_arrays, write_arrays
+from cohortkg.sweep.runs import GraphRecipe
+from cohortkg.template import Template, TimeSetting
+
+__all__ = ["GraphChecks", "VerifiedGraph", "load_checks"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class GraphChecks:
+    """What is kept of a `Verification`. `hops` and `ledger` are its tables, row by row."""
+
+    layers: int
+    triples: int
+    findings: list[Finding]
+    shapes: list[ShapeCount]
+    hops: list[dict[str, Any]]
+    ledger: list[dict[str, Any]]
+
+
+_CHECKS = TypeAdapter(GraphChecks)
+
+
+def load_checks(key: str, folder: OutputFolder) -> GraphChecks:
+    return _CHECKS.validate_python(read_arrays(_folder(folder, key) / "checks.npz")[0])
+
+
+class VerifiedGraph:
+    """A `GraphSource` whose messages are the very ones that were checked."""
+
+    def __init__(
+        self, recipe: GraphRecipe, cohort: Cohort, outcome: Outcome, key: str, folder: OutputFolder
+    ) -> None:
+        self.cohort, self._recipe, self._outcome = cohort, recipe, outcome
+        stored = _folder(folder, key)
+        with locked(stored):
+            try:
+                self.checks, self._messages = (
+                    load_checks(key, folder),
+                    CompactGraph.load(stored / "messages.npz"),
+                )
+            except Unreadable:
+                self.checks, self._messages = self._verify()
+                self._messages.save(stored / "messages.npz")
+                write_arrays(stored / "checks.npz", _CHECKS.dump_python(self.checks, mode="json"), {})
+        self.layers = self.checks.layers
+
+    def messages(self) -> CompactGraph:
+        return self._messages
+
+    def triples(self) -> Graph:
+        return self._build(self.cohort, self._recipe.built_from, self._recipe.time)
+
+    def read_back(self) -> Cohort:
+        found = read_back(self.triples(), self._recipe.built_from, self.cohort, self._recipe.time)
+        return replace(self.cohort, observations=found.observations)
+
+    def vectors(self, terms: Sequence[str], seed: int) -> NDArray[np.float32] | None:
+        recipe = self._recipe
+        return recipe.ontology.vectors(terms, self.cohort, recipe.built_from, recipe.time, seed)
+
+    def _build(self, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
+        graph = self._recipe.ontology.extend(build_graph(cohort, template, time), cohort, template, time)
+        if "outcome_edge" not in self._recipe.faults:
+            return graph
+        labels = self._outcome.labels[pd.Index(self.cohort.patients).get_indexer(cohort.patients)]
+        return with_outcome_edges(graph, [self._outcome.classes[label] for label in labels])
+
+    def _verify(self) -> tuple[GraphChecks, CompactGraph]:
+        recipe, batches = self._recipe, list[CompactGraph]()
+        direction, layers = recipe.model.direction, recipe.model.layers
+        if layers is None:
+            layers = reach_of(self.cohort, recipe.built_from, recipe.time, direction).layers_needed
+        found = verify(
+            self.cohort,
+            recipe.built_from,
+            time=recipe.time,
+            direction=direction,
+            layers=layers,
+            outcome_names=[self._outcome.name],
+            checks=recipe.checks,
+            build=self._build,
+            receive=lambda messages: batches.append(compact(messages, layers)),
+        )
+        log.info(f"Built and checked {recipe.template.name}: {found.triples:,} triples, {layers} layers.")
+        hops, ledger = (
+            found.hops.to_dict("records"),
+            found.ledger.reset_index(names="feature").to_dict("records"),
+        )
+        return GraphChecks(layers, found.triples, found.findings, found.shapes, hops, ledger), concatenate(
+            batches
+        )
+
+
+def _folder(folder: OutputFolder, key: str) -> Path:
+    return folder.private / "graphs" / key

@@ -1,0 +1,183 @@
+"""Run many runs: check them all, then train only the folds that the folder lacks."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from cohortkg.checks import Finding, check_cohort_leakage, check_proxies
+from cohortkg.cohort import Cohort, Dataset
+from cohortkg.cohort.rarity import rare_features
+from cohortkg.errors import CheckFailed, InputError, some_of
+from cohortkg.models import GraphModel
+from cohortkg.ontology import Coverage
+from cohortkg.storage import OutputFolder, Unreadable
+from cohortkg.sweep.graphs import load_checks
+from cohortkg.sweep.jobs import Job, attempt
+from cohortkg.sweep.runs import GraphRecipe, Run
+from cohortkg.sweep.snapshots import save_dataset
+from cohortkg.sweep.store import Failure, RunRecord, update_index
+
+__all__ = ["Launch", "Task", "in_turn", "run_sweep"]
+
+Task = Callable[[], Failure | None]
+Launch = Callable[[Sequence[Task]], Sequence[Failure | None]]
+
+log = logging.getLogger(__name__)
+
+
+def in_turn(tasks: Sequence[Task]) -> list[Failure | None]:
+    return [task() for task in tasks]
+
+
+def run_sweep(
+    runs: Sequence[tuple[Dataset, Run]],
+    folder: OutputFolder,
+    *,
+    launch: Launch = in_turn,
+    threads: int | None = None,
+) -> list[RunRecord]:
+    """Returns the folder's index, in which a run that was refused or failed has its `failure`.
+
+    Args:
+        launch: Runs tasks, perhaps elsewhere, and gives each one's result.
+        threads: Folds that a worker trains at once; by default one per core.
+    """
+    sweep = _Sweep(folder)
+    for dataset, run in runs:
+        sweep.add(dataset, run, threads)
+    sweep.check_graphs(launch)
+    # Entered now, so that the report of a sweep that is killed can list what is missing.
+    update_index(folder, sweep.records)
+    sweep.train(launch)
+    return update_index(folder, sweep.records)
+
+
+class _Sweep:
+    def __init__(self, folder: OutputFolder) -> None:
+        self._folder = folder
+        self._jobs: dict[str, Job] = {}
+        self._datasets: dict[Dataset, str] = {}
+        self._cohorts: dict[tuple[Dataset, object], tuple[Dataset, list[Finding]]] = {}
+        self._coverages: dict[object, Coverage | None] = {}
+        self._rare: dict[str, set[str]] = {}
+        self._reasons: set[str] = set()
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [job.record for job in self._jobs.values()]
+
+    def add(self, dataset: Dataset, run: Run, threads: int | None) -> None:
+        """Refuses bad input at once. A run that equals an earlier one is the same job."""
+        outcome = dataset.require_outcome()
+        run.folds.refuse_small(outcome, dataset)
+        run.checks.refuse_unknown_names(dataset.cohort)
+        if dataset not in self._datasets:
+            self._datasets[dataset] = save_dataset(dataset, self._folder)
+            self._rare[self._datasets[dataset]] = rare_features(dataset.cohort)
+        seen, findings = self._seen_by(run, dataset)
+        recipe = run.recipe
+        graph = recipe.key(seen.cohort, outcome) if recipe else None
+        record = RunRecord(
+            key=run.key(self._datasets[dataset], graph),
+            method=replace(run, seed=0, importance=True).key(self._datasets[dataset], graph),
+            dataset=self._datasets[dataset],
+            graph=graph,
+            template=recipe.template.key if recipe else None,
+            settings=run.settings(),
+            folds=run.folds,
+            seed=run.seed,
+            label=run.label,
+            transductive=isinstance(run.model, GraphModel) and run.model.transductive,
+            coverage=self._coverage(recipe, seen.cohort) if recipe else None,
+        )
+        if twin := self._jobs.get(record.key):
+            only = tuple(sorted({*twin.run.folds.numbers, *run.folds.numbers}))
+            folds = replace(run.folds, only=only)
+            self._jobs[record.key] = replace(
+                twin, run=replace(twin.run, folds=folds), record=replace(twin.record, folds=folds)
+            )
+            return
+        self._refuse_namesake(record)
+        self._jobs[record.key] = Job(run, record, self._folder, threads)
+        self._gate(record.key, findings)
+
+    def check_graphs(self, launch: Launch) -> None:
+        wanted = {job.record.graph: job for job in self._open_jobs() if job.record.graph}
+        lacking = [key for key in wanted if self._findings(key) is None]
+        tasks = [partial(attempt, wanted[key].check_graph) for key in lacking]
+        failures = dict(zip(lacking, launch(tasks) if tasks else [], strict=True))
+        for job in self._open_jobs():
+            if graph := job.record.graph:
+                findings = self._findings(graph)
+                if findings is None:
+                    self._fail(job.record.key, failures.get(graph) or _VANISHED)
+                else:
+                    self._gate(job.record.key, findings)
+
+    def train(self, launch: Launch) -> None:
+        open_jobs = self._open_jobs()
+        jobs = [job for job in open_jobs if job.missing_folds()]
+        if len(jobs) < len(open_jobs):
+            log.info(f"{len(open_jobs) - len(jobs)} of {len(open_jobs)} runs are stored already.")
+        failures = launch([partial(attempt, job.train) for job in jobs]) if jobs else []
+        for job, failure in zip(jobs, failures, strict=True):
+            if job.missing_folds():
+                self._fail(job.record.key, failure or _VANISHED)
+
+    def _open_jobs(self) -> list[Job]:
+        return [job for job in self._jobs.values() if job.record.failure is None]
+
+    def _seen_by(self, run: Run, dataset: Dataset) -> tuple[Dataset, list[Finding]]:
+        """The run's part of the dataset, and what the checks that need no graph find in it."""
+        if (dataset, run.features) not in self._cohorts:
+            cohort, outcome = run.select(dataset.cohort), dataset.require_outcome()
+            if cohort.observations.empty:
+                raise InputError(
+                    f"The cohort {dataset.name!r} has no observations to learn from. Keep some features."
+                )
+            findings = [*check_cohort_leakage(cohort, [outcome.name]), *check_proxies(cohort, outcome)]
+            self._cohorts[dataset, run.features] = replace(dataset, cohort=cohort), findings
+        return self._cohorts[dataset, run.features]
+
+    def _coverage(self, recipe: GraphRecipe, cohort: Cohort) -> Coverage | None:
+        asked = (recipe.ontology, cohort.key, recipe.built_from.key, recipe.time)
+        if asked not in self._coverages:
+            self._coverages[asked] = recipe.ontology.coverage(cohort, recipe.built_from, recipe.time)
+        return self._coverages[asked]
+
+    def _findings(self, graph: str) -> list[Finding] | None:
+        try:
+            return load_checks(graph, self._folder).findings
+        except Unreadable:
+            return None
+
+    def _gate(self, key: str, findings: Sequence[Finding]) -> None:
+        job = self._jobs[key]
+        try:
+            allowed = dict.fromkeys([*job.record.allowed, *job.run.checks.gate(findings)])
+        except CheckFailed as refusal:
+            rare, refused = self._rare[job.record.dataset], job.run.checks.sift(findings)[0]
+            common = [(f.check, [name for name in f.features if name not in rare]) for f in refused]
+            named = {f"{check} ({some_of(names, 3)})" if names else check for check, names in common}
+            summary = f"it was refused by the checks: {'; '.join(sorted(named))}"
+            self._fail(key, Failure(summary, str(refusal), refused=True))
+        else:
+            self._jobs[key] = replace(job, record=replace(job.record, allowed=tuple(allowed)))
+
+    def _fail(self, key: str, failure: Failure) -> None:
+        job = self._jobs[key]
+        self._jobs[key] = replace(job, record=replace(job.record, failure=failure))
+        if failure.reason not in self._reasons:
+            self._reasons.add(failure.reason)
+            log.error(f"{job.name}: {failure.reason}")
+
+    def _refuse_namesake(self, record: RunRecord) -> None:
+        schema = record.settings.get("schema")
+        if any(r.settings.get("schema") == schema and r.template != record.template for r in self.records):
+            raise InputError(f"Two different templates are named {schema!r}. Rename one's folder.")
+
+
+_VANISHED = Failure(
+    "its result is not in the folder", "The job ended, but its result is not in the output folder."
+)

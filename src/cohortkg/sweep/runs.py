@@ -1,0 +1,145 @@
+"""A run: one model with one set of settings, over the folds of a cohort."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+from cohortkg.checks import Checks
+from cohortkg.checks.verification import check_layers
+from cohortkg.cohort import Cohort, Outcome
+from cohortkg.cohort.summaries import measurement_of
+from cohortkg.errors import InputError, some_of
+from cohortkg.models import GraphModel, Model
+from cohortkg.ontology import Ontology
+from cohortkg.reanalysis.faults import Fault, faulty_template
+from cohortkg.sweep.keys import key_of, settings_of
+from cohortkg.tasks.folds import Folds
+from cohortkg.template import Template, TimeSetting
+
+__all__ = ["GraphRecipe", "Run"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphRecipe:
+    """All that decides a cohort's graph and what its checks find."""
+
+    template: Template
+    time: TimeSetting
+    model: GraphModel
+    checks: Checks
+    ontology: Ontology
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def built_from(self) -> Template:
+        return faulty_template(self.template, self.faults)
+
+    def key(self, cohort: Cohort, outcome: Outcome) -> str:
+        return key_of(
+            cohort.key,
+            outcome.name,
+            *([outcome.classes, outcome.labels.tolist()] if "outcome_edge" in self.faults else []),
+            self.built_from.key,
+            self.time,
+            self.model.direction,
+            self.model.layers,
+            replace(self.checks, allow=()),
+            self.ontology if self.ontology.adds_triples else None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What to train. A model of the table ignores `schema`, `ontology` and `faults`.
+
+    Attributes:
+        features: Names of the features, groups or kinds of feature to keep; by default all.
+        faults: What to get wrong in the graph, on purpose.
+        importance: Whether to measure what `rgcn` and `xgboost` rely on.
+        label: What reports call the run; by default its model and the settings that set it apart.
+    """
+
+    model: Model
+    schema: Template | None = None
+    time: TimeSetting = "timestamps"
+    ontology: Ontology = field(default_factory=Ontology)
+    features: tuple[str, ...] | None = None
+    faults: tuple[Fault, ...] = ()
+    folds: Folds = field(default_factory=Folds)
+    checks: Checks = field(default_factory=Checks)
+    seed: int = 0
+    importance: bool = True
+    label: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, GraphModel) and self.schema is None:
+            raise InputError(f"The model {self.model.name} needs a schema.")
+        if self.time not in get_args(TimeSetting):
+            raise InputError(f"time={self.time!r} is not one of {', '.join(get_args(TimeSetting))}.")
+        if unknown := sorted(set(self.faults) - set(get_args(Fault))):
+            raise InputError(f"There is no fault {unknown[0]!r}. Choose from: {', '.join(get_args(Fault))}.")
+        if isinstance(self.model, GraphModel) and self.model.layers is not None:
+            check_layers(self.model.layers)
+        if not 0 <= self.seed < 2**31:
+            raise InputError(f"seed={self.seed} should be from 0 to {2**31 - 1}.")
+        if (
+            self.ontology.gives_vectors
+            and isinstance(self.model, GraphModel)
+            and not self.model.takes_vectors
+        ):
+            # Or the report would credit an arm that the model never saw.
+            object.__setattr__(self, "ontology", Ontology())
+
+    @property
+    def recipe(self) -> GraphRecipe | None:
+        if self.schema is None or not isinstance(self.model, GraphModel):
+            return None
+        return GraphRecipe(
+            template=self.schema,
+            time=self.time,
+            model=self.model,
+            checks=self.checks,
+            ontology=self.ontology,
+            faults=self.faults,
+        )
+
+    def select(self, cohort: Cohort) -> Cohort:
+        """The part of the cohort that this run sees."""
+        if self.features is None:
+            return cohort
+        names = {feature.name for feature in cohort.features}
+        kept = set()
+        for wanted in self.features:
+            matches = {f.name for f in cohort.features if wanted in (f.group, f.kind, measurement_of(f.name))}
+            if wanted not in names and not matches:
+                raise InputError(
+                    f"features names {wanted!r}, which is no feature, group or kind of this cohort. "
+                    f"Its features are {some_of(sorted(names), 12)}."
+                )
+            kept |= {wanted} if wanted in names else matches
+        return cohort.select_features(kept)
+
+    def key(self, dataset_key: str, graph_key: str | None) -> str:
+        """Leaves out what cannot change a fold's result: the label, what is allowed, and which folds run."""
+        graph = (
+            [graph_key, self.ontology, *self.ontology.reads(self.schema)]
+            if graph_key and self.schema
+            else None
+        )
+        folds = replace(self.folds, only=None)
+        return key_of(
+            dataset_key, graph, self.model, self.time, self.features, folds, self.seed, self.importance
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """What sets one run apart from another, flat and as JSON values. The seed is not among them."""
+        # A list, or it would differ from the same setting as read back from the folder.
+        features = None if self.features is None else list(self.features)
+        settings: dict[str, Any] = {"model": self.model.name, "time": self.time, "features": features}
+        parts: dict[str, object] = {"model": self.model}
+        if recipe := self.recipe:
+            settings |= {"schema": recipe.template.name, "ontology": self.ontology.name}
+            settings["faults"] = sorted(set(self.faults)) or None
+            parts["ontology"] = self.ontology
+        for group, part in parts.items():
+            settings |= {f"{group}.{name}": value for name, value in settings_of(part).items()}
+        return settings
