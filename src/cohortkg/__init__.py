@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cohortkg.api import benchmark, benchmark_runs
+    from cohortkg.api.benchmark import benchmark, benchmark_runs
     from cohortkg.checks import Checks, verify
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
@@ -32,7 +32,7 @@ __all__ = [
 
 # Imported on first use, so that `cohortkg --help` answers at once.
 _HOMES = {
-    "api": ("benchmark", "benchmark_runs"),
+    "api.benchmark": ("benchmark", "benchmark_runs"),
     "checks": ("Checks", "verify"),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),

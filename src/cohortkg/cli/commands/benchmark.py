@@ -19,7 +19,7 @@ __all__ = ["run"]
 def run(invocation: Invocation) -> int:
     from pydantic import PositiveInt
 
-    from cohortkg.api import benchmark_runs
+    from cohortkg.api.benchmark import benchmark_runs
     from cohortkg.cli.commands.report import show
     from cohortkg.cli.launching import Launcher
     from cohortkg.cli.sweeping import expand, runs_of
