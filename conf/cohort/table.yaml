@@ -3,8 +3,11 @@ _target_: cohortkg.cohort.table.load_table
 path: ???  # CSV, TSV, Excel or Parquet, compressed or not
 outcome: null  # the column to predict
 id: null  # the column that identifies patients; by default one named like patient_id
+group: null  # the column that the rows of one person or family share; they stay in one fold
+known: []  # the columns and events known at prediction time; if any are given, all others are left out
 exclude: []  # columns to leave out, such as those known only at discharge
 categories: []  # columns whose numbers are codes
+not_identifiers: []  # columns that look like record numbers, but identify nobody
 file: null  # a cohort file, as `cohortkg describe` writes it
 name: null  # what results call the cohort; by default the file's name
 

@@ -202,7 +202,7 @@ def test_a_missing_outcome_is_an_exclusion(load, caplog):
 @pytest.mark.parametrize(
     ("text", "settings", "message"),
     [
-        ("id,x\na,2\nb,3\na,4\n", {}, r"t\.csv, rows 2, 4: the patient 'a'.*Keep one row"),
+        ("id,x\na,2\nb,3\na,4\n", {}, r"t\.csv, rows 2, 4: the patient 'a'.*cohort.group=id"),
         ("id,x\na,2\n,3\n", {}, "row 3.*no identifier"),
         ("id,x\n9.0072E+15,2\nb,3\n", {}, "rounded to a number"),
         ("id,mrn,x\na,b,2\n", {}, "Choose with cohort.id"),

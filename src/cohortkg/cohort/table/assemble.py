@@ -13,8 +13,9 @@ from cohortkg.cohort.summaries import Repeated, summarise
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.columns import Patients, fixed_hours
 from cohortkg.cohort.table.events import Events
+from cohortkg.cohort.table.known import NOT_KNOWN
 from cohortkg.cohort.table.observations import Block, Reader, pooled
-from cohortkg.cohort.table.patients import check_ids, derived_ids, entering, read_outcome
+from cohortkg.cohort.table.patients import check_people, entering, group_numbers, read_outcome, row_ids
 from cohortkg.cohort.table.times import Clock, Times, time_unit_in
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.decimals import DecimalMarks
@@ -33,8 +34,7 @@ def assemble(
         raise InputError(f"cohort.repeated={repeated} should be summaries or single.")
     spec, cleaning = table.spec, Cleaning()
     reader = Reader(_clock(table, events), cleaning)
-    if spec.id is not None:
-        check_ids(table.columns[spec.id])
+    check_people(table)
     _note_left_out(table, events, cleaning)
     blocks = _read_all([*_column_readings(table, reader), *_event_readings(table, events, reader)])
     classes = read_outcome(table, reader)
@@ -45,10 +45,7 @@ def assemble(
         blocks = [_known_before(block, landmark, cleaning) for block in blocks]
     features, observations = pooled(_observed(blocks, table, cleaning))
 
-    if spec.id is None:
-        ids = derived_ids(observations, kept, classes)[kept]
-    else:
-        ids = table.columns[spec.id].series().to_numpy(object)[kept]
+    ids = row_ids(table.columns[spec.id] if spec.id else None, observations, kept, classes)
     position = np.cumsum(kept) - 1
     observations["patient"] = pd.Categorical.from_codes(position[observations["patient"]], pd.Index(ids))
     cohort = Cohort.create(ids, features, observations)
@@ -61,7 +58,10 @@ def assemble(
         by_patient = dict(zip(ids, classes[kept], strict=True))
         outcome = Outcome.create(spec.outcome, cohort, by_patient, table.spec_of(spec.outcome).levels)
     name = spec.name or table.cells.path.name.split(".")[0] or "table"
-    return Dataset(name, cohort, outcome, exclusions, dict(sorted(cleaning.counts.items())))
+    groups = None
+    if spec.group is not None:
+        groups = group_numbers(table.columns[spec.group], kept)[pd.Index(ids).get_indexer(cohort.patients)]
+    return Dataset(name, cohort, outcome, exclusions, dict(sorted(cleaning.counts.items())), groups)
 
 
 def _clock(table: Patients, events: Events | None) -> Clock:
@@ -123,7 +123,9 @@ def _note_left_out(table: Patients, events: Events | None, cleaning: Cleaning) -
         sections.append((events.spec.features, {name: len(at) for name, at in events.positions.items()}))
     for specs, counts in sections:
         for name, spec in specs.items():
-            if spec.type == "ignore" and spec.why:
+            if spec.why == NOT_KNOWN:
+                cleaning.add("feature that is not listed as known at prediction time left out", 1)
+            elif spec.type == "ignore" and spec.why:
                 cleaning.add(f"{name}: left out, as {spec.why}", counts.get(name, 0))
 
 

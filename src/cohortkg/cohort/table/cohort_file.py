@@ -32,6 +32,7 @@ class ColumnSpec(_Strict):
 
     Attributes:
         why: The reason that a column is ignored.
+        identifier: Whether the column identifies people, where its values would mislead the inference.
         name: The feature's name, if not the column's. Columns with one name are one feature.
         missing: Texts that mean "not recorded", besides the usual ones.
         time: Hours since admission, or the column that gives each patient's time.
@@ -43,6 +44,7 @@ class ColumnSpec(_Strict):
 
     type: Literal["quantity", "category", "event", "ignore"] | None = None
     why: str | None = None
+    identifier: bool | None = None
     name: str | None = None
     label: str | None = None
     group: Group | None = None
@@ -111,7 +113,9 @@ class CohortFile(Layout):
 
     name: str | None = None
     id: str | None = None
+    group: str | None = None
     outcome: str | None = None
+    known: tuple[str, ...] = ()
     admission: str | None = None
     follow_up: str | None = None
     follow_up_unit: TimeUnit | None = None

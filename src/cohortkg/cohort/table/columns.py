@@ -1,11 +1,12 @@
 """Complete a cohort file against the table of patients: which column has which role, and which type."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec
-from cohortkg.cohort.table.infer import infer, is_patient_id, special_group
+from cohortkg.cohort.table.identifiers import repeating_identifiers
+from cohortkg.cohort.table.infer import IDENTIFIER, infer, is_patient_id, special_group
 from cohortkg.cohort.table.levels import recoded
 from cohortkg.cohort.table.missing import NEVER_A_CLASS
 from cohortkg.cohort.table.units import known_unit
@@ -17,16 +18,21 @@ from cohortkg.files.header import ROW_NAME
 
 __all__ = ["ROLES", "Patients", "fixed_hours", "resolve_patients", "with_special_groups"]
 
-ROLES = ("id", "outcome", "admission", "follow_up")
+ROLES = ("id", "group", "outcome", "admission", "follow_up")
 
 
 @dataclass(frozen=True, eq=False)
 class Patients:
-    """The table of patients, with a cohort file that gives every column a role or a type."""
+    """The table of patients, with a cohort file that gives every column a role or a type.
+
+    Attributes:
+        identifiers: The columns without a role that identify people, some of them in several rows.
+    """
 
     cells: Cells
     spec: CohortFile
     columns: Mapping[str, Column]
+    identifiers: tuple[str, ...] = ()
 
     def spec_of(self, name: str) -> ColumnSpec:
         return self.spec.columns.get(name, ColumnSpec())
@@ -54,15 +60,16 @@ def resolve_patients(cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping
     """
     cells = _named_as_in(spec, cells)
     roles = {role: cells.require(name, f"cohort.{role}") for role in ROLES if (name := getattr(spec, role))}
-    if len(set(roles.values())) < len(roles):
+    apart = {role: name for role, name in roles.items() if (role, name) != ("group", roles.get("id"))}
+    if len(set(apart.values())) < len(apart):
         raise InputError(
-            f"{', '.join(roles)} must be different columns: {some_of(map(repr, roles.values()))}."
+            f"{', '.join(apart)} must be different columns: {some_of(map(repr, apart.values()))}."
         )
     given = {name: column for name, column in spec.columns.items() if name in cells.frame}
     for name, edit in edits.items():
         if (found := cells.find(name)) is not None:
             given[found] = given.get(found, ColumnSpec()).model_copy(update=edit)
-    if "id" not in roles and (found := _id_column(cells, given, roles.values())):
+    if "id" not in roles and (found := _id_column(cells, given, roles)):
         roles["id"] = found
 
     columns = {name: recoded(Column.of(cells, name), given.get(name, ColumnSpec())) for name in cells.frame}
@@ -73,19 +80,27 @@ def resolve_patients(cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping
             f"{cells.path} has columns that the cohort file does not list: {some_of(map(repr, unlisted))}. "
             "List them, with `type: ignore` to leave them out, or set `other_columns` to infer or ignore."
         )
+    free = [name for name in columns if name not in {*roles.values(), *helpers}]
+    stated = {name: given[name].identifier for name in free if name in given}
+    identifiers = [name for name in stated if stated[name]]
+    identifiers += repeating_identifiers(columns, [name for name in free if stated.get(name) is None])
     resolved = {}
     for name, column in columns.items():
         known = given.get(name, ColumnSpec())
         if name in roles.values():
             if name in given:
                 resolved[name] = _for_role(known)
+        elif name in identifiers:
+            resolved[name] = ColumnSpec(type="ignore", why=IDENTIFIER, identifier=known.identifier)
         elif name in helpers and known.type in (None, "ignore"):
             resolved[name] = known.model_copy(update={"type": "ignore", "why": helpers[name]})
         elif name in unlisted and spec.other_columns == "ignore":
             resolved[name] = ColumnSpec(type="ignore")
         else:
             resolved[name] = infer(column, name, known)
-    return Patients(cells, spec.model_copy(update={**roles, "columns": resolved}), columns)
+    return Patients(
+        cells, spec.model_copy(update={**roles, "columns": resolved}), columns, tuple(identifiers)
+    )
 
 
 def with_special_groups(*sections: Mapping[str, ColumnSpec]) -> list[dict[str, ColumnSpec]]:
@@ -127,9 +142,12 @@ def _for_role(spec: ColumnSpec) -> ColumnSpec:
     return spec.model_copy(update={"type": None, "why": None, "levels": levels})
 
 
-def _id_column(cells: Cells, given: Mapping[str, ColumnSpec], taken: Iterable[str]) -> str | None:
-    free = [name for name in cells.frame.columns.drop(list(taken)) if not given.get(name, ColumnSpec()).type]
+def _id_column(cells: Cells, given: Mapping[str, ColumnSpec], roles: Mapping[str, str]) -> str | None:
+    typed = {name for name, spec in given.items() if spec.type or spec.identifier is False}
+    free = [name for name in cells.frame if name not in typed and name not in roles.values()]
     named = [name for name in free if is_patient_id(name)]
+    if not named and is_patient_id(roles.get("group", "")):
+        return roles["group"]
     if len(named) > 1:
         raise InputError(
             f"{cells.path}: {some_of(map(repr, named))} could each identify the patient. Choose "

@@ -52,6 +52,11 @@ class Events:
 
     def link(self, ids: Column, reader: Reader) -> tuple[NDArray[np.intp], Times]:
         """Each row's position in the table of patients (-1 if it is not there), and its time."""
+        ids.refuse(
+            ids.counts > 1,
+            f"is in several rows, so {self.cells.path} does not say which of them an event belongs to. "
+            "Give both files a column that identifies the row, such as the stay, and name it in cohort.id.",
+        )
         patients = _patients(self.column("patient"), ids, reader.cleaning)
         times, known = Times.fixed(np.nan, len(patients)), patients >= 0
         assert self.spec.time is not None

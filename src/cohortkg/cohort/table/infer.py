@@ -10,19 +10,30 @@ from cohortkg.files.cells import words
 from cohortkg.files.column import Column, Mask
 from cohortkg.files.dates import DATE
 
-__all__ = ["MAX_LEVELS", "code_in", "infer", "is_patient_id", "special_group"]
+__all__ = [
+    "IDENTIFIER",
+    "MAX_LEVELS",
+    "code_in",
+    "infer",
+    "is_patient_id",
+    "names_a_code",
+    "names_an_identifier",
+    "special_group",
+]
 
+IDENTIFIER = "it looks like an identifier"
 MAX_LEVELS = 1000
 # Below this many distinct texts, a column is a category however few rows it has.
 _FEW_LEVELS = 20
 
 _PATIENT = ("patient", "pat", "pt", "subject", "subj", "person", "participant")
-_NUMBERING = ("", "id", "no", "nr", "num", "number", "#")
+_NUMBERING = ("", "id", "no", "nr", "num", "nbr", "number", "#")
 _PATIENT_IDS = {"id", "pid", "mrn", "usubjid", "recordid"} | {a + b for a in _PATIENT for b in _NUMBERING} - {
     "pt",
     "pat",
 }
 _ID_WORDS = {"id", "identifier", "mrn", "ssn", "uuid", "phone"}
+_REGISTERS = {"hospital", "nhs", "record", "chart", "case", "study", "insurance", "security", "chi"}
 _CODE_WORDS = {"code", "icd", "icd9", "icd10", "dx", "diagnosis", "drg", "cpt", "zip", "postcode", "id"}
 _AGES = {
     "age",
@@ -41,6 +52,18 @@ def is_patient_id(name: str) -> bool:
     return "".join(words(name)) in _PATIENT_IDS
 
 
+def names_an_identifier(name: str) -> bool:
+    """Such as `study_id` and `nhs_number`, but not `visit_number`, which counts."""
+    *stem, last = words(name) or ("",)
+    return last in _ID_WORDS or (last in _NUMBERING[1:] and bool(_REGISTERS & set(stem)))
+
+
+def names_a_code(name: str) -> bool:
+    """Such as `icd9` and `site_code`, but not `age at diagnosis`."""
+    parts = words(name)
+    return bool(parts) and parts[-1] in _CODE_WORDS and not {"at", "to", "since", "from"} & set(parts)
+
+
 def special_group(name: str) -> Group | None:
     plain = "".join(words(split_unit(name)[0]))
     return "age" if plain in _AGES else "sex" if plain in _SEXES else None
@@ -56,7 +79,7 @@ def code_in(name: str) -> str | None:
 
 def infer(column: Column, name: str, spec: ColumnSpec) -> ColumnSpec:
     """The spec with a type, and with the unit and code that the name gives."""
-    if spec.type is None:
+    if spec.type is None or (spec.why == IDENTIFIER and spec.identifier is False):
         kind, why = _type(column, name, spec)
         spec = spec.model_copy(update={"type": kind, "why": why})
     if spec.type == "ignore":
@@ -76,8 +99,8 @@ def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]
     if not present.any():
         is_empty = missing_levels(column, spec, outcome=True).all()
         return ("ignore", "it has no values") if is_empty else ("category", None)
-    if _is_identifier(column, name, present):
-        return "ignore", "it looks like an identifier"
+    if spec.identifier is None and _is_identifier(column, name, present):
+        return "ignore", IDENTIFIER
     if _is_numeric(column, present) and not _numbers_are_codes(column, name, present):
         return "quantity", None
     if 2 * column.count(present & column.matching(DATE)) > column.count(present):
@@ -120,12 +143,7 @@ def _numbers_are_codes(column: Column, name: str, present: Mask) -> bool:
     numbers = column.numbers
     bare = present & numbers.bare
     binary = bare[present].all() and np.isin(np.fmax(numbers.point, numbers.comma)[bare], (0, 1)).all()
-    # "age at diagnosis" is a quantity.
-    named = (
-        words(name)[-1:]
-        and words(name)[-1] in _CODE_WORDS
-        and not {"at", "to", "since", "from"} & set(words(name))
-    )
+    named = names_a_code(name)
     numbered = any(word.startswith(("icd", "dx")) for word in words(name)[:1])
     banded = (
         present.sum() <= 8 and (present & numbers.bounded).any() and column.matching(r"\D*\d+")[present].all()

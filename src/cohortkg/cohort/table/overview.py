@@ -18,6 +18,7 @@ _HEADINGS = ["column", "read as", "recorded", "missing", "values"]
 
 def overview(source: TableSource) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table's columns and the events file's features, as text. Faulty cells do not stop it."""
+    source = source.known_only()
     table, events = source.patients, source.events
     marks = DecimalMarks(table.spec.decimal)
     roles = {getattr(table.spec, role): role for role in ROLES}

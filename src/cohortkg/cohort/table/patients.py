@@ -6,37 +6,60 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort.dataset import Exclusion
 from cohortkg.cohort.table.columns import Patients
+from cohortkg.cohort.table.identifiers import value_codes
 from cohortkg.cohort.table.levels import read_levels
 from cohortkg.cohort.table.observations import Reader
 from cohortkg.cohort.table.times import time_unit_in
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column, Mask
 
-__all__ = ["MAX_CLASSES", "check_ids", "derived_ids", "entering", "read_outcome"]
+__all__ = ["MAX_CLASSES", "check_people", "entering", "group_numbers", "read_outcome", "row_ids"]
 
 MAX_CLASSES = 100
 
 
-def check_ids(ids: Column) -> None:
-    ids.refuse(
-        ids.lowered.isin(["", "nan", "#n/a"]).to_numpy(bool),
-        "is no identifier. Fill it in, or delete the row.",
-    )
-    ids.refuse(
-        ids.matching(r"\d[.,]\d+[eE]\+?\d+"),
-        "is an identifier that was rounded to a number. Export the column again, as text.",
-    )
-    repeated = ids.counts > 1
-    if repeated.any():
-        first = int(repeated.argmax())
-        others = f" So are {repeated.sum() - 1:,} others." if repeated.sum() > 1 else ""
-        raise InputError(
-            f"{ids.cells.path}, rows {some_of(ids.rows[ids.codes == first])}: the patient "
-            f"{ids.texts.iloc[first]!r} "
-            f"of {ids.name!r} is there more than once.{others} One patient in two folds would "
-            "inflate the scores. "
-            "Keep one row each, such as the first admission; repeated measurements go in cohort.events=FILE."
+def check_people(table: Patients) -> None:
+    """Refuse a table in which one person's rows could fall on both sides of a split."""
+    spec = table.spec
+    for name in dict.fromkeys(filter(None, [spec.id, spec.group])):
+        column = table.columns[name]
+        column.refuse(
+            column.lowered.isin(["", "nan", "#n/a"]).to_numpy(bool),
+            "is no identifier. Fill it in, or delete the row.",
         )
+        column.refuse(
+            column.matching(r"\d[.,]\d+[eE]\+?\d+"),
+            "is an identifier that was rounded to a number. Export the column again, as text.",
+        )
+    groups = table.columns[spec.group].codes if spec.group else np.arange(len(table.cells.frame))
+    for name in filter(None, [spec.id, *table.identifiers]):
+        column = table.columns[name]
+        people = column.codes if name == spec.id else value_codes(column)
+        pairs = pd.DataFrame({"person": people, "group": groups})[people >= 0].drop_duplicates()
+        if len(split := pairs["person"][pairs["person"].duplicated()].unique()):
+            raise InputError(_split_person(table, column, split))
+
+
+def _split_person(table: Patients, column: Column, split: NDArray[np.intp]) -> str:
+    name, group = column.name, table.spec.group
+    where = f"in several groups of {group!r}" if group else "there more than once"
+    others = f" So are {len(split) - 1:,} others." if len(split) > 1 else ""
+    remedy = "Keep one row each, such as the first admission; repeated measurements go in cohort.events=FILE."
+    if name != table.spec.id:
+        remedy = (
+            "Leaving the column out does not help, as the other columns would still give the person away. "
+            f"If its values are not people, say 'cohort.not_identifiers=[{name}]'."
+        )
+    return (
+        f"{table.cells.path}, rows {some_of(column.rows[column.codes == split[0]])}: the patient "
+        f"{column.texts.iloc[split[0]]!r} of {name!r} is {where}.{others} One patient in two folds would "
+        f"inflate the scores. Say cohort.group={name} to keep each person's rows in one fold. {remedy}"
+    )
+
+
+def group_numbers(column: Column, kept: Mask) -> NDArray[np.int64]:
+    """For each kept row, the rank of its group's text, which does not depend on the order of rows."""
+    return pd.factorize(column.series()[kept], sort=True)[0].astype(np.int64)
 
 
 def read_outcome(table: Patients, reader: Reader) -> pd.Categorical | None:
@@ -89,14 +112,17 @@ def entering(
     return kept, tuple(exclusions)
 
 
-def derived_ids(
-    observations: pd.DataFrame, kept: Mask, classes: pd.Categorical | None
+def row_ids(
+    ids: Column | None, observations: pd.DataFrame, kept: Mask, classes: pd.Categorical | None
 ) -> NDArray[np.object_]:
-    """An identifier for each kept row, made from its observations: neither its place nor its outcome shows.
+    """An identifier for each kept row, in which neither its position nor its outcome shows.
 
-    Rows with the same observations are numbered. They take their numbers in the order of their classes,
-    which no graph can tell, and which keeps the folds the same when rows are shuffled.
+    Without a column of identifiers, it is a hash of the row's observations. Rows with the same identifier are
+    numbered, in the order of that hash and then of their classes. No graph can tell that order, and it keeps
+    the folds the same when rows are shuffled.
     """
+    if ids is not None and len(ids.texts) == len(ids.codes):
+        return np.asarray(ids.series().to_numpy(object)[kept])
     content = observations[["feature", "hours", "value", "category"]]
     content = content.assign(**{name: content[name].fillna(np.inf) + 0.0 for name in ("hours", "value")})
     # Mixed once more, as pandas combines columns by steps that a sum could cancel.
@@ -104,10 +130,10 @@ def derived_ids(
     sums = np.zeros(len(kept), np.uint64)
     np.add.at(sums, observations["patient"].to_numpy(), hashes)
     rows = pd.DataFrame({"sum": sums, "class": 0 if classes is None else classes.codes})[kept]
-    copy = rows.sort_values("class").groupby("sum").cumcount().sort_index()
-    ids = np.full(len(kept), "", dtype=object)
-    ids[kept] = [f"p{total:016x}" + f"-{n + 1}" * (n > 0) for total, n in zip(rows["sum"], copy, strict=True)]
-    return ids
+    rows["id"] = [f"p{total:016x}" for total in rows["sum"]] if ids is None else ids.series().array[kept]
+    copy = rows.sort_values(["sum", "class"]).groupby("id").cumcount().sort_index()
+    named = zip(rows["id"], copy, strict=True)
+    return np.array([f"{name}-{n + 1}" if n or ids is not None else name for name, n in named], dtype=object)
 
 
 def _end_of_follow_up(table: Patients, reader: Reader) -> NDArray[np.float64] | None:

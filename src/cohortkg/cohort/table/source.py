@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from cohortkg.arguments import listed
 from cohortkg.cohort.dataset import Dataset
 from cohortkg.cohort.summaries import Repeated
 from cohortkg.cohort.table.assemble import assemble
@@ -16,6 +17,7 @@ from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec, EventsSpec
 from cohortkg.cohort.table.columns import Patients, resolve_patients, with_special_groups
 from cohortkg.cohort.table.events import Events, resolve_events
 from cohortkg.cohort.table.infer import is_patient_id
+from cohortkg.cohort.table.known import NOT_KNOWN, only_known
 from cohortkg.cohort.table.layout import Table, read_table
 from cohortkg.cohort.table.levels import with_levels
 from cohortkg.errors import InputError, some_of
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 _EDITS: dict[str, dict[str, object]] = {
     "categories": {"type": "category", "why": None},
     "baseline": {"baseline": True},
+    "not_identifiers": {"identifier": False},
     "exclude": {"type": "ignore", "why": None},
 }
 
@@ -59,8 +62,24 @@ class TableSource:
         events = self.events.spec if self.events else None
         return table.spec.model_copy(update={"columns": columns, "events": events, "other_columns": "refuse"})
 
+    def known_only(self) -> "TableSource":
+        """Without the features that `known` leaves out. The cohort file keeps their types."""
+        spec, events = self.patients.spec, self.events
+        columns, features = only_known(spec.known, spec.columns, events.spec.features if events else {})
+        return self.with_specs(columns, features)
+
+    def with_specs(
+        self, columns: Mapping[str, ColumnSpec], features: Mapping[str, ColumnSpec]
+    ) -> "TableSource":
+        table, events = self.patients, self.events
+        spec = table.spec.model_copy(update={"columns": {**table.spec.columns, **columns}})
+        if events:
+            events = replace(events, spec=events.spec.model_copy(update={"features": features}))
+        return TableSource(replace(table, spec=spec), events)
+
     def load(self, landmark: float | None = None, repeated: Repeated = "summaries") -> TableDataset:
-        dataset = assemble(self.patients, self.events, landmark=landmark, repeated=repeated)
+        known = self.known_only()
+        dataset = assemble(known.patients, known.events, landmark=landmark, repeated=repeated)
         return TableDataset(**vars(dataset), cohort_file=self.cohort_file)
 
 
@@ -72,15 +91,22 @@ def open_table(
     exclude: Sequence[str] = (),
     categories: Sequence[str] = (),
     baseline: Sequence[str] = (),
+    known: Sequence[str] = (),
+    not_identifiers: Sequence[str] = (),
     **settings: Any,
 ) -> TableSource:
     """Read the tables and infer what the cohort file leaves open. The arguments are those of `load_table`."""
     stored = file if isinstance(file, CohortFile) else CohortFile.read(file) if file else CohortFile()
-    spec = _without_former_roles(stored, stored.overridden(settings))
+    spec = _without_former_roles(stored, stored.overridden({**settings, "known": listed(known) or None}))
     if events is None and spec.events is not None:
         raise InputError("The cohort file describes events. Add cohort.events=FILE, or remove that section.")
-    lists = {"categories": categories, "baseline": baseline, "exclude": exclude}
-    lists = {setting: [names] if isinstance(names, str) else names for setting, names in lists.items()}
+    lists = {
+        "categories": categories,
+        "baseline": baseline,
+        "not_identifiers": not_identifiers,
+        "exclude": exclude,
+    }
+    lists = {setting: listed(names) for setting, names in lists.items()}
     edits: dict[str, dict[str, object]] = defaultdict(dict)
     for setting, names in lists.items():
         for name in names:
@@ -95,10 +121,7 @@ def open_table(
                 patients.cells.require(name, f"cohort.{setting}")
 
     columns, features = with_special_groups(patients.features, long.spec.features if long else {})
-    complete = patients.spec.model_copy(update={"columns": patients.spec.columns | columns})
-    if long:
-        long = replace(long, spec=long.spec.model_copy(update={"features": features}))
-    return TableSource(replace(patients, spec=complete), long)
+    return TableSource(patients, long).with_specs(columns, features)
 
 
 def load_table(
@@ -106,9 +129,12 @@ def load_table(
     *,
     outcome: str | None = None,
     id: str | None = None,
+    group: str | None = None,
+    known: Sequence[str] = (),
     exclude: Sequence[str] = (),
     categories: Sequence[str] = (),
     baseline: Sequence[str] = (),
+    not_identifiers: Sequence[str] = (),
     file: str | Path | CohortFile | None = None,
     events: str | Path | pd.DataFrame | None = None,
     landmark: float | None = None,
@@ -121,9 +147,14 @@ def load_table(
         path: A CSV, TSV, Excel or Parquet file, compressed or not.
         id: By default a column named like `patient_id`, or an unnamed first one. Without either,
             identifiers are made from each row's features.
+        group: The column that the rows of one person or family share. It fills `Dataset.groups`, so those
+            rows stay in one fold, and it is no feature.
+        known: The columns, and features of the events file, that are known at prediction time. If any are
+            given, they count as `baseline` and all others are left out.
         exclude: Columns, or features of the events file, to leave out.
         categories: Those whose numbers are codes.
         baseline: Those that have no time and are known at admission.
+        not_identifiers: Columns that look like record numbers, but identify nobody.
         file: A cohort file. The other arguments take the place of its keys.
         events: A long file of timed observations.
         landmark: Hours after admission. It needs `follow_up` or `all_at_risk`.
@@ -139,9 +170,12 @@ def load_table(
         baseline=baseline,
         outcome=outcome,
         id=id,
+        group=group,
+        known=known,
+        not_identifiers=not_identifiers,
         **settings,
     )
-    _log_types(source)
+    _log_types(source.known_only())
     return source.load(landmark, repeated)
 
 
@@ -173,7 +207,7 @@ def cohort_file_text(dataset: Dataset) -> str | None:
 def _without_former_roles(stored: CohortFile, spec: CohortFile) -> CohortFile:
     """Choosing another outcome must not make a feature of the cohort file's own."""
     columns = dict(spec.columns)
-    for role in ("id", "outcome", "follow_up"):
+    for role in ("id", "group", "outcome", "follow_up"):
         former, current = getattr(stored, role), getattr(spec, role)
         if former and words(former) != words(current):
             columns[former] = ColumnSpec(type="ignore", why=f"it is the cohort file's {role}")
@@ -208,7 +242,9 @@ def _log_types(source: TableSource) -> None:
         "`cohortkg describe` shows each type."
     )
     left_out = [
-        f"{name!r} ({column.why})" for name, column in (spec.columns | in_events).items() if column.why
+        f"{name!r} ({column.why})"
+        for name, column in (spec.columns | in_events).items()
+        if column.why not in (None, NOT_KNOWN)
     ]
     if left_out:
         log.warning(f"Left out: {some_of(left_out, 8)}. A `type` in the cohort file brings a column in.")
