@@ -15,6 +15,7 @@ from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import InputError
 from cohortkg.graph import build_batches, build_graph, write_batches
 from cohortkg.graph.order import MAX_ORDERED_EVENTS, ordered_pairs
+from cohortkg.storage import write_text
 from cohortkg.template import load_template
 
 MEDS = "https://teamheka.github.io/meds-ontology#"
@@ -180,10 +181,10 @@ def test_what_xml_cannot_hold_is_refused_and_the_old_file_is_kept(tmp_path):
     rows = pd.DataFrame({"patient": ["p"], "feature": "f", "category": "bell\x07"})
     graph = build_graph(Cohort.create(["p"], [Feature("f", "category")], rows), load_template("meds"))
     path = tmp_path / "g.rdf"
-    path.write_text("old")
+    write_text(path, "old")
     with pytest.raises(InputError, match="control character"):
         write_batches([graph], path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert [file.read_text() for file in tmp_path.glob("*.rdf")] == ["old"]
 
 
 @pytest.mark.parametrize(("schema", "patients"), [("bipartite", 400), ("caresm_released", 10)])

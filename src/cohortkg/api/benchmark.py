@@ -15,7 +15,7 @@ from cohortkg.errors import CheckFailed, CohortKGError, InputError
 from cohortkg.models import Model
 from cohortkg.models.catalogue import default_model
 from cohortkg.report.benchmark import write_report
-from cohortkg.storage import OutputFolder, write_text
+from cohortkg.storage import OutputFolder, protecting, write_editable
 from cohortkg.sweep.results import Results, load_results
 from cohortkg.sweep.runner import Launch, in_turn, run_sweep
 from cohortkg.sweep.runs import Run
@@ -79,10 +79,11 @@ def benchmark_runs(
     """Run any list of runs and write the report. What was refused or failed is in `Results.failures`."""
     if not runs:
         raise InputError("There is nothing to run. Give at least one model, time and seed.")
-    folder = OutputFolder.open(out)
+    folder = OutputFolder.open(out, "benchmark")
     index = run_sweep(runs, folder, launch=launch, threads=threads)
     if text := cohort_file_text(runs[0][0]):
-        write_text(folder.private / "cohort.yaml", text)
+        with protecting(path for dataset, _ in runs for path in getattr(dataset, "files", ())):
+            write_editable(folder.private / "cohort.yaml", text)
     results = load_results(out, index)
     write_report(results)
     return results

@@ -48,6 +48,12 @@ class Invocation:
         with self.hydra():
             return plain(self.compose(self.overrides))
 
+    def inputs(self) -> Iterator[str]:
+        """Every value that could name a file to read."""
+        for key, _, value in (override.partition("=") for override in self.overrides):
+            if key not in ("output", "outcomes", "diagram"):
+                yield from (part.strip("'\" ") for part in (value, *re.split(r"[\[\],]", value)))
+
     def describe(self) -> str:
         """The settings as commented YAML, followed by the choices in each of their groups."""
         with self.hydra():

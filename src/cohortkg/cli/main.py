@@ -34,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Imported late, so that `--help` answers at once.
     from cohortkg.cli.config import Invocation
     from cohortkg.cli.terminal import log_to_terminal
+    from cohortkg.storage import protecting
 
     command = importlib.import_module(f"cohortkg.cli.commands.{name}")
     parser = _command_parser(name, command.__doc__)
@@ -43,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.help:
             print(f"{parser.format_help()}\nsettings:\n{invocation.describe()}")
             return 0
-        with log_to_terminal():
+        with log_to_terminal(), protecting(invocation.inputs()):
             return int(command.run(invocation))
     except CohortKGError as error:
         print(f"cohortkg {name}: {error}", file=sys.stderr)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cohortkg.communities.analysis import Analysis
 from cohortkg.graph import build_graph, write_graph
-from cohortkg.storage import atomic_path
+from cohortkg.storage import atomic_path, remove
 from cohortkg.template import load_template
 from cohortkg.template.placeholders import BASE, XSD, Concept
 
@@ -34,7 +34,7 @@ def write_exports(analysis: Analysis, folder: Path, formats: Collection[Export])
             write(analysis, path)
         else:
             for file in files:
-                file.unlink(missing_ok=True)
+                remove(file)
 
 
 def write_rdf(analysis: Analysis, path: Path) -> None:

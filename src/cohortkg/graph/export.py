@@ -19,7 +19,7 @@ from cohortkg.errors import InputError, import_extra
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph
 from cohortkg.graph.numbered import number_graph
 from cohortkg.graph.rdfxml import rdf_xml
-from cohortkg.storage import atomic_path
+from cohortkg.storage import atomic_path, output_file
 
 __all__ = ["ENDINGS", "format_of", "holds_named_graphs", "table_paths", "write_batches", "write_graph"]
 
@@ -68,7 +68,7 @@ def write_batches(batches: Iterable[Graph], path: str | Path) -> int:
 
     The RDF formats hold one batch in memory at a time. Integer triples and PyG hold all the terms.
     """
-    path = Path(path)
+    path = output_file(path)
     ending, count = format_of(path), 0
 
     def counted(graphs: Iterable[Graph]) -> Iterator[Graph]:

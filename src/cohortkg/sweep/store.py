@@ -116,5 +116,5 @@ def update_index(folder: OutputFolder, records: list[RunRecord]) -> list[RunReco
             and methods.get((record.study, record.variant), record.method) == record.method
             and templates.get(record.settings.get("schema"), record.template) == record.template
         ]
-        write_text(path, _INDEX.dump_json([*records, *earlier], indent=1).decode())
+        write_text(path, _INDEX.dump_json([*records, *earlier], indent=1).decode(), overwrite=True)
     return [*records, *earlier]

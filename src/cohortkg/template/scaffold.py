@@ -29,5 +29,5 @@ def scaffold(folder: Path, like: str | None = None) -> list[Path]:
         kept = {key: value for key, value in settings.items() if key not in ("shapes", "verified")}
         texts[MANIFEST] = yaml.safe_dump(kept, sort_keys=False)
     for name, text in texts.items():
-        write_text(folder / name, text)
+        write_text(folder / name, text, overwrite=True, shared=True)
     return [folder / name for name in texts]

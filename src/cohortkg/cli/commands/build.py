@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.errors import InputError
-from cohortkg.storage import OutputFolder, write_csv
+from cohortkg.storage import OutputFolder, output_file, write_csv
 
 if TYPE_CHECKING:
     from cohortkg.checks import Finding
@@ -42,7 +42,7 @@ def run(invocation: Invocation) -> int:
     output, outcomes = (_path(config, key) for key in ("output", "outcomes"))
     if output is None:
         name = "graph.nq" if template.names_graphs else "graph.nt"
-        output = OutputFolder.open(str(config["out"])).private / name
+        output = OutputFolder.open(str(config["out"]), "build").private / name
     written = table_paths(output) if format_of(output) == ".tsv" else [output]
     _refuse_overwriting([*written, *filter(None, [outcomes])], config["cohort"])
 
@@ -68,7 +68,7 @@ def run(invocation: Invocation) -> int:
 
 def _path(config: dict[str, Any], key: str) -> Path | None:
     name = typed(config[key], str | None, key)
-    return None if name is None else Path(name).expanduser()
+    return None if name is None else output_file(name)
 
 
 def _refuse_overwriting(targets: list[Path], cohort: dict[str, Any]) -> None:

@@ -43,7 +43,7 @@ def run(invocation: Invocation) -> int:
     _refuse_idle_settings(config)
     options = typed_arguments(analyse, {key: config[key] for key in _ANALYSIS})
     formats = typed(listed(config["export"] or None), list[Export], "export")
-    folder = OutputFolder.open(str(config["out"]))
+    folder = OutputFolder.open(str(config["out"]), "communities")
     network, method, unwritten = _network(config, folder)
     analysis = analyse(network, **options)
     invented = all(config.get(source) is None for source in ("edges", "notes", "cohort"))

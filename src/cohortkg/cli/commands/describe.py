@@ -13,7 +13,7 @@ from cohortkg.arguments import typed, typed_arguments
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError
-from cohortkg.storage import write_text
+from cohortkg.storage import output_file, write_text
 
 if TYPE_CHECKING:
     from cohortkg.cohort import Dataset
@@ -37,7 +37,7 @@ def run(invocation: Invocation) -> int:
     if len(features):
         print_table(features, str(options["events"]))
     if output:
-        write_text(output, source.cohort_file.to_yaml())
+        write_text(output, source.cohort_file.to_yaml(), overwrite=True)
         print(f"Saved {output}. Edit it, then pass it as cohort.file={output}.")
     _print_result(source.load(**loading))
     return 0
@@ -54,7 +54,7 @@ def _output(settings: dict[str, Any]) -> Path | None:
         raise InputError(
             f"{output} is already there, and may hold your edits. Add overwrite=true to replace it."
         )
-    return output
+    return output_file(output, overwrite=True)
 
 
 def _print_result(dataset: "Dataset") -> None:

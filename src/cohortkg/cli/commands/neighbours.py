@@ -31,7 +31,7 @@ def run(invocation: Invocation) -> int:
     cohort = create(settings, "cohort").cohort
     coverage = ontology.coverage(cohort, template, options["time"])
     table = neighbours(ontology, cohort, template, **options)
-    path = OutputFolder.open(typed(settings["out"], str, "out")).private / "neighbours.csv"
+    path = OutputFolder.open(typed(settings["out"], str, "out"), "neighbours").private / "neighbours.csv"
     write_csv(path, table.round(4))
 
     rows = [

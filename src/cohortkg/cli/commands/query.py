@@ -20,7 +20,7 @@ from cohortkg.arguments import typed
 from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError
-from cohortkg.storage import atomic_path, write_csv
+from cohortkg.storage import atomic_path, output_file, write_csv
 
 if TYPE_CHECKING:
     from cohortkg.graph import Graph
@@ -60,6 +60,7 @@ def run(invocation: Invocation) -> int:
         names_graphs, prefixes = graph.contexts is not None, prefixes | dict(graph.prefixes)
     if output and output.resolve() in [source.resolve() for source in sources]:
         raise InputError(f"{output} is also what the query reads. Write to another name.")
+    output = output and output_file(output)
     if names_graphs and not union and "graph" not in query.lower():
         log.warning("The query sees only the default graph. Use GRAPH, or union=true, for the named ones.")
 

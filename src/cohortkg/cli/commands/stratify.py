@@ -28,7 +28,7 @@ def run(invocation: Invocation) -> int:
         options[key] = section(**typed_arguments(section, options[key], f"{key}."))
     settings = Settings(**typed_arguments(Settings, options))
     dataset = create(config, "cohort")
-    folder = OutputFolder.open(str(config["out"]))
+    folder = OutputFolder.open(str(config["out"]), "stratify")
     result = stratify(dataset, settings)
     write_stratification(result, folder)
 

@@ -94,7 +94,7 @@ def _show(config: dict[str, Any]) -> None:
     for title, tree in trees.items() if "diagram" in sections else ():
         print(title, *draw_text(tree), "", sep="\n")
     if diagram:
-        write_text(diagram, draw_svg(trees))
+        write_text(diagram, draw_svg(trees), shared=True)
         remarks.append(f"Drew {diagram}.")
     layers = _print_paths(cohort, template, time, direction, in_full="paths" in sections)
     remarks += _check(cohort, template, time, direction, shapes, ontologies)
@@ -177,7 +177,7 @@ def _keep_example(template: "Template", *, save: bool) -> list[str]:
 
     path = template.folder / EXAMPLE
     if save:
-        write_text(path, worked_example(template))
+        write_text(path, worked_example(template), overwrite=True, shared=True)
         return [f"Saved {path}. From now on, showing the template compares it with that."]
     if not path.exists():
         return []

@@ -16,7 +16,7 @@ from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError, some_of
-from cohortkg.storage import OutputFolder, write_csv, write_text
+from cohortkg.storage import OutputFolder, remove, write_csv, write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,10 +64,10 @@ def run(invocation: Invocation) -> int:
     )
     given = {override.lstrip("+~").partition("=")[0].partition(".")[0] for override in invocation.overrides}
     _refuse_unused(settings, given)
-    folder = OutputFolder.open(str(config["out"]))
+    folder = OutputFolder.open(str(config["out"]), "validate")
     # A run that stops early must not leave an earlier verdict behind.
     for name in ("validation.ttl", "shapes.csv", "reach.csv"):
-        (folder.private / name).unlink(missing_ok=True)
+        remove(folder.private / name)
 
     check = _check_files if settings.graph else _check_cohort
     result, findings, reach = check(config, settings, checks)

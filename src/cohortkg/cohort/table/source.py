@@ -38,9 +38,10 @@ _EDITS: dict[str, dict[str, object]] = {
 
 @dataclass(frozen=True, eq=False)
 class TableDataset(Dataset):
-    """A dataset with the cohort file that reads its table the same way again."""
+    """A dataset with the cohort file that reads its table the same way again, and the files it came from."""
 
     cohort_file: CohortFile = field(default_factory=CohortFile)
+    files: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,7 @@ class TableSource:
 
     patients: Patients
     events: Events | None
+    files: tuple[Path, ...] = ()
 
     @property
     def cohort_file(self) -> CohortFile:
@@ -75,12 +77,12 @@ class TableSource:
         spec = table.spec.model_copy(update={"columns": {**table.spec.columns, **columns}})
         if events:
             events = replace(events, spec=events.spec.model_copy(update={"features": features}))
-        return TableSource(replace(table, spec=spec), events)
+        return TableSource(replace(table, spec=spec), events, self.files)
 
     def load(self, landmark: float | None = None, repeated: Repeated = "summaries") -> TableDataset:
         known = self.known_only()
         dataset = assemble(known.patients, known.events, landmark=landmark, repeated=repeated)
-        return TableDataset(**vars(dataset), cohort_file=self.cohort_file)
+        return TableDataset(**vars(dataset), cohort_file=self.cohort_file, files=self.files)
 
 
 def open_table(
@@ -121,7 +123,10 @@ def open_table(
                 patients.cells.require(name, f"cohort.{setting}")
 
     columns, features = with_special_groups(patients.features, long.spec.features if long else {})
-    return TableSource(patients, long).with_specs(columns, features)
+    files = [
+        Path(name).expanduser().absolute() for name in (path, file, events) if isinstance(name, str | Path)
+    ]
+    return TableSource(patients, long, tuple(files)).with_specs(columns, features)
 
 
 def load_table(

@@ -142,7 +142,7 @@ def generate_notes(
             note = _with_retries(endpoint, prompt)
         except _Failed as failure:
             return "", str(failure)
-        write_text(path, note)
+        write_text(path, note, overwrite=True)
         return path.read_text(encoding="utf-8"), ""
 
     ids = [f"P{number:04}" for number in range(1, patients + 1)]

@@ -17,7 +17,7 @@ import pandas as pd
 from cohortkg.communities.notes.files import Layout
 from cohortkg.communities.notes.spelling import tokens
 from cohortkg.errors import InputError, import_extra
-from cohortkg.storage import digest, write_csv, write_text
+from cohortkg.storage import is_replaceable, write_csv
 
 __all__ = ["merge_variants", "read_merges", "refuse_overwriting_edits", "variant_of", "write_merges"]
 
@@ -183,18 +183,12 @@ def read_merges(path: str | Path, layout: Layout | None = None) -> dict[str, str
 
 def write_merges(path: Path, table: pd.DataFrame) -> None:
     write_csv(path, table)
-    write_text(_stamp(path), digest(path.read_bytes()))
 
 
 def refuse_overwriting_edits(path: Path) -> None:
     """Raise if the table at `path` is no longer as `write_merges` left it."""
-    stamp = _stamp(path)
-    if path.exists() and not (stamp.exists() and stamp.read_text() == digest(path.read_bytes())):
+    if not is_replaceable(path):
         raise InputError(
             f"{path} has been edited, and this run would overwrite it. "
             "Move it elsewhere and give it as merges=FILE, or delete it to discard the corrections."
         )
-
-
-def _stamp(path: Path) -> Path:
-    return path.with_name(f".{path.name}.digest")

@@ -18,7 +18,7 @@ from cohortkg.report.benchmark.single_features import (
 from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
 from cohortkg.report.disclosure import is_small, shown_count
 from cohortkg.report.page import versions, write_page
-from cohortkg.storage import locked, write_csv
+from cohortkg.storage import OutputFolder, locked, write_csv
 from cohortkg.sweep.results import Results
 from cohortkg.sweep.single_features import MAX_COLUMNS, Diagnosis
 from cohortkg.sweep.study import Study
@@ -30,7 +30,7 @@ _SIZE_STEP = 50
 
 
 def write_report(results: Results) -> None:
-    folder, scores = results.folder, results.scores
+    folder, scores = OutputFolder.open(results.folder.root, "benchmark"), results.scores
     sections = [_section(study, results.studies, results.diagnoses[study]) for study in results.studies]
     # Two sweeps that end together must not mix their files.
     with locked(folder.private / "report"):

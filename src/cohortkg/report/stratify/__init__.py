@@ -15,7 +15,7 @@ from cohortkg.report.page import versions, write_page
 from cohortkg.report.stratify import text
 from cohortkg.report.stratify.map import write_map
 from cohortkg.report.stratify.plots import biomarker_plot, floor_plot, k_plot
-from cohortkg.storage import OutputFolder, write_csv, write_json
+from cohortkg.storage import OutputFolder, remove, write_csv, write_json
 from cohortkg.stratify import METHODS, Stratification
 from cohortkg.stratify.levels import number_text
 from cohortkg.stratify.methods import DESCRIPTIONS
@@ -35,9 +35,9 @@ _METHOD_PACKAGES = {"transe": ("pykeen", "torch"), "impute_umap": ("umap-learn",
 
 
 def write_stratification(result: Stratification, out: OutputFolder | str | Path) -> None:
-    folder = out if isinstance(out, OutputFolder) else OutputFolder.open(out)
+    folder = OutputFolder.open(out.root if isinstance(out, OutputFolder) else out, "stratify")
     # If this run is cut short, an earlier run's page must not stand beside its clusters.
-    (folder.report / "index.html").unlink(missing_ok=True)
+    remove(folder.report / "index.html")
     write_csv(folder.private / "clusters.csv", result.clusters)
     write_csv(folder.private / "unclustered.csv", pd.DataFrame({"patient": result.unclustered}))
     profiles = result.profiles.assign(cluster=result.profiles["cluster"] + 1).round(2)
@@ -52,7 +52,7 @@ def write_stratification(result: Stratification, out: OutputFolder | str | Path)
     described = table_one(result.dataset.cohort, result.clustering.labels, text.cluster_names(result))
     for name, table in _tables(result, described).items():
         if table is None or table.empty:
-            (folder.report / name).unlink(missing_ok=True)
+            remove(folder.report / name)
         else:
             write_csv(folder.report / name, table)
     write_json(folder.report / "summary.json", _summary(result))
