@@ -9,16 +9,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
-from cohortkg.checks.terms import CKG, RUN, Mask, Positions
 from cohortkg.graph import Graph
+from cohortkg.graph.grouping import first_of_each, group_ids
+from cohortkg.graph.model import Mask, Positions
+from cohortkg.graph.terms import CKG
+from cohortkg.graph.traversal import breadth_first
 
 __all__ = [
     "Excerpt",
     "ancestors",
     "ancestry_kinds",
-    "kinds_of",
     "one_of_each",
     "patient_facts",
     "triple_key",
@@ -26,6 +27,8 @@ __all__ = [
     "triples_at",
 ]
 
+# The one focus node of the set-at-a-time shapes. What they need to know is stated of it.
+RUN = CKG.run
 Fact = tuple[str, str, str]
 
 
@@ -70,19 +73,10 @@ def triple_weights(graph: Graph, positions: Positions, counts: Positions) -> dic
     return dict(weights)
 
 
-def kinds_of(*columns: Positions | Mask) -> Positions:
-    """Number the distinct rows of some columns, none negative, from zero and in order of appearance."""
-    kinds = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        kinds = pd.factorize(kinds * (int(column.max(initial=0)) + 1) + column)[0]
-    return kinds
-
-
 def one_of_each(positions: Positions, *columns: Positions | Mask) -> tuple[Positions, Positions]:
     """The first position with each distinct row of the columns, and how many have that row."""
-    kinds = kinds_of(*columns)
-    is_first = np.diff(np.maximum.accumulate(kinds), prepend=-1) > 0
-    return positions[is_first], np.bincount(kinds)
+    firsts, counts = first_of_each(*columns)
+    return positions[firsts], counts
 
 
 def ancestry_kinds(
@@ -94,7 +88,7 @@ def ancestry_kinds(
     """
     kinds = labels
     for _ in range(depth):
-        ways = kinds_of(steps, kinds[parents])
+        ways = group_ids(steps, kinds[parents])
         width = int(ways.max(initial=0)) + 1
         pairs = np.sort(children.astype(np.int64) * width + ways)
         nodes, ways = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
@@ -102,7 +96,7 @@ def ancestry_kinds(
         at = np.flatnonzero(np.diff(nodes, prepend=-1))
         following = np.append(nodes[1:] == nodes[:-1], False)
         while len(at):
-            fresh = kinds_of(refined[nodes[at]], ways[at])
+            fresh = group_ids(refined[nodes[at]], ways[at])
             refined[nodes[at]] = unused + fresh
             unused += int(fresh.max()) + 1
             at = at[following[at]] + 1
@@ -112,7 +106,4 @@ def ancestry_kinds(
 
 def ancestors(nodes: Mask, children: Positions, parents: Positions) -> Mask:
     """Some nodes, and all that lie above them."""
-    nodes = nodes.copy()
-    while len(fresh := parents[nodes[children] & ~nodes[parents]]):
-        nodes[fresh] = True
-    return nodes
+    return breadth_first(children, parents, nodes).reached

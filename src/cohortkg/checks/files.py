@@ -9,34 +9,24 @@ import numpy as np
 import pandas as pd
 import rdflib
 
-from cohortkg.checks.excerpts import one_of_each, triples_at
+from cohortkg.checks.excerpts import triples_at
 from cohortkg.checks.findings import Checks, Finding, merge_findings
 from cohortkg.checks.leakage import LATE_REMEDY, Landmarks, Leak, find_leaks, outcome_terms_of
 from cohortkg.checks.paths import background, find_paths, hop_shapes
 from cohortkg.checks.reach import private_starts
-from cohortkg.checks.records import Records, find_records
 from cohortkg.checks.shacl import run_on_excerpt
 from cohortkg.checks.tally import ShapeCount, ShapeFiles, Tally
-from cohortkg.checks.terms import (
-    NUMBER_TYPES,
-    TIME_TYPES,
-    TYPE,
-    Mask,
-    expand,
-    has_datatype,
-    has_ends,
-    marked,
-    resembles,
-    shorten,
-    with_descendants,
-)
 from cohortkg.checks.verification import MAX_LAYERS, check_layers
 from cohortkg.cohort.landmark import check_landmark
 from cohortkg.errors import InputError, some_of
-from cohortkg.graph import Graph
-from cohortkg.graph.literals import write_hours
+from cohortkg.graph import Graph, PatientGraph
+from cohortkg.graph.literals import NUMBER_TYPES, TIME_TYPES, write_hours
+from cohortkg.graph.model import Mask
+from cohortkg.graph.paths import predicate_paths
+from cohortkg.graph.terms import expand, has_datatype, has_ends, resembles, shorten
 from cohortkg.template import Direction, Template, Term, Triple
 from cohortkg.template.routes import part_of
+from cohortkg.template.terms import RDF_TYPE
 
 __all__ = ["GraphVerification", "verify_graph"]
 
@@ -88,9 +78,6 @@ def verify_graph(
     if (template is None) == (patient_class is None):
         raise InputError("Give either the schema that built the graph, or patient_class=IRI.")
     checks = checks or Checks()
-    if graph.contexts is not None:
-        stated = (graph.subjects, graph.predicates, graph.objects)
-        graph = triples_at(graph, one_of_each(np.arange(len(graph)), *stated)[0])
     graph = replace(graph, prefixes={**(template.prefixes if template else {}), **graph.prefixes})
     listed = [expand(term, graph.prefixes) for term in checks.outcome_terms]
     readable = [expand(term, graph.prefixes) for term in value_predicates]
@@ -98,37 +85,29 @@ def verify_graph(
         log.info("The graph does not mention %s.", some_of(absent))
     own_shapes = ShapeFiles(checks.shapes, checks.vocabulary)
 
-    shared = None
     if template:
-        is_patient = resembles(graph.terms, template.patient)
+        patients = np.flatnonzero(resembles(graph.terms, template.patient)).astype(np.int32)
         shared = ~np.any([has_ends(graph.terms, start) for start in private_starts(template)], axis=0)
-    else:
-        classes = with_descendants(
-            graph, marked(graph, graph.numbers([expand(str(patient_class), graph.prefixes)]))
-        )
-        is_patient = marked(graph, graph.subjects[_under(graph, [TYPE]) & classes[graph.objects]])
-    graph = replace(graph, patients=np.flatnonzero(is_patient).astype(np.int32))
-    records = find_records(graph, shared)
-    graph = replace(graph, shared=~records.private & has_ends(graph.terms, "<"))
+        graph = replace(graph, patients=patients, shared=shared & ~graph.is_literal)
+    graph = PatientGraph.from_graph(graph, patient_class=patient_class)
+    is_patient = graph.term_mask(graph.patients)
 
     read, needed = _as_template_reads(graph, template) if template else (None, None)
     if readable:
         read = _under(graph, readable) | ~has_datatype(graph, NUMBER_TYPES)[graph.objects]
-    paths = find_paths(graph, records, direction, read=read, needed=needed)
+    paths = find_paths(graph, direction, read=read, needed=needed)
     layers = check_layers(min(paths.layers_needed, MAX_LAYERS) if layers is None else layers)
 
     tally = Tally()
     landmarks = (
-        _landmarks(graph, records, landmark, admission, built=template is not None)
-        if is_patient.any()
-        else None
+        _landmarks(graph, landmark, admission, built=template is not None) if is_patient.any() else None
     )
-    findings = list(_leakage(graph, records, listed, landmarks, tally))
+    findings = list(_leakage(graph, listed, landmarks, tally))
     tally.add("reach", run_on_excerpt(paths.excerpt(layers), hop_shapes()))
     own_shapes.run(graph, tally)
     findings += [*paths.findings(layers), *own_shapes.findings(tally)]
     if template and template.shapes:
-        structure, sample = ShapeFiles(template.shapes), _sample(graph, records)
+        structure, sample = ShapeFiles(template.shapes), _sample(graph)
         structure.run(sample, tally, sampled=len(sample) < len(graph))
         findings += structure.findings(tally)
     findings = [*findings, *tally.idle()] if is_patient.any() else [_nobody(graph, template, patient_class)]
@@ -144,7 +123,7 @@ def verify_graph(
 
 
 def _under(graph: Graph, predicates: list[str]) -> Mask:
-    return marked(graph, graph.numbers(predicates))[graph.predicates]
+    return graph.term_mask(graph.numbers(predicates))[graph.predicates]
 
 
 def _nobody(graph: Graph, template: Template | None, patient_class: str | None) -> Finding:
@@ -152,7 +131,7 @@ def _nobody(graph: Graph, template: Template | None, patient_class: str | None) 
         problem = f"no node is named as {template.name} names patients, {template.patient.text}"
         remedy = "Give the schema that built the graph, or patient_class= in its place."
     else:
-        counts = pd.Series(graph.objects[_under(graph, [TYPE])]).value_counts().index.to_numpy()
+        counts = pd.Series(graph.objects[_under(graph, [RDF_TYPE])]).value_counts().index.to_numpy()
         classes = some_of((shorten(term, graph.prefixes) for term in graph.texts(counts)), 12)
         problem = f"no node has the class {patient_class}"
         remedy = f"Check its spelling and namespace. The graph's classes are: {classes or 'none'}."
@@ -160,17 +139,17 @@ def _nobody(graph: Graph, template: Template | None, patient_class: str | None) 
 
 
 def _leakage(
-    graph: Graph, records: Records, listed: list[str], landmarks: Landmarks | None, tally: Tally
+    graph: PatientGraph, listed: list[str], landmarks: Landmarks | None, tally: Tally
 ) -> Iterator[Finding]:
     # An ontology that only declares an outcome class leaks nothing, nor does the date of an export.
-    is_loose_time = has_datatype(graph, TIME_TYPES)[graph.objects] & (records.anyhow.hops[graph.subjects] < 0)
-    stated = triples_at(graph, ~background(graph, records) & ~is_loose_time)
+    is_loose_time = has_datatype(graph, TIME_TYPES)[graph.objects] & (graph.hops[graph.subjects] < 0)
+    stated = triples_at(graph, ~background(graph) & ~is_loose_time)
     # A code that only one patient has lies in that patient's record, as a leaf.
     named = replace(
-        graph, shared=graph.shared | (~marked(graph, graph.subjects) & has_ends(graph.terms, "<"))
+        graph, shared=graph.shared | (~graph.term_mask(graph.subjects) & has_ends(graph.terms, "<"))
     )
     for leak in find_leaks(stated, outcome_terms_of(named, (), listed), landmarks, tally):
-        yield _leak_finding(stated, records, leak)
+        yield _leak_finding(graph, stated, leak)
     if landmarks and not has_datatype(stated, TIME_TYPES)[stated.objects].any():
         yield Finding(
             "shapes",
@@ -179,9 +158,9 @@ def _leakage(
         )
 
 
-def _leak_finding(graph: Graph, records: Records, leak: Leak) -> Finding:
+def _leak_finding(whole: PatientGraph, graph: Graph, leak: Leak) -> Finding:
     ends = np.r_[graph.subjects[leak.triples], graph.objects[leak.triples]]
-    patients = tuple(graph.texts(np.unique(records.anyhow.owners[ends[records.private[ends]]])))
+    patients = tuple(graph.texts(graph.patients[np.unique(whole.records[ends[whole.private[ends]]])]))
     predicates = graph.texts(np.unique(graph.predicates[leak.triples]))
     names = tuple(shorten(predicate, graph.prefixes) for predicate in predicates)
     if not leak.terms:
@@ -189,14 +168,14 @@ def _leak_finding(graph: Graph, records: Records, leak: Leak) -> Finding:
     terms = some_of(shorten(term, graph.prefixes) for term in leak.terms)
     problem = f"the graph uses {terms}, which gives the outcome away (triples: {len(leak.triples):,})"
     # Allowing rdf:type would let every outcome class through.
-    names = () if TYPE in predicates else names
+    names = () if RDF_TYPE in predicates else names
     return Finding(
         "leakage", problem, "Keep those triples out of a graph used for learning.", names, patients
     )
 
 
 def _landmarks(
-    graph: Graph, records: Records, landmark: float | str | None, admission: str | None, *, built: bool
+    graph: PatientGraph, landmark: float | str | None, admission: str | None, *, built: bool
 ) -> Landmarks | None:
     if admission is not None and (landmark is None or isinstance(landmark, str)):
         raise InputError("admission= goes with a landmark in hours, such as landmark=24.")
@@ -213,20 +192,18 @@ def _landmarks(
             "Or give one instant for everyone, as landmark=2024-03-02T08:00:00Z."
         )
 
-    at = np.flatnonzero(_under(graph, [expand(admission, graph.prefixes)]) & records.private[graph.subjects])
+    at = np.flatnonzero(_under(graph, [expand(admission, graph.prefixes)]) & graph.private[graph.subjects])
     if not len(at):
         raise InputError(f"admission={admission} is the predicate of no triple in a patient's record.")
     starts: dict[int, list[datetime]] = {}
-    for owner, literal in zip(
-        records.anyhow.owners[graph.subjects[at]], graph.texts(graph.objects[at]), strict=True
-    ):
+    for owner, literal in zip(graph.records[graph.subjects[at]], graph.texts(graph.objects[at]), strict=True):
         text = literal.split('"')[1] if literal.startswith('"') else literal
         starts.setdefault(owner, []).append(_instant(text, f"The admission time under {admission}"))
     earliest = [
         min(own, key=lambda start: start.replace(tzinfo=start.tzinfo or UTC)) for own in starts.values()
     ]
     instants = [(start + timedelta(hours=landmark)).isoformat() for start in earliest]
-    return Landmarks(instants, pd.Index(list(starts)).get_indexer(records.anyhow.owners))
+    return Landmarks(instants, pd.Index(list(starts)).get_indexer(graph.records))
 
 
 def _instant(text: str, what: str) -> datetime:
@@ -265,11 +242,13 @@ def _as_template_reads(graph: Graph, template: Template) -> tuple[Mask, Mask]:
     return ~unread, unread | (is_part & (is_measured | ~is_scaffold))
 
 
-def _sample(graph: Graph, records: Records) -> Graph:
+def _sample(graph: PatientGraph) -> Graph:
     """The first records, the first to use each predicate or to hang on each path, and what is shared."""
-    ends = np.where(records.private[graph.subjects], graph.subjects, graph.objects)
-    owners = np.where(records.private[ends], records.anyhow.owners[ends], -1)
+    ends = np.where(graph.private[graph.subjects], graph.subjects, graph.objects)
+    owners = np.where(graph.private[ends], graph.records[ends], -1)
     owned = np.flatnonzero(owners >= 0)
-    uses = pd.DataFrame({"path": records.anyhow.paths[ends[owned]], "predicate": graph.predicates[owned]})
+    uses = pd.DataFrame(
+        {"path": predicate_paths(graph).path_ids[ends[owned]], "predicate": graph.predicates[owned]}
+    )
     chosen = np.r_[owners[owned[:_SAMPLE_TRIPLES]], owners[owned[~uses.duplicated().to_numpy()]]]
     return triples_at(graph, np.isin(owners, chosen) | (graph.shared[graph.subjects] & (owners < 0)))

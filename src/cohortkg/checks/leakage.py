@@ -8,23 +8,15 @@ from functools import cache
 import numpy as np
 import rdflib
 
-from cohortkg.checks.excerpts import Excerpt, one_of_each, patient_facts, triple_weights
+from cohortkg.checks.excerpts import RUN, Excerpt, one_of_each, patient_facts, triple_weights
 from cohortkg.checks.findings import Finding
 from cohortkg.checks.shacl import read_shapes, run_on_excerpt
 from cohortkg.checks.tally import Tally
-from cohortkg.checks.terms import (
-    CKG,
-    PREFIXES,
-    RUN,
-    TIME_TYPES,
-    Mask,
-    Positions,
-    has_datatype,
-    marked,
-    with_descendants,
-)
 from cohortkg.cohort import Cohort
 from cohortkg.graph import Graph
+from cohortkg.graph.literals import TIME_TYPES
+from cohortkg.graph.model import Mask, Positions
+from cohortkg.graph.terms import CKG, PREFIXES, has_datatype, with_descendants
 from cohortkg.resources import data_folder
 from cohortkg.template.parsing import local_name
 from cohortkg.template.placeholders import FEATURE_BASE, XSD
@@ -123,7 +115,7 @@ def outcome_terms_of(graph: Graph, outcome_names: Collection[str], listed: Colle
             _says_outcome(name := local_name(term)) or (is_outcome(name) and not term.startswith(_STANDARDS))
         )
     ]
-    return with_descendants(graph, marked(graph, graph.numbers([*_standard_terms(), *listed, *named])))
+    return with_descendants(graph, graph.term_mask(graph.numbers([*_standard_terms(), *listed, *named])))
 
 
 def find_leaks(graph: Graph, outcomes: Mask, landmarks: Landmarks | None, tally: Tally) -> Iterator[Leak]:
@@ -136,7 +128,7 @@ def find_leaks(graph: Graph, outcomes: Mask, landmarks: Landmarks | None, tally:
     terms = [violation.value for violation in violations if not violation.path]
     # Each patient may have an outcome node of their own, and one finding is enough for those.
     for group in filter(None, [*([term] for term in terms[:_TERMS_APART]), terms[_TERMS_APART:]]):
-        used = marked(graph, graph.numbers(group))
+        used = graph.term_mask(graph.numbers(group))
         yield Leak(
             tuple(group), np.flatnonzero(used[graph.subjects] | used[graph.predicates] | used[graph.objects])
         )
@@ -152,12 +144,12 @@ def leakage_excerpt(
 ) -> Excerpt:
     """One use of each outcome term, one patient for all who occur, and each distinct time of a predicate."""
     facts = [(f"<{RUN}>", f"<{CKG.outcomeTerm}>", term) for term in graph.texts(np.flatnonzero(outcomes))]
-    occurs = marked(graph, graph.subjects) | marked(graph, graph.objects)
-    present = np.flatnonzero(occurs & marked(graph, graph.patients))
+    occurs = graph.term_mask(graph.subjects) | graph.term_mask(graph.objects)
+    present = np.flatnonzero(occurs & graph.term_mask(graph.patients))
     facts += patient_facts(graph.texts(present[:1]))
     weights = dict.fromkeys(graph.texts(present[:1]), len(present))
 
-    wanted, chosen = outcomes | marked(graph, present[:1]), []
+    wanted, chosen = outcomes | graph.term_mask(present[:1]), []
     for column in (graph.subjects, graph.predicates, graph.objects):
         uses = np.flatnonzero(wanted[column])
         chosen.append(one_of_each(uses, column[uses])[0])

@@ -8,27 +8,19 @@ import numpy as np
 import pandas as pd
 import rdflib
 
-from cohortkg.checks.excerpts import Excerpt, kinds_of, one_of_each
+from cohortkg.checks.excerpts import RUN, Excerpt, one_of_each
 from cohortkg.checks.findings import Finding
-from cohortkg.checks.records import Records
 from cohortkg.checks.shacl import read_shapes
-from cohortkg.checks.terms import (
-    CKG,
-    NUMBER_TYPES,
-    RUN,
-    TIME_TYPES,
-    TYPE,
-    Mask,
-    Positions,
-    has_datatype,
-    has_ends,
-    marked,
-    shorten,
-)
 from cohortkg.checks.verification import MAX_LAYERS
-from cohortkg.graph import Graph
+from cohortkg.graph import Graph, PatientGraph
+from cohortkg.graph.grouping import group_ids
+from cohortkg.graph.literals import NUMBER_TYPES, TIME_TYPES
+from cohortkg.graph.model import Mask, Positions
+from cohortkg.graph.paths import predicate_paths
+from cohortkg.graph.terms import CKG, has_datatype, has_ends, shorten
 from cohortkg.resources import data_folder
 from cohortkg.template import Direction
+from cohortkg.template.terms import RDF_TYPE
 
 __all__ = ["PATH_COLUMNS", "Paths", "background", "find_paths", "hop_shapes"]
 
@@ -39,7 +31,7 @@ _DESCRIBING = (
         f"<{namespace}"
         for namespace in (rdflib.RDFS, rdflib.OWL, rdflib.SKOS, rdflib.SH, rdflib.DCTERMS, rdflib.DC)
     ),
-    TYPE,
+    RDF_TYPE,
 )
 _EXAMPLES = 10
 
@@ -123,15 +115,14 @@ def hop_shapes() -> rdflib.Graph:
     return read_shapes(data_folder("shapes") / "hops.ttl")
 
 
-def background(graph: Graph, records: Records) -> Mask:
+def background(graph: PatientGraph) -> Mask:
     """The triples that only describe terms, as an ontology does, and touch no patient's record."""
-    in_record = records.private[graph.subjects] | records.private[graph.objects]
-    return ~in_record & _describes(graph) & (records.anyhow.hops[graph.subjects] < 0)
+    in_record = graph.private[graph.subjects] | graph.private[graph.objects]
+    return ~in_record & _describes(graph) & (graph.hops[graph.subjects] < 0)
 
 
 def find_paths(
-    graph: Graph,
-    records: Records,
+    graph: PatientGraph,
     direction: Direction,
     *,
     read: Mask | None = None,
@@ -143,11 +134,11 @@ def find_paths(
         read: Per triple, whether the model reads it; by default, all.
         needed: Per triple, whether it is part of an observation; by default, all but descriptions.
     """
-    subjects, objects, private = graph.subjects, graph.objects, records.private
+    subjects, objects, private = graph.subjects, graph.objects, graph.private
     backward = ~private[subjects] & private[objects]
     is_leaf = np.bincount(np.r_[subjects, objects], minlength=len(private)) == 1
-    ends = ~private[objects] | backward | (is_leaf & ~marked(graph, graph.patients))[objects]
-    at = np.flatnonzero(ends & ~background(graph, records))
+    ends = ~private[objects] | backward | (is_leaf & ~graph.term_mask(graph.patients))[objects]
+    at = np.flatnonzero(ends & ~background(graph))
     backward, predicates = backward[at], graph.predicates[at]
     holders, held = (
         np.where(backward, objects[at], subjects[at]),
@@ -157,26 +148,26 @@ def find_paths(
         has_datatype(graph, NUMBER_TYPES),
         has_datatype(graph, TIME_TYPES),
         graph.is_literal,
-        records.is_class,
+        graph.is_class,
     ]
     contents = np.select(tests, range(len(tests)), len(tests))[held]
 
-    anyhow, forward = records.anyhow, records.forward
-    linked = anyhow.hops[holders] >= 0
+    undirected, forward = predicate_paths(graph), predicate_paths(graph, forward_only=True)
+    linked = undirected.hops[holders] >= 0
     one_way = (forward.hops[holders] >= 0) & ~backward & (direction == "published")
-    hops = np.where(one_way, forward.hops[holders], anyhow.hops[holders]) + 1
-    paths = np.where(one_way, forward.paths[holders], anyhow.paths[holders])
-    is_needed = _needed(graph, records, at, holders, contents) if needed is None else needed[at]
+    hops = np.where(one_way, forward.hops[holders], undirected.hops[holders]) + 1
+    paths = np.where(one_way, forward.path_ids[holders], undirected.path_ids[holders])
+    is_needed = _needed(graph, at, holders, contents) if needed is None else needed[at]
     is_read = np.ones(len(at), dtype=bool) if read is None else read[at]
 
     alike = (one_way, paths + 1, predicates, backward, contents, is_needed, is_read)
-    kinds, firsts = kinds_of(*alike), one_of_each(np.arange(len(at)), *alike)[0]
-    members = pd.DataFrame({"kind": kinds, "node": holders, "patient": anyhow.owners[holders]})
+    kinds, firsts = group_ids(*alike), one_of_each(np.arange(len(at)), *alike)[0]
+    members = pd.DataFrame({"kind": kinds, "node": holders, "patient": graph.records[holders]})
     members = members.drop_duplicates(["kind", "node"])
     by_kind = members.groupby("kind")
     names = []
     for first, predicate in zip(firsts, graph.texts(predicates[firsts]), strict=True):
-        start = (forward if one_way[first] else anyhow).names[paths[first]] if linked[first] else ""
+        start = (forward if one_way[first] else undirected).names[paths[first]] if linked[first] else ""
         names.append(
             f"{start}/{'^' * int(backward[first])}{shorten(predicate, graph.prefixes)}".removeprefix("/")
         )
@@ -204,26 +195,26 @@ def _integer(number: int) -> str:
     return f'"{number}"^^<{rdflib.XSD.integer}>'
 
 
-def _needed(graph: Graph, records: Records, at: Positions, holders: Positions, contents: Positions) -> Mask:
+def _needed(graph: PatientGraph, at: Positions, holders: Positions, contents: Positions) -> Mask:
     """All in a record but its labels; numbers and times on shared nodes; and what has come loose."""
     predicates, describes = graph.predicates[at], _describes(graph)[at]
-    in_record, linked = records.private[holders], records.anyhow.hops[holders] >= 0
+    in_record, linked = graph.private[holders], graph.hops[holders] >= 0
     is_number, is_time, is_text = (contents == _CONTENTS.index(kind) for kind in ("values", "times", "texts"))
     # A lone loose node of a class that no record has describes the dataset.
     is_repeated = np.bincount(predicates[~linked], minlength=len(graph.terms))[predicates] > 1
-    typed = np.flatnonzero(graph.predicates == graph.numbers([TYPE])[0])
+    typed = np.flatnonzero(graph.predicates == graph.numbers([RDF_TYPE])[0])
     nodes, classes = graph.subjects[typed], graph.objects[typed]
-    is_like_record = marked(graph, nodes[marked(graph, classes[records.private[nodes]])[classes]])[holders]
-    is_usual = marked(graph, predicates[in_record & ~is_text])[predicates]
+    is_like_record = graph.term_mask(nodes[graph.term_mask(classes[graph.private[nodes]])[classes]])[holders]
+    is_usual = graph.term_mask(predicates[in_record & ~is_text])[predicates]
     is_loose = is_number | ((is_time | is_usual) & (is_repeated | is_like_record))
     return np.select([in_record, linked], [~(describes & is_text), is_number | is_time], is_loose)
 
 
 def _describes(graph: Graph) -> Mask:
     """Per triple, whether its predicate is one of those that ontologies describe their terms with."""
-    predicates = np.flatnonzero(marked(graph, graph.predicates))
+    predicates = np.flatnonzero(graph.term_mask(graph.predicates))
     texts = graph.terms.take(predicates)
     starts = (*_DESCRIBING, f"<{rdflib.RDF.first}>", f"<{rdflib.RDF.rest}>")
-    return marked(graph, predicates[np.any([has_ends(texts, start) for start in starts], axis=0)])[
+    return graph.term_mask(predicates[np.any([has_ends(texts, start) for start in starts], axis=0)])[
         graph.predicates
     ]

@@ -13,16 +13,17 @@ from cohortkg.checks.excerpts import (
     Excerpt,
     ancestors,
     ancestry_kinds,
-    kinds_of,
     one_of_each,
     patient_facts,
     triple_weights,
 )
 from cohortkg.checks.findings import Finding
 from cohortkg.checks.shacl import ShapeResult, parse_shapes
-from cohortkg.checks.terms import Mask, Positions, has_ends, marked, resembles
 from cohortkg.cohort import Cohort
 from cohortkg.graph import Graph
+from cohortkg.graph.grouping import group_ids
+from cohortkg.graph.model import Mask, Positions
+from cohortkg.graph.terms import has_ends, resembles
 from cohortkg.resources import data_folder
 from cohortkg.template import Direction, Route, Template, Term, TimeSetting, assign_layouts, routes_of
 from cohortkg.template.parsing import local_name
@@ -84,11 +85,11 @@ class Reach:
         held = _taken(graph, (_walked(route)[-1] for route in self.routes))
         alike = (kinds[graph.subjects[held]], graph.predicates[held], kinds[graph.objects[held]])
         witnesses, counts = one_of_each(held, *alike)
-        ends = marked(graph, np.r_[graph.subjects[witnesses], graph.objects[witnesses]])
+        ends = graph.term_mask(np.r_[graph.subjects[witnesses], graph.objects[witnesses]])
         above = ancestors(ends & private, children, parents)
         ways = np.setdiff1d(np.r_[down, up][above[children]], witnesses)
         positions = np.r_[witnesses, ways]
-        facts = patient_facts(graph.texts(np.flatnonzero(above & marked(graph, graph.patients))))
+        facts = patient_facts(graph.texts(np.flatnonzero(above & graph.term_mask(graph.patients))))
         return Excerpt(graph, positions, facts, triple_weights(graph, positions, np.r_[counts, ways * 0]))
 
     def findings(self, results: Sequence[ShapeResult], layers: int) -> Iterator[Finding]:
@@ -172,7 +173,7 @@ class Reach:
         identity = np.zeros(len(graph.terms), dtype=np.int64)
         identity[constants[constants >= 0]] = np.flatnonzero(constants >= 0) + 1
         tests = (has_ends(graph.terms, start, end) for start, end in sorted({*ends, ("<", ""), ('"', "")}))
-        return kinds_of(identity, private, marked(graph, graph.patients), *tests)
+        return group_ids(identity, private, graph.term_mask(graph.patients), *tests)
 
 
 def reach_of(cohort: Cohort, template: Template, time: TimeSetting, direction: Direction) -> Reach:
@@ -200,11 +201,11 @@ def _walked(route: Route) -> tuple[Step, ...]:
 
 def _taken(graph: Graph, steps: Iterable[Step]) -> Positions:
     """The triples that have the predicate of any of these steps."""
-    predicates = np.flatnonzero(marked(graph, graph.predicates))
+    predicates = np.flatnonzero(graph.term_mask(graph.predicates))
     texts, fits = graph.terms.take(predicates), np.zeros(len(predicates), dtype=bool)
     for predicate in {step.predicate for step in steps}:
         fits |= resembles(texts, predicate)
-    return np.flatnonzero(marked(graph, predicates[fits])[graph.predicates])
+    return np.flatnonzero(graph.term_mask(predicates[fits])[graph.predicates])
 
 
 def _edge(node: str, step: Step, target: str, variable: str) -> str:

@@ -16,11 +16,11 @@ from pyshacl.shapes_graph import ShapesGraph
 from rdflib.namespace import SH
 from rdflib.term import Node
 
-from cohortkg.checks.excerpts import Excerpt, triple_key
-from cohortkg.checks.terms import CKG, RUN, has_datatype
+from cohortkg.checks.excerpts import RUN, Excerpt, triple_key
 from cohortkg.errors import InputError
 from cohortkg.graph import Graph
 from cohortkg.graph.reading import read_graph
+from cohortkg.graph.terms import CKG, has_datatype
 from cohortkg.template.parsing import local_name
 
 __all__ = ["ShapeResult", "Violation", "parse_shapes", "read_shapes", "run_on_excerpt", "run_on_graph"]

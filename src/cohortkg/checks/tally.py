@@ -11,10 +11,10 @@ from rdflib.namespace import OWL, RDF, RDFS, SH
 from cohortkg.checks.excerpts import triples_at
 from cohortkg.checks.findings import Finding
 from cohortkg.checks.shacl import Results, ShapeResult, read_shapes, run_on_graph
-from cohortkg.checks.terms import has_ends, marked
 from cohortkg.errors import some_of
 from cohortkg.graph import Graph
 from cohortkg.graph.reading import read_graph
+from cohortkg.graph.terms import has_ends
 
 __all__ = ["ShapeCount", "ShapeFiles", "Tally"]
 
@@ -119,7 +119,7 @@ def _example(result: ShapeResult) -> str:
 
 
 def _hierarchy(vocabulary: Graph) -> Graph:
-    is_subclass = marked(vocabulary, vocabulary.numbers([f"<{RDFS.subClassOf}>"]))[vocabulary.predicates]
+    is_subclass = vocabulary.term_mask(vocabulary.numbers([f"<{RDFS.subClassOf}>"]))[vocabulary.predicates]
     named = has_ends(vocabulary.terms, "<")
     return triples_at(
         vocabulary, np.flatnonzero(is_subclass & named[vocabulary.subjects] & named[vocabulary.objects])

@@ -22,12 +22,12 @@ from cohortkg.checks.leakage import (
 from cohortkg.checks.reach import reach_of
 from cohortkg.checks.shacl import run_on_excerpt
 from cohortkg.checks.tally import ShapeCount, ShapeFiles, Tally
-from cohortkg.checks.terms import expand, marked
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph import Graph, ReadBack, build_graph, building, read_back
 from cohortkg.graph.literals import write_hours
 from cohortkg.graph.messages import MessageGraph, message_graph, reached_observations
+from cohortkg.graph.terms import expand
 from cohortkg.progress import track
 from cohortkg.template import Direction, Template, TimeSetting, assign_layouts
 
@@ -185,7 +185,7 @@ def _without_features(graph: Graph, cohort: Cohort, template: Template, time: Ti
         if term.is_iri and term.identifies and not term.holes & {"code_iri", "feature_code_iri"}
         for concept in placement.concepts
     ]
-    return replace(graph, shared=graph.shared & ~marked(graph, graph.numbers(texts)))
+    return replace(graph, shared=graph.shared & ~graph.term_mask(graph.numbers(texts)))
 
 
 def _leak_findings(
@@ -195,7 +195,7 @@ def _leak_findings(
     for leak in leaks:
         features = np.unique(found.feature_of_triple[leak.triples])
         rows = found.carriers["observation"][np.isin(found.carriers["triple"], leak.triples)]
-        ends = marked(graph, np.r_[graph.subjects[leak.triples], graph.objects[leak.triples]])
+        ends = graph.term_mask(np.r_[graph.subjects[leak.triples], graph.objects[leak.triples]])
         owners = np.r_[found.observations["patient"].to_numpy()[rows], np.flatnonzero(ends[graph.patients])]
         patients = tuple(cohort.patients[i] for i in np.unique(owners))
         names = tuple(cohort.features[i].name for i in features[features >= 0])

@@ -3,6 +3,16 @@
 from cohortkg.graph.building import build_batches, build_graph
 from cohortkg.graph.export import write_batches, write_graph
 from cohortkg.graph.model import Graph
+from cohortkg.graph.patient_graph import PatientGraph
 from cohortkg.graph.readback import ReadBack, read_back
 
-__all__ = ["Graph", "ReadBack", "build_batches", "build_graph", "read_back", "write_batches", "write_graph"]
+__all__ = [
+    "Graph",
+    "PatientGraph",
+    "ReadBack",
+    "build_batches",
+    "build_graph",
+    "read_back",
+    "write_batches",
+    "write_graph",
+]

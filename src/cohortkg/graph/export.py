@@ -4,18 +4,16 @@ import gzip
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
 import numpy as np
-import pandas as pd
 import pyoxigraph
 from pyoxigraph import RdfFormat
 
-from cohortkg.errors import InputError, import_extra
+from cohortkg.errors import InputError
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph
 from cohortkg.graph.numbered import number_graph
 from cohortkg.graph.rdfxml import rdf_xml
@@ -95,9 +93,7 @@ def _flattened(batches: Iterable[Graph], path: Path) -> Iterator[Graph]:
             if not warned:
                 log.warning("%s cannot name graphs, so they are merged. .nq and .trig keep them.", path)
             warned = True
-            repeated = pd.DataFrame(np.c_[graph.subjects, graph.predicates, graph.objects]).duplicated()
-            graph = replace(graph, contexts=None).select(~repeated.to_numpy())
-        yield graph
+        yield graph.merged()
 
 
 def _stated_once(batches: Iterable[Graph]) -> Iterator[Graph]:
@@ -178,21 +174,9 @@ def _write_tables(graphs: Iterator[Graph], path: Path) -> None:
 
 
 def _write_pyg(graphs: Iterator[Graph], path: Path) -> None:
-    torch, geometric = import_extra("torch", "pyg"), import_extra("torch_geometric.data", "pyg")
-    numbered = number_graph(graphs)
-    edges, nodes = numbered.edges, numbered.nodes
-    data = geometric.Data(
-        edge_index=torch.tensor(edges[["subject", "object"]].to_numpy(np.int64).T).contiguous(),
-        edge_type=torch.tensor(edges["predicate"].to_numpy(np.int64)),
-        value=torch.tensor(nodes["value"].to_numpy()),
-        hours=torch.tensor(nodes["hours"].to_numpy()),
-        patient_index=torch.tensor(np.flatnonzero(nodes["patient"])),
-        terms=nodes["term"].tolist(),
-        relations=numbered.relations["term"].tolist(),
-        num_nodes=len(nodes),
-    )
-    if "graph" in edges:
-        data.edge_graph = torch.tensor(edges["graph"].to_numpy(np.int64))
+    import torch
+
+    data = number_graph(graphs).to_pyg()
     # Given a path, torch would store the temporary name in the archive.
     with _created(path) as file:
         torch.save(data, file)

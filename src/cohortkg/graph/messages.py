@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cohortkg.graph.building import patient_terms
 from cohortkg.graph.model import Graph, Numbers
 from cohortkg.graph.readback import ReadBack
+from cohortkg.graph.traversal import breadth_first
 from cohortkg.template import Direction, Template
 
 __all__ = ["BLANK", "INPUT_COLUMNS", "MessageGraph", "message_graph", "orient", "reached_observations"]
@@ -152,12 +153,6 @@ def _depths(
     senders: Numbers, receivers: Numbers, patients: Numbers, private: NDArray[np.bool_]
 ) -> NDArray[np.int16]:
     inner = private[senders] & private[receivers]
-    senders, receivers = senders[inner], receivers[inner]
-    depths = np.full(len(private), -1, dtype=np.int16)
-    frontier, depth = patients, 0
-    while len(frontier):
-        depths[frontier] = depth
-        unseen = depths[senders] < 0
-        senders, receivers = senders[unseen], receivers[unseen]
-        frontier, depth = senders[depths[receivers] == depth], depth + 1
-    return depths
+    is_patient = np.zeros(len(private), dtype=bool)
+    is_patient[patients] = True
+    return breadth_first(receivers[inner], senders[inner], is_patient).hops.astype(np.int16)

@@ -3,22 +3,31 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyoxigraph
 from numpy.typing import NDArray
 
-__all__ = ["DEFAULT_GRAPH", "LINES_PER_CHUNK", "Graph", "Numbers", "as_bytes", "joined"]
+from cohortkg.graph.grouping import first_of_each
 
+if TYPE_CHECKING:
+    import rdflib
+
+__all__ = ["DEFAULT_GRAPH", "LINES_PER_CHUNK", "Graph", "Mask", "Numbers", "Positions", "as_bytes", "joined"]
+
+Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int32]
+Positions = NDArray[np.integer]
 DEFAULT_GRAPH = -1
 LINES_PER_CHUNK = 100_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """What is checked, what is exported and what is trained on.
+    """An RDF graph or dataset, as integer columns over a table of terms.
 
     Attributes:
         terms: Each distinct term in N-Triples syntax. Its position is its number.
@@ -41,6 +50,9 @@ class Graph:
     def __len__(self) -> int:
         return len(self.subjects)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self):,} triples, {len(self.patients):,} patients)"
+
     @cached_property
     def is_literal(self) -> NDArray[np.bool_]:
         return pc.starts_with(self.terms, '"').to_numpy(zero_copy_only=False)
@@ -57,7 +69,17 @@ class Graph:
     def texts(self, numbers: NDArray[np.integer]) -> list[str]:
         return self.terms.take(numbers).to_pylist()
 
-    def select(self, rows: NDArray[np.bool_] | NDArray[np.integer] | slice) -> "Graph":
+    def term_mask(self, numbers: Positions) -> Mask:
+        """Whether each term is among these numbers. The -1 of an absent term marks nothing."""
+        mask = np.zeros(len(self.terms), dtype=bool)
+        mask[numbers[numbers >= 0]] = True
+        return mask
+
+    def has_predicate(self, predicates: Sequence[str]) -> Mask:
+        """Whether each triple has one of these predicates, given in N-Triples syntax."""
+        return self.term_mask(self.numbers(predicates))[self.predicates]
+
+    def select(self, rows: Mask | Positions | slice) -> Self:
         """Some of the triples, over the same terms."""
         return replace(
             self,
@@ -66,6 +88,28 @@ class Graph:
             objects=self.objects[rows],
             contexts=None if self.contexts is None else self.contexts[rows],
         )
+
+    def merged(self) -> Self:
+        """The union of the named graphs and the default graph, with each triple once."""
+        if self.contexts is None:
+            return self
+        firsts = first_of_each(self.subjects, self.predicates, self.objects)[0]
+        return replace(self, contexts=None).select(firsts)
+
+    def to_rdflib(self) -> "rdflib.Graph":
+        """The union of the named graphs as an rdflib graph. Literals keep their spelling."""
+        import rdflib
+
+        used = np.flatnonzero(self.term_mask(np.r_[self.subjects, self.predicates, self.objects]))
+        document = "".join(f"<a:a> <a:a> {text} .\n" for text in self.texts(used))
+        parsed = pyoxigraph.parse(document, pyoxigraph.RdfFormat.N_TRIPLES, lenient=True)
+        nodes = dict(zip(used.tolist(), (_rdflib_term(quad.object) for quad in parsed), strict=True))
+        graph = rdflib.Graph()
+        for prefix, namespace in self.prefixes.items():
+            graph.bind(prefix, namespace, replace=True)
+        for subject, predicate, target in np.c_[self.subjects, self.predicates, self.objects].tolist():
+            graph.add((nodes[subject], nodes[predicate], nodes[target]))
+        return graph
 
     def lines(self, *, with_contexts: bool = False) -> Iterator[bytes]:
         """The graph as N-Triples or N-Quads, many lines at a time."""
@@ -76,6 +120,17 @@ class Graph:
             chunk = [column[start : start + LINES_PER_CHUNK] for column in columns]
             parts = [self.terms.take(pa.array(numbers, mask=numbers == DEFAULT_GRAPH)) for numbers in chunk]
             yield as_bytes(joined([*parts, ".\n"], separator=" "))
+
+
+def _rdflib_term(term: Any) -> "rdflib.term.Node":
+    import rdflib
+
+    if not isinstance(term, pyoxigraph.Literal):
+        return (rdflib.BNode if isinstance(term, pyoxigraph.BlankNode) else rdflib.URIRef)(term.value)
+    is_plain = term.language or term.datatype.value.endswith("XMLSchema#string")
+    return rdflib.Literal(
+        term.value, term.language, None if is_plain else term.datatype.value, normalize=False
+    )
 
 
 def as_bytes(texts: pa.LargeStringArray) -> bytes:

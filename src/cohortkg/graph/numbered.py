@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cohortkg.graph.literals import read_hours, read_values
+from cohortkg.graph.literals import parse_hours, parse_values
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph
-from cohortkg.template.placeholders import XSD
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 __all__ = ["NumberedGraph", "number_graph"]
-
-# Only the spellings that `write_values` and `write_hours` give: a template's constants may be anything.
-_NUMBER = rf'^"-?\d+(\.\d+)?"\^\^<{XSD}(double|float|decimal|integer)>$'
-_TIME = rf'^"-?\d{{4,6}}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{{1,3}})?Z"\^\^<{XSD}dateTime>$'
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +31,25 @@ class NumberedGraph:
     nodes: pd.DataFrame
     relations: pd.DataFrame
     edges: pd.DataFrame
+
+    def to_pyg(self) -> "Data":
+        """The same tables as a PyTorch Geometric `Data`, with edges from subject to object."""
+        import torch
+        from torch_geometric.data import Data
+
+        data = Data(
+            edge_index=torch.tensor(self.edges[["subject", "object"]].to_numpy(np.int64).T).contiguous(),
+            edge_type=torch.tensor(self.edges["predicate"].to_numpy(np.int64)),
+            value=torch.tensor(self.nodes["value"].to_numpy()),
+            hours=torch.tensor(self.nodes["hours"].to_numpy()),
+            patient_index=torch.tensor(np.flatnonzero(self.nodes["patient"])),
+            terms=self.nodes["term"].tolist(),
+            relations=self.relations["term"].tolist(),
+            num_nodes=len(self.nodes),
+        )
+        if "graph" in self.edges:
+            data.edge_graph = torch.tensor(self.edges["graph"].to_numpy(np.int64))
+        return data
 
 
 def number_graph(batches: Iterable[Graph]) -> NumberedGraph:
@@ -62,10 +80,11 @@ def number_graph(batches: Iterable[Graph]) -> NumberedGraph:
 
 
 def _described(terms: pa.Array, patients: int) -> pd.DataFrame:
-    table = pd.DataFrame({"term": terms.to_pandas(), "patient": (np.arange(len(terms)) < patients) * 1})
-    for column, spelling, read in (("value", _NUMBER, read_values), ("hours", _TIME, read_hours)):
-        holds = pc.match_substring_regex(terms, spelling)
-        numbers = np.full(len(terms), np.nan)
-        numbers[holds.to_numpy(zero_copy_only=False)] = read(terms.filter(holds))
-        table[column] = numbers
-    return table
+    return pd.DataFrame(
+        {
+            "term": terms.to_pandas(),
+            "patient": (np.arange(len(terms)) < patients) * 1,
+            "value": parse_values(terms),
+            "hours": parse_hours(terms),
+        }
+    )

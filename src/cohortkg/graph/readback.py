@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.graph.building import patient_terms
-from cohortkg.graph.literals import read_hours, read_values
+from cohortkg.graph.literals import parse_hours, parse_values
 from cohortkg.graph.model import Graph
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement
@@ -184,7 +184,7 @@ def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: M
     numbers = {"hours": np.full(len(matches["patient"]), np.nan)}
     numbers["value"] = numbers["hours"]
     for term, nodes in matches.items():
-        for column, hole, read in (("value", "value", read_values), ("hours", "time", read_hours)):
+        for column, hole, read in (("value", "value", parse_values), ("hours", "time", parse_hours)):
             if isinstance(term, Term) and hole in term.holes:
                 choice, distinct = pd.factorize(nodes)
                 numbers[column] = read(graph.terms.take(distinct))[choice]

@@ -7,41 +7,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyoxigraph
 import rdflib
-from numpy.typing import NDArray
 
 from cohortkg.errors import InputError
-from cohortkg.graph import Graph
+from cohortkg.graph.model import Graph, Mask, Numbers
+from cohortkg.graph.traversal import breadth_first
 from cohortkg.template import Term
 from cohortkg.template.placeholders import BASE, XSD
+from cohortkg.template.terms import RDF_TYPE
 
 __all__ = [
     "CKG",
-    "NUMBER_TYPES",
     "PREFIXES",
-    "RUN",
-    "TIME_TYPES",
-    "TYPE",
-    "Mask",
-    "Positions",
     "expand",
     "has_datatype",
     "has_ends",
-    "marked",
+    "instances_of",
     "resembles",
     "shorten",
     "with_descendants",
 ]
 
-Mask = NDArray[np.bool_]
-Positions = NDArray[np.integer]
-
 CKG = rdflib.Namespace(f"{BASE}terms#")
-# The one focus node of the set-at-a-time shapes. What they need to know is stated of it.
-RUN = CKG.run
-TYPE = f"<{rdflib.RDF.type}>"
-TIME_TYPES = "dateTime|dateTimeStamp|date|gYearMonth|gYear"
-NUMBER_TYPES = r"double|float|decimal|boolean|int|long|short|byte|integer|\w+Integer|unsigned\w+"
-
 PREFIXES = {
     "ckg": str(CKG),
     "fhir": "http://hl7.org/fhir/",
@@ -86,13 +72,6 @@ def shorten(term: str, prefixes: Mapping[str, str]) -> str:
     return f"{name}:{term[len(iri) + 1 : -1]}"
 
 
-def marked(graph: Graph, numbers: Positions) -> Mask:
-    """Whether each term is among these. The -1 of a term that the graph lacks marks nothing."""
-    mask = np.zeros(len(graph.terms), dtype=bool)
-    mask[numbers[numbers >= 0]] = True
-    return mask
-
-
 def has_ends(terms: pa.Array, start: str, end: str = "") -> Mask:
     return pc.and_(pc.starts_with(terms, start), pc.ends_with(terms, end)).to_numpy(zero_copy_only=False)
 
@@ -108,14 +87,18 @@ def has_datatype(graph: Graph, names: str) -> Mask:
     """Whether each term is a literal of an XML Schema datatype whose name fits a regular expression."""
     literals = np.flatnonzero(graph.is_literal)
     fits = pc.match_substring_regex(graph.terms.take(literals), rf'"\^\^<{XSD}({names})>$')
-    return marked(graph, literals[fits.to_numpy(zero_copy_only=False)])
+    return graph.term_mask(literals[fits.to_numpy(zero_copy_only=False)])
 
 
 def with_descendants(graph: Graph, terms: Mask) -> Mask:
     """Some terms, and all that the graph states to be their subclasses or subproperties."""
-    narrowing = graph.numbers([f"<{rdflib.RDFS.subClassOf}>", f"<{rdflib.RDFS.subPropertyOf}>"])
-    stated = marked(graph, narrowing)[graph.predicates]
-    children, parents, terms = graph.subjects[stated], graph.objects[stated], terms.copy()
-    while len(fresh := children[terms[parents] & ~terms[children]]):
-        terms[fresh] = True
-    return terms
+    stated = graph.has_predicate([f"<{rdflib.RDFS.subClassOf}>", f"<{rdflib.RDFS.subPropertyOf}>"])
+    return (
+        breadth_first(graph.objects[stated], graph.subjects[stated], terms).reached if stated.any() else terms
+    )
+
+
+def instances_of(graph: Graph, rdf_class: str) -> Numbers:
+    """The nodes that have a class, given in N-Triples syntax, or one of its stated subclasses."""
+    classes = with_descendants(graph, graph.term_mask(graph.numbers([rdf_class])))
+    return np.unique(graph.subjects[graph.has_predicate([RDF_TYPE]) & classes[graph.objects]])
