@@ -56,13 +56,15 @@ class Reach:
         texts = []
         for number, (name, routes) in enumerate(self._by_shape.items(), start=1):
             ways = {f"EXISTS {{ {_back_to_patient(_walked(r)[:-1])} }}" for r in routes if r.within(layers)}
-            holes = {
+            placeholders = {
                 "number": str(number),
                 "name": name,
                 "holders": self._holders(routes),
                 "routes": " || ".join(sorted(ways)) or "1 = 0",
             }
-            pieces = (_in_turtle(holes[piece]) if at % 2 else piece for at, piece in enumerate(form.pieces))
+            pieces = (
+                _in_turtle(placeholders[piece]) if at % 2 else piece for at, piece in enumerate(form.pieces)
+            )
             texts.append("".join(pieces))
         return parse_shapes("\n".join(texts))
 
@@ -125,7 +127,9 @@ class Reach:
 
     @cached_property
     def _fixed(self) -> list[str]:
-        return sorted(term.text for term in template_terms(self.template) if term.is_iri and not term.holes)
+        return sorted(
+            term.text for term in template_terms(self.template) if term.is_iri and not term.placeholders
+        )
 
     def _holders(self, routes: list[Route]) -> str:
         steps = [_walked(route)[-1] for route in routes]
@@ -135,7 +139,7 @@ class Reach:
         }
         held = " || ".join(sorted(tests))
         edge = _edge("?value", steps[0], "?content", "?holds")
-        predicate = "?holds" if steps[0].predicate.holes else steps[0].predicate.text
+        predicate = "?holds" if steps[0].predicate.placeholders else steps[0].predicate.text
         subject, target = ("?value", "?content") if steps[0].forward else ("?content", "?value")
         named = f"BIND ({subject} AS ?s) BIND ({predicate} AS ?p) BIND ({target} AS ?o)"
         return f"{edge} FILTER ({held}) {named}"
@@ -153,7 +157,7 @@ class Reach:
 
         `_labels` must record every test that is made here.
         """
-        if not term.holes:
+        if not term.placeholders:
             return f"sameTerm({variable}, {term.text})"
         if not term.is_iri:
             _, typed, datatype = term.pieces[-1].rpartition('"^^')
@@ -167,9 +171,11 @@ class Reach:
     def _labels(self, graph: Graph, private: Mask) -> Positions:
         """Equal for terms that pass the same tests of `_resembles`, and are both patients or both not."""
         targets = {_walked(route)[-1].target for route in self.routes} | set(map(self._holder, self.routes))
-        ends = {(t.pieces[0], t.pieces[-1]) for t in targets if t.holes and t.is_iri}
+        ends = {(t.pieces[0], t.pieces[-1]) for t in targets if t.placeholders and t.is_iri}
         ends |= {('"', "".join(t.pieces[-1].rpartition('"^^')[1:])) for t in targets if '"^^' in t.pieces[-1]}
-        constants = graph.numbers([*self._fixed, *(target.text for target in targets if not target.holes)])
+        constants = graph.numbers(
+            [*self._fixed, *(target.text for target in targets if not target.placeholders)]
+        )
         identity = np.zeros(len(graph.terms), dtype=np.int64)
         identity[constants[constants >= 0]] = np.flatnonzero(constants >= 0) + 1
         tests = (has_ends(graph.terms, start, end) for start, end in sorted({*ends, ("<", ""), ('"', "")}))
@@ -210,7 +216,7 @@ def _taken(graph: Graph, steps: Iterable[Step]) -> Positions:
 
 def _edge(node: str, step: Step, target: str, variable: str) -> str:
     subject, target = (node, target) if step.forward else (target, node)
-    if not step.predicate.holes:
+    if not step.predicate.placeholders:
         return f"{subject} {step.predicate.text} {target} ."
     pieces = step.predicate.pieces
     return f"{subject} {variable} {target} . FILTER {_has_ends(variable, pieces[0], pieces[-1])}"

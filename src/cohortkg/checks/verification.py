@@ -182,7 +182,7 @@ def _without_features(graph: Graph, cohort: Cohort, template: Template, time: Ti
         term.for_concept(concept)
         for placement in assign_layouts(cohort, template, time)
         for term in {term for triple in placement.layout.triples for term in triple.terms}
-        if term.is_iri and term.identifies and not term.holes & {"code_iri", "feature_code_iri"}
+        if term.is_iri and term.identifies and not term.placeholders & {"code_iri", "feature_code_iri"}
         for concept in placement.concepts
     ]
     return replace(graph, shared=graph.shared & ~graph.term_mask(graph.numbers(texts)))

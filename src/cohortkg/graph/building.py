@@ -16,7 +16,7 @@ from cohortkg.graph.model import DEFAULT_GRAPH, Graph, joined
 from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
-from cohortkg.template.placeholders import BASE, CONCEPT_HOLES, FEATURE_BASE, XSD, escape
+from cohortkg.template.placeholders import BASE, CONCEPT_PLACEHOLDERS, FEATURE_BASE, XSD, escape
 from cohortkg.template.terms import RDF_TYPE
 
 __all__ = ["batch_size", "build_batches", "build_graph", "graph_prefixes", "patient_terms"]
@@ -24,7 +24,7 @@ __all__ = ["batch_size", "build_batches", "build_graph", "graph_prefixes", "pati
 _BATCH_TRIPLES = 1_000_000
 
 Positions = NDArray[np.int64]
-# The distinct texts of a hole, and which of them each row has.
+# The distinct texts of a placeholder, and which of them each row has.
 Filling = tuple[pa.Array, Positions]
 
 
@@ -46,7 +46,7 @@ def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timesta
         earlier, later = ordered_pairs(cohort, within_groups=template.manifest.order_within == "group")
         sides = {"observation": earlier, "later": later}
         block = triples.block(
-            owner[earlier], earlier + 1, lambda hole, _: (fillings.observations, sides[hole])
+            owner[earlier], earlier + 1, lambda placeholder, _: (fillings.observations, sides[placeholder])
         )
         block.add(template.patterns["order"])
 
@@ -87,7 +87,7 @@ def _column(texts: Sequence[str | None]) -> pa.Array:
 
 
 class _Fillings:
-    """The text of each hole, for the observations of one cohort."""
+    """The text of each placeholder, for the observations of one cohort."""
 
     def __init__(self, cohort: Cohort) -> None:
         self._rows = cohort.observations
@@ -104,15 +104,15 @@ class _Fillings:
         return joined([self.patients[True].take(owner), pc.cast(running, pa.large_string())], separator="-")
 
     def of_placement(self, placement: Placement) -> Callable[[str, bool], Filling]:
-        def fill(hole: str, in_iri: bool) -> Filling:
-            if hole in CONCEPT_HOLES:
-                texts = [concept.fill(hole, in_iri=in_iri) for concept in placement.concepts]
+        def fill(placeholder: str, in_iri: bool) -> Filling:
+            if placeholder in CONCEPT_PLACEHOLDERS:
+                texts = [concept.fill(placeholder, in_iri=in_iri) for concept in placement.concepts]
                 return _column(texts), placement.concept_of_row
-            if hole == "observation":
+            if placeholder == "observation":
                 return self.observations, placement.rows
-            if hole == "patient":
+            if placeholder == "patient":
                 return self.patients[in_iri], self._rows["patient"].to_numpy(np.int64)[placement.rows]
-            column, write = ("value", write_values) if hole == "value" else ("hours", write_hours)
+            column, write = ("value", write_values) if placeholder == "value" else ("hours", write_hours)
             choice, distinct = pd.factorize(self._rows[column].to_numpy()[placement.rows])
             return _column(write(distinct)), choice
 
@@ -180,7 +180,7 @@ class _Block:
                 # A triple that mentions no node of the observation can come from several of them.
                 may_repeat = (
                     triple.subject.is_shared
-                    or "observation" not in triple.holes
+                    or "observation" not in triple.placeholders
                     or any(other != triple and self._may_coincide(triple, other) for other in described)
                 )
                 self._triples.append(numbers, self._places, may_repeat=may_repeat)
@@ -202,9 +202,11 @@ class _Block:
 
     def _texts(self, term: Term) -> Filling:
         choice = np.zeros(len(self._places), dtype=np.int64)
-        if not term.holes:
+        if not term.placeholders:
             return _column([term.text]), choice
-        fillings = {hole: self._fill(hole, term.is_iri) for hole in sorted(term.holes)}
+        fillings = {
+            placeholder: self._fill(placeholder, term.is_iri) for placeholder in sorted(term.placeholders)
+        }
         for texts, chosen in fillings.values():
             choice = pd.factorize(choice * len(texts) + chosen)[0]
         example = np.empty(choice.max(initial=-1) + 1, dtype=np.int64)

@@ -82,7 +82,7 @@ def message_graph(
     names = ["^" * (kind % 2) + text for kind, text in zip(kinds, graph.texts(kinds // 2), strict=True)]
 
     terms = {term for triples in template.patterns.values() for triple in triples for term in triple.terms}
-    single = sorted(t for t in terms - {template.patient} if t.is_iri and t.holes == {"patient"})
+    single = sorted(t for t in terms - {template.patient} if t.is_iri and t.placeholders == {"patient"})
     anchors = [graph.patients, *(graph.numbers(patient_terms(patients, term)) for term in single)]
     return MessageGraph(
         senders=senders,

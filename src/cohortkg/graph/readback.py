@@ -50,7 +50,9 @@ def read_back(graph: Graph, template: Template, cohort: Cohort, time: TimeSettin
     for placement in sorted(placements, key=lambda placement: -len(placement.layout.triples)):
         matches = index.match(placement, patients)
         own = [
-            nodes for term, nodes in matches.items() if isinstance(term, Term) and "observation" in term.holes
+            nodes
+            for term, nodes in matches.items()
+            if isinstance(term, Term) and "observation" in term.placeholders
         ]
         matches = _take(matches, ~np.any([claimed[nodes] for nodes in own], axis=0) if own else slice(None))
         for nodes in own:
@@ -59,7 +61,7 @@ def read_back(graph: Graph, template: Template, cohort: Cohort, time: TimeSettin
         for triple in placement.layout.triples:
             if part := part_of(triple):
                 carriers.append(_carriers(count, part, matches[triple]))
-            if part or "observation" in triple.subject.holes | triple.object.holes:
+            if part or "observation" in triple.subject.placeholders | triple.object.placeholders:
                 feature_of_triple[matches[triple]] = found[-1]["feature"]
         count += len(found[-1])
 
@@ -78,7 +80,7 @@ class _Index:
         self._sorted: dict[tuple[bool, bytes], tuple[NDArray[np.int64], NDArray[np.int64]]] = {}
         self._texts = {
             (placement, term): [term.for_concept(c) for c in placement.concepts]
-            if term.holes
+            if term.placeholders
             else [term.text]
             for placement in placements
             for triple in (*placement.layout.scaffold, *placement.layout.triples)
@@ -111,7 +113,7 @@ class _Index:
         graph = self._graph
         ends = [node for node in (triple.subject, triple.object) if node in matches and node.is_private]
         # An observation's node has a few neighbours, and a patient's has as many as there are observations.
-        forward = max(ends, key=lambda node: "observation" in node.holes) == triple.subject
+        forward = max(ends, key=lambda node: "observation" in node.placeholders) == triple.subject
         known, other = (triple.subject, triple.object) if forward else (triple.object, triple.subject)
         starts, positions = self._adjacency(self._candidates(placement, triple.predicate), forward=forward)
         first = starts[matches[known]]
@@ -124,7 +126,7 @@ class _Index:
         fits = np.ones(len(rows), bool) if other in matches else self._fits(placement, other, met[other])
         for term in met.keys() & matches.keys():
             fits &= matches[term][rows] == met[term]
-        fresh: Matches = {term: nodes[fits] for term, nodes in met.items() if term.holes}
+        fresh: Matches = {term: nodes[fits] for term, nodes in met.items() if term.placeholders}
         is_unchanged = np.array_equal(rows[fits], np.arange(len(counts)))
         return (matches if is_unchanged else _take(matches, rows[fits])) | fresh | {triple: positions[fits]}
 
@@ -171,8 +173,10 @@ def _branching(matches: Matches, triple: Triple) -> int:
     fresh = [node for node in (triple.subject, triple.object) if node.is_private and node not in matches]
     if not fresh:
         return 0
-    from_patient = ("observation" in triple.subject.holes) != ("observation" in triple.object.holes)
-    return 2 if from_patient and "observation" in fresh[0].holes else 1
+    from_patient = ("observation" in triple.subject.placeholders) != (
+        "observation" in triple.object.placeholders
+    )
+    return 2 if from_patient and "observation" in fresh[0].placeholders else 1
 
 
 def _take(matches: Matches, rows: NDArray | slice) -> Matches:
@@ -184,8 +188,8 @@ def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: M
     numbers = {"hours": np.full(len(matches["patient"]), np.nan)}
     numbers["value"] = numbers["hours"]
     for term, nodes in matches.items():
-        for column, hole, read in (("value", "value", parse_values), ("hours", "time", parse_hours)):
-            if isinstance(term, Term) and hole in term.holes:
+        for column, placeholder, read in (("value", "value", parse_values), ("hours", "time", parse_hours)):
+            if isinstance(term, Term) and placeholder in term.placeholders:
                 choice, distinct = pd.factorize(nodes)
                 numbers[column] = read(graph.terms.take(distinct))[choice]
     level = levels.get_indexer(pd.Index([concept.category for concept in concepts], dtype=object))

@@ -77,8 +77,8 @@ def has_ends(terms: pa.Array, start: str, end: str = "") -> Mask:
 
 
 def resembles(terms: pa.Array, term: Term) -> Mask:
-    """Whether each text could be a term of a template, whatever fills its holes."""
-    if not term.holes:
+    """Whether each text could be a term of a template, whatever fills its placeholders."""
+    if not term.placeholders:
         return pc.equal(terms, term.text).to_numpy(zero_copy_only=False)
     return has_ends(terms, term.pieces[0], term.pieces[-1])
 

@@ -20,8 +20,8 @@ from cohortkg.template.terms import RDF_TYPE
 __all__ = ["Node", "Nodes", "known_labels", "words_of"]
 
 _LABEL = "<http://www.w3.org/2000/01/rdf-schema#label>"
-_CODE_HOLES = {"code", "code_iri", "feature_code_iri"}
-_FEATURE_HOLES = {"feature", "label", "feature_code_iri"}
+_CODE_PLACEHOLDERS = {"code", "code_iri", "feature_code_iri"}
+_FEATURE_PLACEHOLDERS = {"feature", "label", "feature_code_iri"}
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
@@ -91,7 +91,7 @@ class Nodes:
     def _note_statements(self, template: Template) -> None:
         for triples in template.patterns.values():
             for subject, predicate, target, _ in triples:
-                if subject.holes or target.holes:
+                if subject.placeholders or target.placeholders:
                     continue
                 if predicate.text == _LABEL and not target.is_iri:
                     self._labels[subject.text[1:-1]] = _lexical_form(target.text)
@@ -100,14 +100,18 @@ class Nodes:
 
     def _described(self, text: str, uses: Sequence[tuple[Term, Concept | None]]) -> Node:
         term, concept = uses[0]
-        if concept is None or (not term.identifies and not term.holes & {"unit", "unit_name"}):
+        if concept is None or (not term.identifies and not term.placeholders & {"unit", "unit_name"}):
             return self._fixed(text)
         if not term.identifies:
             return Node(text, f"unit {concept.feature.unit or 1}")
-        if term.holes & _CODE_HOLES and (label := self._labels.get(text[1:-1])):
+        if term.placeholders & _CODE_PLACEHOLDERS and (label := self._labels.get(text[1:-1])):
             return Node(text, label, concept=concept)
-        nodes = [self.of_concept(c, text, with_level=bool(t.holes - _FEATURE_HOLES)) for t, c in uses if c]
-        if term.holes == {"category"}:
+        nodes = [
+            self.of_concept(c, text, with_level=bool(t.placeholders - _FEATURE_PLACEHOLDERS))
+            for t, c in uses
+            if c
+        ]
+        if term.placeholders == {"category"}:
             return Node(text, concept.category or "", concept=concept if len(nodes) == 1 else None)
         return Node(text, _common([node.label for node in nodes]), nodes[0].is_labelled, concept)
 
@@ -150,7 +154,7 @@ def _uses(cohort: Cohort, template: Template, time: TimeSetting) -> Iterator[tup
     yield from ((term, None) for term in shared(template.patterns.get("patient", ())))
     for placement in assign_layouts(cohort, template, time):
         for term in shared([*placement.layout.triples, *placement.layout.order]):
-            yield from ((term, concept) for concept in (placement.concepts if term.holes else [None]))
+            yield from ((term, concept) for concept in (placement.concepts if term.placeholders else [None]))
 
 
 def _common(labels: Sequence[str]) -> str:

@@ -42,7 +42,7 @@ def faulty_template(template: Template, faults: Collection[Fault]) -> Template:
         )
     if "values_dropped" in faults:
         patterns = {
-            name: tuple(triple for triple in triples if "value" not in triple.holes)
+            name: tuple(triple for triple in triples if "value" not in triple.placeholders)
             for name, triples in patterns.items()
         }
     return replace(template, patterns=patterns) if faults else template

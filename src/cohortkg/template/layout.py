@@ -1,4 +1,4 @@
-"""Which triples an observation gets: its patterns put together, less those with an unbound hole."""
+"""Which triples an observation gets: its patterns put together, less those with an unbound placeholder."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -54,8 +54,8 @@ class Layout:
     triples: tuple[Triple, ...]
     order: tuple[Triple, ...]
 
-    def holds(self, hole: str) -> bool:
-        return any(hole in triple.holes for triple in self.triples)
+    def holds(self, placeholder: str) -> bool:
+        return any(placeholder in triple.placeholders for triple in self.triples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +152,7 @@ def layout_of(
         triple.renamed("time_or_admission", instant).renamed("untimed", "true"): name
         for name in filter(None, names)
         for triple in template.patterns[name]
-        if all(binds.get(hole, True) for hole in triple.holes)
+        if all(binds.get(placeholder, True) for placeholder in triple.placeholders)
     }
     order = template.patterns.get("order", ()) if ordered else ()
     scaffold = template.patterns.get("patient", ())
@@ -187,7 +187,9 @@ def _choose(template: Template, feature: Feature, code: Code | None) -> _Choice:
 def _refuse_loose_ends(layout: Layout, template: Template, pattern_of: dict[Triple, str]) -> None:
     connected = _connected(layout.patient, [*layout.scaffold, *layout.triples])
     # Values and times first: their loss is what the user most needs to hear of.
-    for triple in sorted([*layout.triples, *layout.order], key=lambda t: not t.holes & {"value", "time"}):
+    for triple in sorted(
+        [*layout.triples, *layout.order], key=lambda t: not t.placeholders & {"value", "time"}
+    ):
         # A literal is connected only through its own subject, however often it occurs elsewhere.
         nodes = [term for term in (triple.subject, triple.object) if term.is_private]
         loose = [node for node in nodes if node.renamed("later", "$(observation)") not in connected]

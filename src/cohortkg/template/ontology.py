@@ -102,7 +102,7 @@ def shipped_vocabulary() -> dict[str, Entry]:
 def fixed_iris(triples: Iterable[Triple]) -> list[str]:
     """The IRIs that some triples of a pattern use as they stand."""
     terms = (term for triple in triples for term in triple.terms)
-    return list(dict.fromkeys(term.text[1:-1] for term in terms if term.is_iri and not term.holes))
+    return list(dict.fromkeys(term.text[1:-1] for term in terms if term.is_iri and not term.placeholders))
 
 
 def refuse_unknown_terms(

@@ -1,4 +1,4 @@
-"""Read `patterns.trig`: each named graph is a pattern, and its placeholders become holes."""
+"""Read `patterns.trig`: each named graph is a pattern, whose terms may hold placeholders."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ import pyoxigraph
 
 from cohortkg.cohort.features import CODE_SYSTEMS, GROUPS, KINDS
 from cohortkg.errors import InputError
-from cohortkg.template.placeholders import BASE, HOLES, VARIABLES, XSD
+from cohortkg.template.placeholders import BASE, PLACEHOLDERS, VARIABLES, XSD
 from cohortkg.template.terms import RDF_TYPE, Term, Triple, spell
 
 __all__ = ["MAX_PATTERN_TRIPLES", "MAX_TEMPLATE_BYTES", "MAX_TEMPLATE_TRIPLES", "PatternReader", "local_name"]
@@ -50,7 +50,7 @@ class PatternReader:
     """Reads the files of a template, parent first. A blank node's label means one node in all of them.
 
     Args:
-        instances: The IRI of a patient's node, with the holes `$(node)` and `$(id)`.
+        instances: The IRI of a patient's node, with the placeholders `$(node)` and `$(id)`.
         patient_node: What `$(node)` is for the patient.
     """
 
@@ -173,7 +173,7 @@ class PatternReader:
                 return self._node(f"own:{name}", name, "patient")
             if f"{namespace}#" in (_EARLIER, _LATER):
                 node = self.record if name == "record" else self._nodes.get(name)
-                if node is None or "observation" not in node.holes:
+                if node is None or "observation" not in node.placeholders:
                     raise InputError(
                         f"{place}: {self._spelled(Term(str(term)))} names no _:{name} of an observation."
                     )
@@ -188,18 +188,20 @@ class PatternReader:
 
 
 def _checked(term: Term, place: str) -> Term:
-    if unknown := sorted(term.holes - HOLES):
+    if unknown := sorted(term.placeholders - PLACEHOLDERS):
         raise InputError(
             f"{place}: $({unknown[0]}) in {term.text} is not a placeholder. "
-            f"Use one of {', '.join(sorted(HOLES))}."
+            f"Use one of {', '.join(sorted(PLACEHOLDERS))}."
         )
     if not term.is_iri and "$(" in term.text.rpartition('"')[2]:
         raise InputError(f"{place}: the datatype of {term.text} holds a placeholder. Give a fixed one.")
-    for hole, datatypes in _DATATYPES.items():
-        if hole in term.holes and term.text not in (f'"$({hole})"^^<{XSD}{name}>' for name in datatypes):
+    for placeholder, datatypes in _DATATYPES.items():
+        if placeholder in term.placeholders and term.text not in (
+            f'"$({placeholder})"^^<{XSD}{name}>' for name in datatypes
+        ):
             raise InputError(
-                f"{place}: in {term.text}, $({hole}) must be a whole literal of type "
-                f"xsd:{' or xsd:'.join(datatypes)}, or a model could not read it. Write var:{hole}."
+                f"{place}: in {term.text}, $({placeholder}) must be a whole literal of type "
+                f"xsd:{' or xsd:'.join(datatypes)}, or a model could not read it. Write var:{placeholder}."
             )
     return term
 
@@ -211,12 +213,13 @@ def _refuse_misplaced(triple: Triple, pattern: str, place: str, spelled: Callabl
             raise InputError(f"{place}: {spelled(term)} is a literal, which can only be an object.")
     if not triple.predicate.is_shared:
         raise InputError(f"{place}: the predicate {spelled(triple.predicate)} differs between patients.")
-    allowed = {"patient": {"patient"}, "order": {"observation", "later"}}.get(stem, set(HOLES))
+    allowed = {"patient": {"patient"}, "order": {"observation", "later"}}.get(stem, set(PLACEHOLDERS))
     allowed -= {"quantity": {"category"}, "category": {"value"}, "event": {"value", "category"}}.get(
         stem, set()
     )
     for term in triple.terms:
-        if term.holes - allowed:
+        if term.placeholders - allowed:
             raise InputError(f"{place}: {spelled(term)} has no meaning here. {_REMEDIES.get(stem, _MOVE_IT)}")
-    if stem == "order" and [*triple.subject.holes, *triple.object.holes] != ["observation", "later"]:
+    ends = [*triple.subject.placeholders, *triple.object.placeholders]
+    if stem == "order" and ends != ["observation", "later"]:
         raise InputError(f"{place}: {' '.join(map(spelled, triple[:3]))} orders nothing. {_REMEDIES[stem]}")

@@ -1,7 +1,7 @@
 """What a pattern may leave open, and what fills it.
 
-Every term of a pattern becomes N-Triples text with holes, written `$(name)`. A `var:` term is short
-for such a text. Holes are filled with percent-encoding inside an IRI and with escapes inside a literal.
+Every term of a pattern becomes N-Triples text with placeholders, written `$(name)`. A `var:` term is short
+for such a text. What fills one is percent-encoded inside an IRI, and escaped inside a literal.
 """
 
 from collections import Counter
@@ -17,10 +17,10 @@ from cohortkg.cohort import Code, Feature
 __all__ = [
     "ADMISSION",
     "BASE",
-    "CONCEPT_HOLES",
+    "CONCEPT_PLACEHOLDERS",
     "FEATURE_BASE",
-    "HOLES",
-    "IDENTIFYING_HOLES",
+    "IDENTIFYING_PLACEHOLDERS",
+    "PLACEHOLDERS",
     "VARIABLES",
     "XSD",
     "Concept",
@@ -35,11 +35,18 @@ XSD = "http://www.w3.org/2001/XMLSchema#"
 # Every stay starts at this instant, so a graph holds no real date and a time is hours since admission.
 ADMISSION = np.datetime64("2000-01-01T00:00:00", "ms")
 
-IDENTIFYING_HOLES = frozenset(
+IDENTIFYING_PLACEHOLDERS = frozenset(
     {"feature", "label", "concept", "concept_label", "category", "code", "code_iri", "feature_code_iri"}
 )
-CONCEPT_HOLES = IDENTIFYING_HOLES | {"group", "system", "unit", "unit_name"}
-HOLES = CONCEPT_HOLES | {"patient", "observation", "value", "time", "time_or_admission", "untimed"}
+CONCEPT_PLACEHOLDERS = IDENTIFYING_PLACEHOLDERS | {"group", "system", "unit", "unit_name"}
+PLACEHOLDERS = CONCEPT_PLACEHOLDERS | {
+    "patient",
+    "observation",
+    "value",
+    "time",
+    "time_or_admission",
+    "untimed",
+}
 
 VARIABLES = {
     "feature": f"<{FEATURE_BASE}$(feature)>",
@@ -110,14 +117,14 @@ class Concept:
     def full_label(self) -> str:
         return self.label if self.category is None else f"{self.label}: {self.category}"
 
-    def fill(self, hole: str, *, in_iri: bool) -> str | None:
-        """The escaped text of a hole, or None where it is unbound."""
+    def fill(self, placeholder: str, *, in_iri: bool) -> str | None:
+        """The escaped text of a placeholder, or None where it is unbound."""
         feature, code = self.feature, self.code
-        if hole == "code_iri":
+        if placeholder == "code_iri":
             return code.iri if code else self.iri
-        if hole == "feature_code_iri":
+        if placeholder == "feature_code_iri":
             return feature.code.iri if feature.code else FEATURE_BASE + escape(feature.name, in_iri=True)
-        if hole == "concept" or (hole == "code" and code is None):
+        if placeholder == "concept" or (placeholder == "code" and code is None):
             parts = [feature.name] if self.category is None else [feature.name, self.category]
             return "/".join(escape(part, in_iri=True) for part in parts)
         text = {
@@ -130,7 +137,7 @@ class Concept:
             "group": feature.group,
             "unit": feature.unit,
             "unit_name": unit_name(feature.unit),
-        }[hole]
+        }[placeholder]
         return None if text is None else escape(text, in_iri=in_iri)
 
 

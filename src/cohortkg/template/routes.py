@@ -49,11 +49,11 @@ class Route:
 def routes_of(layout: Layout, direction: Direction) -> list[Route]:
     """A route for each triple that says what was observed, how much, when, or in what order."""
     triples = [*layout.scaffold, *layout.triples]
-    anyhow = _shortest(layout.patient, triples, lambda *_: True)
+    undirected = _shortest(layout.patient, triples, lambda *_: True)
 
     def carries(source: Term, step: Step) -> bool:
         if direction == "toward" and step.target.is_private:
-            return len(anyhow[step.target]) >= len(anyhow[source])
+            return len(undirected[step.target]) >= len(undirected[source])
         return step.forward or direction != "published"
 
     passable = _shortest(layout.patient, triples, carries)
@@ -61,13 +61,13 @@ def routes_of(layout: Layout, direction: Direction) -> list[Route]:
     for holder, step in _steps(layout.triples):
         if holder.is_private and (part := _part(step)):
             is_open = holder in passable and carries(holder, step)
-            path = (passable if is_open else anyhow)[holder]
+            path = (passable if is_open else undirected)[holder]
             routes.append(Route(part, (*path, step), len(path), is_open))
     for triple in layout.order:
         # The earlier event must hear not only that another follows, but which.
         later = triple.object.renamed("later", "$(observation)")
         onward = _shortest(
-            later, triples, lambda at, step: "observation" in step.target.holes and carries(at, step)
+            later, triples, lambda at, step: "observation" in step.target.placeholders and carries(at, step)
         )
         naming = [
             (*onward[holder], step)
@@ -75,7 +75,7 @@ def routes_of(layout: Layout, direction: Direction) -> list[Route]:
             if holder in onward and _part(step) == "concept" and carries(holder, step)
         ]
         earlier = triple.subject.renamed("later", "$(observation)")
-        steps = (*passable.get(earlier, anyhow[earlier]), Step(triple.predicate, True, later))
+        steps = (*passable.get(earlier, undirected[earlier]), Step(triple.predicate, True, later))
         beyond = min(naming, key=len, default=())
         routes.append(Route("order", steps + beyond, len(steps) - 1, earlier in passable))
     return routes
@@ -88,9 +88,9 @@ def part_of(triple: Triple) -> Part | None:
 
 
 def _part(step: Step) -> Part | None:
-    if "value" in step.target.holes:
+    if "value" in step.target.placeholders:
         return "value"
-    if "time" in step.target.holes:
+    if "time" in step.target.placeholders:
         return "time"
     named_by_predicate = step.predicate.identifies and step.target.is_shared
     return "concept" if step.target.identifies or named_by_predicate else None

@@ -6,28 +6,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from cohortkg.template.placeholders import CONCEPT_HOLES, IDENTIFYING_HOLES, VARIABLES, Concept
+from cohortkg.template.placeholders import CONCEPT_PLACEHOLDERS, IDENTIFYING_PLACEHOLDERS, VARIABLES, Concept
 
 __all__ = ["RDF_TYPE", "Term", "Triple", "spell"]
 
 RDF_TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
 _VARIABLE_NAMES = {text: f"var:{name}" for name, text in VARIABLES.items()} | {RDF_TYPE: "a"}
-_HOLE = re.compile(r"\$\(([^()]*)\)")
+_PLACEHOLDER = re.compile(r"\$\(([^()]*)\)")
 
 
 @dataclass(frozen=True, order=True)
 class Term:
-    """A term in N-Triples syntax, with holes such as `$(value)`."""
+    """A term in N-Triples syntax, with placeholders such as `$(value)`."""
 
     text: str
 
     @cached_property
     def pieces(self) -> list[str]:
-        """Fixed text and names of holes in turn, starting and ending with fixed text."""
-        return _HOLE.split(self.text)
+        """Fixed text and names of placeholders in turn, starting and ending with fixed text."""
+        return _PLACEHOLDER.split(self.text)
 
     @cached_property
-    def holes(self) -> frozenset[str]:
+    def placeholders(self) -> frozenset[str]:
         return frozenset(self.pieces[1::2])
 
     @property
@@ -37,7 +37,7 @@ class Term:
     @property
     def is_shared(self) -> bool:
         """Whether it is the same for every patient: a constant, a code, a label."""
-        return self.holes <= CONCEPT_HOLES
+        return self.placeholders <= CONCEPT_PLACEHOLDERS
 
     @property
     def is_private(self) -> bool:
@@ -47,14 +47,16 @@ class Term:
     @property
     def identifies(self) -> bool:
         """Whether it says what was observed."""
-        return self.is_shared and bool(self.holes & IDENTIFYING_HOLES)
+        return self.is_shared and bool(self.placeholders & IDENTIFYING_PLACEHOLDERS)
 
     def for_concept(self, concept: Concept) -> str:
-        """The text of a shared term whose holes are all bound."""
-        return _HOLE.sub(lambda hole: concept.fill(hole[1], in_iri=self.is_iri) or "", self.text)
+        """The text of a shared term whose placeholders are all bound."""
+        return _PLACEHOLDER.sub(
+            lambda placeholder: concept.fill(placeholder[1], in_iri=self.is_iri) or "", self.text
+        )
 
-    def renamed(self, hole: str, text: str) -> "Term":
-        return Term(self.text.replace(f"$({hole})", text))
+    def renamed(self, placeholder: str, text: str) -> "Term":
+        return Term(self.text.replace(f"$({placeholder})", text))
 
 
 class Triple(NamedTuple):
@@ -70,11 +72,11 @@ class Triple(NamedTuple):
         return tuple(term for term in self if term is not None)
 
     @property
-    def holes(self) -> frozenset[str]:
-        return frozenset().union(*(term.holes for term in self.terms))
+    def placeholders(self) -> frozenset[str]:
+        return frozenset().union(*(term.placeholders for term in self.terms))
 
-    def renamed(self, hole: str, text: str) -> "Triple":
-        return Triple(*(term.renamed(hole, text) for term in self.terms))
+    def renamed(self, placeholder: str, text: str) -> "Triple":
+        return Triple(*(term.renamed(placeholder, text) for term in self.terms))
 
 
 def spell(term: Term, nodes: Mapping[Term, str], prefixes: Mapping[str, str]) -> str:
