@@ -1,10 +1,11 @@
+import random
 import re
 
 import pandas as pd
 import pytest
 
 from cohortkg.communities.notes import Mention, Notes, TermList, extract
-from cohortkg.communities.notes.context import statuses
+from cohortkg.communities.notes.context import Cue, statuses
 
 # Brackets mark each mention and its status: + affirmed, - negated, ? hypothetical, ^ family.
 CASES = [
@@ -53,19 +54,102 @@ CASES = [
     "Family History:\n[^Diabetes]\nMother: [^gout]\n[^Asthma]: aunt\nAssessment:\n[+Pneumonia]",
     "FAMILY HISTORY:\r\n- [^diabetes]\r\n\r\n[+Cough] today.",
     "Family history: [^diabetes]; [^gout]. He has [+asthma].",
+    # "Negative for" and its like speak of what follows.
+    "Review of symptoms is negative for [-gout].",
+    "The panel was negative for [-lupus] but positive for [+thyroiditis].",
+    "With his [+angina] in mind the tracing was entirely negative for [-ischemia].",
+    "She was ruled out for [-infarction].",
+    "He was not found to have [-pneumonia].",
+    "She did not present with [-fever].",
+    # Forms.
+    "[-itch]: no\n[+cough]: yes\n[+rash]: yes",
+    "[-Itch]: No  [+Cough]: Yes  [-Rash]: No",
+    "[-Itch]: No [+Cough]: Yes [-Rash]: No",
+    "[-Eczema]? No. [+Gout]? Yes.",
+    "[-Itch] - no\n[+Cough] - yes",
+    "[-Itch] No\r\n[+Cough] Yes",
+    "Driver: No\n[+GOUT] since last year",
+    "[-Fever], [-chills] or [-sweats]: no",
+    "[+Cough]: three days, [-fever]: no",
+    "☐ [-fever] ☒ [+cough] ☐ [-rash]",
+    "[-Fever]: ☐ Yes ☒ No\n[+Cough]: ☒ Yes ☐ No",
+    "Neck:  No   [-GOITER].  Lungs: no [-rales].",
+    "The heart sounds are normal and the abdomen is soft. Lungs today: no\n[-wheeze] or [-rales].",
+    # Relatives.
+    "The family medical history includes [^gout].",
+    "His mother is 77 and has [^glaucoma].",
+    "[^Eczema] in a paternal uncle.",
+    "He has a younger sister with [^lupus].",
+    "Her brother does not have [-asthma].",
+    "Her father had a [^stroke]. He later had [^dementia].",
+    "His father had a [^stroke]. He has a [+cough].",
+    "Family history: Mother died young. She had [^lupus]. Also [^gout].\nPlan: treat the [+cough].",
+    "Family History\n\n[^Gout]. [^Asthma].\n\n[+Cough] today.",
+    "Mother has been giving syrup for the [+cough].",
+    "Mom thinks the baby has a [+rash].",
+    "A mother of two, she has [+migraine].",
+    "After exposure to a sibling with [^measles].",
+    "The child has a [+fever].",
+    "Her husband called because of the [+fever].",
+    # The end of a clause, or a heading.
+    "A woman with no past history came to the unit with [+cough] and a [+rash].",
+    "A boy, born to consanguineous parents, was admitted with [+ataxia].",
+    "ULTRASOUND WITHOUT DOPPLER  HISTORY: [+jaundice].",
+    "ULTRASOUND WITHOUT DOPPLER INDICATION: [+jaundice].",
+    "Denies the following: [-fever], [-cough].",
+    "He has never been diagnosed with [-asthma].",
+    "She was never hospitalized or admitted for treatment. No history of [-gout].",
+    "No allergies, [-asthma] or [-eczema].",
+    # What cannot be excluded, and advice.
+    "It was not possible to exclude [?lymphoma].",
+    "[?Lymphoma] cannot be definitively ruled out.",
+    "[?Lymphoma] is hard to rule out.",
+    "Ring us for any [?cough].",
+    "She does not report any [-cough].",
+    "They report a [+cough].",
 ]
 MARKS = {"+": "affirmed", "-": "negated", "?": "hypothetical", "^": "family"}
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_status(case):
+def parse(case):
     note, mentions, expected = "", [], []
     for before, mark, text in re.findall(r"([^\[]*)(?:\[(.)([^\]]*)\])?", case):
         note += before + text
         if mark:
             mentions.append(Mention(len(note) - len(text), len(note)))
             expected.append(MARKS[mark])
+    return note, mentions, expected
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_status(case):
+    note, mentions, expected = parse(case)
     assert statuses(note, mentions) == expected
+
+
+@pytest.mark.parametrize(
+    ("case", "cue"),
+    [
+        ("Kein [-Fieber].", Cue("kein", "negated")),
+        ("[-Fever] n.a.d., [+cough] worse.", Cue("N.A.D.", "negated", "after")),
+        ("Query [?sepsis].", Cue("query", "hypothetical")),
+        ("Donor with [^hepatitis].", Cue("donor", "family")),
+        ("No let-up in the [+cough].", Cue("no let up", "affirmed")),
+        ("No [-fever], ongoing [+cough].", Cue("ongoing", "affirmed")),
+    ],
+)
+def test_a_users_cue_changes_the_status(case, cue):
+    note, mentions, expected = parse(case)
+    assert statuses(note, mentions, [cue]) == expected != statuses(note, mentions)
+
+
+def test_every_mention_gets_a_status_whatever_surrounds_it():
+    words = re.findall(r"\w+|\W", re.sub(r"\[.[^\]]*\]", " gout ", " ".join(CASES)))
+    draw, terms = random.Random(0), TermList(["gout"])
+    for _ in range(150):
+        note = draw.choice(["", " "]).join(draw.choices(words, k=80))
+        mentions = next(terms.find([note]))
+        assert len(statuses(note, mentions)) == len(mentions)
 
 
 def test_only_what_the_patient_has_makes_an_edge_and_the_rest_is_counted():

@@ -20,6 +20,8 @@ def found(terms, note):
         (["pain", "chest pain"], "Chest-pain, back pain, Spain", ["Chest-pain", "pain"]),
         (["chest pain"], "chest\npain; chest. Pain; chest\n\npain", ["chest\npain"]),
         (["AS", "UTI"], "as in AS, and UTIs", ["AS", "UTIs"]),
+        (["AS", "MS", "IS"], "As expected, Ms Lee is well. Is it MS?", ["MS"]),
+        (["AS", "MS", "ALL"], "AS BEFORE, MS LEE HAS ALL OF IT. SEVERE AS.", ["AS"]),
         (["copd"], "COPD", ["COPD"]),
         (
             ["Sjögren's syndrome"],

@@ -7,97 +7,96 @@ algorithm runs again with cues for hypotheses and for relatives.
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import pairwise
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
-from cohortkg.communities.notes.cues import END, MENTION, RELATIVES, Status, rules
+from cohortkg.communities.notes.cues import END, MENTION, Direction, Status, marker, rules
 from cohortkg.communities.notes.mentions import Mention
+from cohortkg.communities.notes.patterns import normalise, rewrite
+from cohortkg.communities.notes.segments import about_relatives, read_forms, sentences
 from cohortkg.errors import import_extra
 
-__all__ = ["statuses"]
+__all__ = ["Cue", "statuses"]
 
 # How far from a mention a cue can count, in characters. It keeps text without full stops cheap.
-REACH = 400
-
-_HEADING = r"[A-Z][A-Za-z\ /]{1,40}:"
-_SENTENCE_END = re.compile(
-    rf"""
-    (?<!\b[Dd]r)(?<!\b[Mm]r)(?<!\b[Mm]rs)(?<!\bMs)(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)[.!?]["')]?\s
-    | \.(?=[A-Z][a-z])
-    | ;
-    | (?<!:)(?<!:\r)\n(?=[ \t\r]*(?:\n|[-*•]\s|\d+[.)]\s|[A-Z][a-z]|{_HEADING}))  # but not a wrapped line
-    """,
-    re.VERBOSE,
-)
-_FAMILY_SECTION = re.compile(
-    rf"""
-    \b(?i:family(?:\ medical)?\ (?:history|hx)|fhx?)\ ?:
-    (?: [ \t\r]*\n\s*  # a list below the heading, as far as a blank line or another heading
-        (?:(?![ \t]*(?!(?i:(?:[mp]aternal\ )?(?:{RELATIVES.replace(" ", "[ ]")}|{MENTION}))\ ?:){_HEADING})
-           [ \t]*\S[^\n]*\n?)*
-      | [^.\n]*
-    )
-    """,
-    re.VERBOSE,
-)
+MAX_SCOPE = 400
 
 
-def statuses(note: str, mentions: Sequence[Mention]) -> list[Status]:
+class Cue(NamedTuple):
+    """A phrase of the user's own, which takes precedence over any built-in cue within it.
+
+    Attributes:
+        status: What it makes of the mentions in its scope. "affirmed" ends the scope of earlier cues.
+        direction: Whether the phrase comes before its mentions or after them.
+    """
+
+    phrase: str
+    status: Status
+    direction: Direction = "before"
+
+
+def statuses(note: str, mentions: Sequence[Mention], cues: Sequence[Cue] = ()) -> list[Status]:
     """The status of each of a note's mentions, which are in order and do not overlap.
 
     >>> statuses("Denies fever but has a cough.", [Mention(7, 12), Mention(23, 28)])
     ['negated', 'affirmed']
     """
-    masked, places = _masked(note, mentions)
-    found = [status for pieces in _sentences(masked, places) for status in _classify(pieces)]
-    for section in _FAMILY_SECTION.finditer(masked):
-        for i in range(bisect_left(places, section.start()), bisect_left(places, section.end())):
+    if not mentions:
+        return []
+    masked, starts = _masked(note, mentions)
+    text, denied = read_forms(masked)
+    spans = sentences(text)
+    found = [status for pieces in _contexts(text, spans, starts) for status in _classify(pieces, tuple(cues))]
+    for start, end in about_relatives(text, spans):
+        for i in range(bisect_left(starts, start), bisect_left(starts, end)):
             if found[i] == "affirmed":
                 found[i] = "family"
+    for start, end in denied:
+        for i in range(bisect_left(starts, start), bisect_left(starts, end)):
+            found[i] = "negated"
     return found
 
 
 def _masked(note: str, mentions: Sequence[Mention]) -> tuple[str, list[int]]:
-    """Each mention as one word, so that the "without" of "migraine without aura" is no cue."""
-    pieces, places, length, done = [], [], 0, 0
+    """The note with each mention as one word, and where those words start.
+
+    That way the "without" of "migraine without aura" is no cue.
+    """
+    pieces, starts, length, done = [], [], 0, 0
     for mention in mentions:
         before = note[done : mention.start]
         # A capital tells a new line from a wrapped one.
-        pieces += [
-            before,
-            MENTION.capitalize() if note[mention.start : mention.start + 2].istitle() else MENTION,
-        ]
-        places.append(length + len(before))
-        length, done = places[-1] + len(MENTION), mention.end
-    return "".join([*pieces, note[done:]]), places
+        is_capitalised = note[mention.start : mention.start + 2].istitle()
+        pieces += [before, MENTION.capitalize() if is_capitalised else MENTION]
+        starts.append(length + len(before))
+        length, done = starts[-1] + len(MENTION), mention.end
+    return "".join([*pieces, note[done:]]), starts
 
 
-def _sentences(text: str, places: list[int]) -> Iterator[list[str]]:
+def _contexts(text: str, spans: list[tuple[int, int]], starts: list[int]) -> Iterator[list[str]]:
     """For each sentence with a mention, the text before, between and after its mentions."""
-    cuts = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
     first = 0
-    for start, end in pairwise(cuts):
-        while first < len(places) and places[first] < end:
-            last = bisect_left(places, min(end, places[first] + REACH))
-            starts = [max(start, places[first] - REACH), *(at + len(MENTION) for at in places[first:last])]
-            ends = [*places[first:last], min(end, places[last - 1] + REACH)]
-            yield [text[a:b] for a, b in zip(starts, ends, strict=True)]
+    for start, end in spans:
+        while first < len(starts) and starts[first] < end:
+            last = bisect_left(starts, min(end, starts[first] + MAX_SCOPE))
+            lefts = [max(start, starts[first] - MAX_SCOPE), *(at + len(MENTION) for at in starts[first:last])]
+            rights = [*starts[first:last], min(end, starts[last - 1] + MAX_SCOPE)]
+            # In a sentence that is cut into several contexts, the others' mentions are ordinary words.
+            yield [re.sub(f"(?i){MENTION}", "it", text[a:b]) for a, b in zip(lefts, rights, strict=True)]
             first = last
 
 
-def _classify(pieces: list[str]) -> list[Status]:
+def _classify(pieces: list[str], cues: tuple[Cue, ...]) -> list[Status]:
     nlp, matchers = _matchers()
-    plain = [_plain(piece) for piece in pieces]
-    plain[-1] = plain[-1].rstrip(" .!?;")
-    text, starts = plain[0], []
-    for piece in plain[1:]:
-        starts.append(len(text) + bool(text))
-        text = " ".join(filter(None, [text, MENTION, piece]))
-    doc = nlp.make_doc(f"{text} {END}")
+    sentence = f" {MENTION} ".join(map(normalise, pieces)).strip(" .!?;")
+    if cues:
+        pattern, markers = _cue_pattern(cues)
+        sentence = pattern.sub(lambda match: f" {markers[match[0]]} ", sentence)
+    doc = nlp.make_doc(rewrite(" ".join([*sentence.split(), END])))
     for token in doc:
         token.is_sent_start = token.i == 0
-    doc.spans["mentions"] = spans = [doc.char_span(at, at + len(MENTION), "mention") for at in starts]
+    doc.spans["mentions"] = spans = [doc[token.i : token.i + 1] for token in doc if token.text == MENTION]
+    assert len(spans) == len(pieces) - 1
     for _, matcher in matchers:
         matcher(doc)
     return [
@@ -106,10 +105,15 @@ def _classify(pieces: list[str]) -> list[Status]:
     ]
 
 
-def _plain(text: str) -> str:
-    """Cues match token by token, and spaCy would make tokens of hyphens and extra spaces."""
-    text = text.lower().replace("’", "'").replace("can't", "cannot").replace("n't", " not")
-    return re.sub(r"[\s\-\u2010-\u2015]+", " ", text).strip()
+@lru_cache(maxsize=8)
+def _cue_pattern(cues: tuple[Cue, ...]) -> tuple[re.Pattern[str], dict[str, str]]:
+    """A pattern for the longest of the user's cues at each place, and the placeholder of each cue."""
+    markers = {
+        normalise(phrase): marker(status, "before" if status == "affirmed" else direction)
+        for phrase, status, direction in cues
+    }
+    longest_first = sorted(markers, key=len, reverse=True)
+    return re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, longest_first))})(?!\w)"), markers
 
 
 @cache
@@ -122,8 +126,8 @@ def _matchers() -> tuple[Any, list[tuple[Status, Any]]]:
         phrases = {
             "preceding_negations": rule.before,
             "following_negations": rule.after,
-            "pseudo_negations": rule.harmless,
-            "termination": rule.ends,
+            "pseudo_negations": rule.pseudo,
+            "termination": rule.terminators,
         }
         name = f"cohortkg_{number}"
         matchers.append((rule.status, negex(nlp, name, phrases, extension_name=name, span_keys=["mentions"])))

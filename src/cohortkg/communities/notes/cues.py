@@ -3,28 +3,36 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-__all__ = ["END", "MENTION", "RELATIVES", "Rule", "Status", "rules"]
+__all__ = ["CLAUSE", "END", "MENTION", "OF_RELATIVE", "Direction", "Rule", "Status", "marker", "rules"]
 
 Status = Literal["affirmed", "negated", "hypothetical", "family"]
+Direction = Literal["before", "after"]
 
-# Stand-ins for any mention and for the end of a sentence, which a cue may include.
-MENTION, END = "xmentionx", "xendx"
+
+def marker(status: Status, direction: Direction) -> str:
+    """A placeholder word that acts as a cue. It stands for a user's cue, or for a pattern that matched."""
+    return f"x{status}{direction}x"
+
+
+# Placeholder words for any mention, the end of a sentence, the start of a clause, and "in her mother".
+MENTION, END, CLAUSE, OF_RELATIVE = "xmentionx", "xendx", "xclausex", marker("family", "after")
 
 
 class Rule(NamedTuple):
-    """A cue gives `status` to the mentions on one side of it, as far as one of `ends`.
+    """A cue gives `status` to the mentions on one side of it. The terms are those of NegEx.
 
     Attributes:
         before: Cues that come before their mentions.
         after: Cues that come after them.
-        harmless: Phrases within which a cue does not count.
+        pseudo: Phrases within which a cue does not count, such as "no change".
+        terminators: Phrases that end the scope of a cue, such as "but".
     """
 
     status: Status
     before: Sequence[str] = ()
     after: Sequence[str] = ()
-    harmless: Sequence[str] = ()
-    ends: Sequence[str] = ()
+    pseudo: Sequence[str] = ()
+    terminators: Sequence[str] = ()
 
 
 def _phrases(text: str) -> list[str]:
@@ -34,12 +42,6 @@ def _phrases(text: str) -> list[str]:
 def _pairs(firsts: str, seconds: str) -> list[str]:
     return [f"{first} {second}" for first in _phrases(firsts) for second in _phrases(seconds)]
 
-
-RELATIVES = """mother|father|mom|mum|dad|parent|parents|sister|sisters|brother|brothers|sibling|siblings|son|
-    sons|daughter|daughters|grandmother|grandfather|grandparent|grandparents|aunt|uncle|cousin|niece|nephew|
-    relatives|degree relative|family member|family members|wife|husband|spouse|partner""".replace(
-    "\n    ", ""
-)
 
 _TELLS = "reports|reported|notes|describes|endorses|complains|admits|presents|presented|developed"
 _NEW_TOPIC = _phrases(
@@ -51,6 +53,9 @@ _NEW_STATEMENT = [
     *_phrases("only|admits to|now with|, with|and with|and a|and an|and now|and new|, and persistent"),
     *_pairs("and|,|who|he|she|patient|also|now|then", f"{_TELLS}|has|had"),
     *_pairs("and|,|he|she|patient", "is|was|does have"),
+    *_pairs("and|,", "he|she|the patient|shows|showed|show"),
+    *_phrases(", the"),
+    CLAUSE,
 ]
 _NOT_THERE = [
     *_pairs("is|are|was|were|been", "absent|denied|excluded|negative|ruled out"),
@@ -66,7 +71,7 @@ _STILL_THERE = [
         "not|never",
         """relieve|relieved|improve|improved|improving|resolve|resolved|help|helped|respond|responded|
         responding|controlled|well controlled|treated|taking|take|compliant|adherent|tolerate|eat|eating|
-        sleep|sleeping|exclude|excluded|be excluded|been excluded|be ruled out""",
+        sleep|sleeping""",
     ),
     *_phrases(
         "cannot|could not|no doubt|no better|no longer able|without warning|without stopping|to be ruled out"
@@ -81,7 +86,8 @@ _MAYBE = [
     *_phrases(
         """if|in case of|possible|possibly|possibility of|probable|questionable|question of|suspected|suspect|
         suspicion for|suspicion of|suspicious for|differential|versus|vs|vs.|rule out|r/o|rule him out|
-        rule her out|not exclude|risk of|risk for|risk factors for|to prevent|prevention of|suggestive of|
+        rule her out|in the event of|risk of|risks of|risk for|risk factors for|
+        to prevent|prevention of|suggestive of|
         suggests|suggesting|fear of|to exclude|whether|return for|return precautions|should he|should she|
         concern is for"""
     ),
@@ -96,74 +102,68 @@ _MAYBE = [
 ]
 _MAYBE_AFTER = [
     *_pairs("is|are|was|were", "possible|suspected|considered"),
-    *_pairs("not be|not been|not|to be|should be|must be", "excluded|ruled out"),
+    *_pairs("to be|should be|must be", "excluded|ruled out"),
     *_pairs(MENTION, "versus|vs|vs.|prophylaxis|screening|vaccine|vaccination|risk"),
     *_pairs("suspected|possible|unlikely", f",|{END}"),
     *_phrases("is unlikely|less likely"),
-]
-# A relative alone is no cue: in a child's notes, the parents worry, measure and report.
-_ILL_RELATIVES = _pairs(
-    RELATIVES,
-    f"""had|has|have|with|who|died|passed|suffered|suffers|developed|diagnosed|was diagnosed|were diagnosed|
-    was treated|is treated|is being treated|both|also had|also has|'s|:|,|(|{MENTION}|
-    is {MENTION}|was {MENTION}""",
-)
-_WITNESSES = [
-    *_pairs(RELATIVES, "has noticed|have noticed|has noted|have noted|have observed|has observed|who report"),
-    *_pairs("by|by his|by her|by the|per|per his|per her|to his|to her|with his|with her", RELATIVES),
 ]
 
 
 def rules(stock: Mapping[str, list[str]]) -> list[Rule]:
     """The rules, strongest first, given negspaCy's term set."""
-    harmless = [*stock["pseudo_negations"], *_STILL_THERE]
+    pseudo = [*stock["pseudo_negations"], *_STILL_THERE]
+    conjunctions = [*stock["termination"], marker("affirmed", "before")]
     # A cue after a mention speaks of the nearest phrase only: "cough, pneumonia unlikely".
-    near = [*stock["termination"], *_NEW_STATEMENT, ",", "and", "with"]
+    near = [*conjunctions, *_NEW_STATEMENT, ",", "and", "with"]
     return [
         Rule(
             "negated",
             before=[
                 *(cue for cue in stock["preceding_negations"] if cue not in _NOT_NEGATIONS),
                 *_phrases("deny|neither|nor|w/o|absent|rather than|instead of|excludes"),
+                marker("negated", "before"),
             ],
-            harmless=[*harmless, *_NOT_THERE, *_pairs(": no|denied|absent|ruled out", ",")],
-            ends=[*stock["termination"], *_NEW_STATEMENT],
+            pseudo=[*pseudo, *_NOT_THERE, *_pairs("denied|absent|ruled out", ",")],
+            terminators=[*conjunctions, *_NEW_STATEMENT],
         ),
         Rule(
             "negated",
             after=[
                 *_NOT_THERE,
-                *_pairs("absent|denied|negative|ruled out|: no|: none", f",|{END}"),
+                *_pairs("absent|denied|negative|ruled out", f",|{END}"),
                 f"{MENTION} free",
+                marker("negated", "after"),
             ],
-            harmless=harmless,
-            ends=near,
+            pseudo=pseudo,
+            terminators=near,
         ),
         Rule(
             "family",
-            before=[*_ILL_RELATIVES, *_pairs("family|maternal|paternal", "history|hx"), "fhx"],
-            harmless=_WITNESSES,
-            ends=_phrases("he|she|patient|personal history|presents|but"),
+            before=[
+                *_pairs("family|family medical|maternal|paternal", "history|hx"),
+                *_phrases("fhx|fh of"),
+                marker("family", "before"),
+            ],
+            terminators=[
+                *_phrases("he|she|patient|personal history|presents|presented|presenting|but"),
+                marker("affirmed", "before"),
+            ],
         ),
         Rule(
             "family",
-            after=[
-                *_pairs("in|in a|in an|in both|in two|in his|in her|in their|(", RELATIVES),
-                *_pairs("in a|in his|in her|in their", "maternal|paternal|family|first degree"),
-                *_phrases("in the family|in the mother|in the father"),
-            ],
-            ends=[end for end in near if end != "and"],
+            after=[OF_RELATIVE],
+            terminators=[phrase for phrase in near if phrase != "and"],
         ),
         Rule(
             "hypothetical",
-            before=_MAYBE,
-            harmless=["as if", *_pairs("is|are|was|were", "possible|suspected")],
-            ends=[
-                *stock["termination"],
+            before=[*_MAYBE, marker("hypothetical", "before")],
+            pseudo=["as if", *_pairs("is|are|was|were", "possible|suspected")],
+            terminators=[
+                *conjunctions,
                 *_NEW_TOPIC,
                 *_pairs(",|and", f"he|she|known|{_TELLS}"),
                 "history of",
             ],
         ),
-        Rule("hypothetical", after=_MAYBE_AFTER, ends=near),
+        Rule("hypothetical", after=[*_MAYBE_AFTER, marker("hypothetical", "after")], terminators=near),
     ]

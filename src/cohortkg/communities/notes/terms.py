@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
 from cohortkg.communities.notes.files import Layout
 from cohortkg.communities.notes.mentions import Mention
 from cohortkg.communities.notes.spelling import TOKEN, tokens
@@ -14,6 +16,7 @@ __all__ = ["TermList", "read_terms"]
 
 MAX_TERM_TOKENS = 50
 _ABBREVIATION = re.compile(r"[A-Z][A-Z\d\W]{0,4}")
+_TITLES = ("DR", "MR", "MRS", "MS")
 _PARAGRAPH_OR_ITEM = re.compile(r"\n\s*[\n\-–—]")
 
 Key = tuple[str, ...]
@@ -60,13 +63,22 @@ class TermList:
                 text = note[start:stop]
                 if _PARAGRAPH_OR_ITEM.search(text):
                     break
-                name = self._names.get((key, True)) if text.removesuffix("s").isupper() else None
+                name = self._names.get((key, True)) if _is_abbreviation(text, note[stop : stop + 3]) else None
                 if (name := self._names.get((key, False)) if name is None else name) is not None:
                     longest, after = Mention(start, stop, 1.0, name), end
                 end += 1
             if longest:
                 yield longest
             first = after
+
+
+def _is_abbreviation(text: str, following: str) -> bool:
+    """Whether the text is in capitals, and is neither a title nor a word of a sentence in capitals."""
+    if text in _TITLES:
+        return not re.match(r" [A-Z]", following)
+    if text.lower() in ENGLISH_STOP_WORDS and re.match(r" [A-Z]{2}", following):
+        return False
+    return re.sub(r"(?<=[A-Z\d]{2})['’]?s$", "", text).isupper()
 
 
 def read_terms(path: str | Path, layout: Layout | None = None) -> TermList:
