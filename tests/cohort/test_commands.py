@@ -58,6 +58,20 @@ def test_a_class_too_small_for_the_folds_is_refused_with_a_remedy_that_works(cli
     assert cli(*command, "folds.n=6" if rare == 6 else "cohort.file=merged.yaml").status == 0
 
 
+def test_a_landmark_in_days_and_what_it_leaves_out(cli):
+    Path("t.csv").write_text("id,age\na,61\nb,47\n")
+    Path("e.csv").write_text("id,days,feature\na,10,fall\na,200,fall\nb,364,fall\nb,365,fall\n")
+    command = (
+        "describe",
+        "cohort.path=t.csv",
+        "cohort.events=e.csv",
+        "cohort.all_at_risk=true",
+        "cohort.baseline=[age]",
+    )
+    assert "(15.21 days) leaves out 3 of 6 observations" in cli(*command, "cohort.landmark=365").err
+    assert "(365 days) leaves out 1 of 6 observations" in cli(*command, "cohort.landmark=365d").err
+
+
 def test_what_is_known_only_at_discharge_or_after_the_landmark_never_reaches_the_graph(cli):
     Path("stays.csv").write_text("patient_id,age,length_of_stay,died\na,61,9,no\nb,47,30,yes\n")
     times = {"before": "23:59", "at": "24:00", "after": "24:01", "billed": ""}

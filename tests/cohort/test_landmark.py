@@ -41,10 +41,15 @@ def test_a_late_record_leaves_no_trace():
     assert with_late.key == before_landmark(cohort_of(features, early), 24).key
 
 
-@pytest.mark.parametrize("hours", [0, -1, float("nan"), float("inf")])
+@pytest.mark.parametrize("hours", [0, -1, float("nan"), float("inf"), "0d", "3m", "1e9d", "soon"])
 def test_the_landmark_is_a_positive_time(hours):
     with pytest.raises(InputError, match="positive number of hours"):
         before_landmark(cohort_of([DRAIN]), hours)
+
+
+@pytest.mark.parametrize(("given", "hours"), [("365d", 8760), ("36h", 36), ("90min", 1.5), ("2 Weeks", 336)])
+def test_a_landmark_takes_a_unit(given, hours):
+    assert before_landmark(cohort_of([DRAIN]), given).landmark == hours
 
 
 def test_a_landmark_cannot_be_moved():

@@ -75,7 +75,7 @@ def observed(dataset):
     return {tuple(cell for cell in row if cell == cell) for row in rows.itertuples(index=False)}
 
 
-def test_events_strictly_before_the_first_prediction_time(root):
+def test_events_up_to_the_first_prediction_time(root):
     dataset = load_meds(root, min_patients=1, repeated="single")
 
     assert observed(dataset) == {
@@ -86,12 +86,15 @@ def test_events_strictly_before_the_first_prediction_time(root):
         ("1", "NOTE", 3),
         ("1", "LAB//temperature", 1, 37.1),
         ("1", "LAB//temperature", 1439 / 60, 39),
+        ("1", "LAB//temperature", 86_399_999 / 3_600_000, 41),
         ("2", "sex", "male"),
         ("2", "LAB//temperature", 14, 36),
     }
     assert (dataset.outcome.classes, dataset.outcome.labels.tolist()) == (("false", "true"), [1, 0])
     assert [step.patients for step in dataset.exclusions] == [1, 1, 0]
     assert dataset.cleaning == {
+        "events after the prediction time: left out": 2,
+        "events at the prediction time: kept, and timed a millisecond before it": 1,
         "events with a text: kept without it": 1,
         "labels after a subject's first: left out": 1,
         "measurements without a number: left out": 1,
@@ -103,7 +106,7 @@ def test_events_strictly_before_the_first_prediction_time(root):
 @pytest.mark.parametrize(
     ("settings", "gone"),
     [
-        ({"lookback": 0}, {"DIAGNOSIS//I60"}),
+        ({"lookback": "2d"}, {"DIAGNOSIS//I60"}),
         ({"exclude": ["DIAG", "MEDS_BIRTH"]}, {"DIAGNOSIS//I60", "age"}),
         ({"min_patients": 2}, {"DIAGNOSIS//I60", "NOTE", "BLOOD_TYPE//A"}),
     ],
@@ -117,6 +120,39 @@ def test_codes_can_be_left_out(root, settings, gone):
 
 def test_a_cohort_in_which_every_code_is_left_out(root):
     assert observed(load_meds(root, exclude=["GENDER"])) == {("1", "age", 50)}
+
+
+def test_birth_and_death_codes_are_prefixes(root):
+    events = [(2, -30 * 365.25 * 24 + 986, "MEDS_BIRTH//HOME"), (3, 20, "MEDS_DEATH//ICU"), (4, 1, "NOTE")]
+    write_events(root / "data/held_out/0.parquet", events)
+    dataset = load_meds(root, min_patients=1, landmark="1d")
+    assert dataset.cohort.patients == ("1", "2")
+    assert {row for row in observed(dataset) if row[0] == "2"} == {("2", "age", 30)}
+
+
+def test_what_was_withheld_or_ended_is_no_treatment_and_any_parent_is_kept(root):
+    parents = {
+        "MEDICATION//Heparin//Administered": ["NDC/63323026201"],
+        "MEDICATION//START//Nott": ["NDC/1", "ATC/B01AB01"],
+        "PROCEDURE//ICD//9//3950": ["ICD9Proc/39.50"],
+        "PROCEDURE//CPT//93000": ["CPT4/93000"],
+        "DIAGNOSIS//I60": ["ICD10/I60"],
+        "MEDICATION//Heparin//Not Given": ["ATC/B01AB01"],
+        "MEDICATION//STOP//Heparin": ["ATC/B01AB01"],
+        "PROCEDURE//END//221214": [],
+    }
+    write_events(root / "data/train/0.parquet", [(1, 1, code) for code in parents])
+    codes = {"code": [*parents], "description": ["x"] * 8, "parent_codes": [*parents.values()]}
+    write(root / "metadata/codes.parquet", pa.table(codes))
+    found = {f.name: (f.group, str(f.code)) for f in load_meds(root, min_patients=1).cohort.features}
+    assert [found[code] for code in parents] == [
+        ("drug", "NDC:63323026201"),
+        ("drug", "ATC:B01AB01"),
+        ("procedure", "ICD9Proc:39.50"),
+        ("procedure", "CPT4:93000"),
+        ("diagnosis", "ICD10:I60"),
+        *[("other", f"MEDS:{code}") for code in [*parents][5:]],
+    ]
 
 
 def test_splits_choose_subjects(root):
@@ -216,7 +252,7 @@ def test_the_mimic_demo_laid_out_officially(shared, tmp_path, cli):
     heart_rates = database.sql(
         """
         SELECT subject_id::TEXT, count(*) FROM events JOIN labels USING (subject_id)
-        WHERE code = 'LAB//220045//bpm' AND time < prediction_time GROUP BY ALL
+        WHERE code = 'LAB//220045//bpm' AND time <= prediction_time GROUP BY ALL
         """
     ).fetchall()
     counted = {(row[0], row[2]) for row in observed(dataset) if row[1] == "LAB//220045//bpm.count"}

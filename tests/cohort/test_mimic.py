@@ -211,13 +211,13 @@ def test_an_intubated_patient_gets_a_flag_and_no_verbal_score(hospital):
     assert timed(hospital.load()) == [("gcs_verbal", 1, 1), ("gcs_verbal_untestable", 2)]
 
 
-def test_temperatures_are_celsius_and_believable(hospital):
+def test_temperatures_are_celsius_and_plausible(hospital):
     readings = [(FAHRENHEIT, 98.6), (CELSIUS, 38), (CELSIUS, 99), (FAHRENHEIT, 37), (FAHRENHEIT, 60)]
     hospital.add("chartevents", *[(1, item, hours, value) for hours, (item, value) in enumerate(readings)])
 
     dataset = hospital.load()
     assert timed(dataset) == [("temperature", 0, 37), ("temperature", 1, 38)]
-    assert dataset.cleaning == {"temperature: outside the believable range, left out": 3}
+    assert dataset.cleaning == {"temperature: outside the plausible range, left out": 3}
 
 
 @pytest.mark.parametrize(
@@ -318,7 +318,7 @@ def test_inconsistent_tables(hospital, table, row, message):
         ({"measurements": {"icp": Measurement()}}, "needs chart_items"),
         ({"treatments": {"age": Treatment(drugs=("x",))}}, "Two features are named age"),
         ({"outcomes": {"a": ["HOME"], "b": ["home"]}}, "in two classes"),
-        ({"lookback": -1}, "lookback must be"),
+        ({"lookback": -1}, "lookback=-1 must be"),
     ],
 )
 def test_wrong_settings(hospital, settings, message):

@@ -61,7 +61,7 @@ def test_a_record_becomes_summaries_of_what_preceded_the_landmark(folder):
         "rows at or after the landmark: left out": 2,
         "the marker for unknown: read as not recorded": 2,
         "ventilation: recorded as absent, no event": 1,
-        "temperature: outside the believable range, kept": 1,
+        "temperature: outside the plausible range, kept": 1,
     }
 
 

@@ -25,6 +25,13 @@ def test_athenas_format_with_mappings_and_an_ancestor_that_the_export_lacks(ward
     }
 
 
+def test_another_concept_at_distance_zero_is_an_ancestor(ward, athena):
+    with (athena / "CONCEPT_ANCESTOR.csv").open("a") as file:
+        file.write("7\t3\t0\t0\n3\t3\t0\t0\n")
+    found = lineages(OmopAncestors(path=athena, levels=1), ward)
+    assert found["LOINC:2951-2"] == {"LOINC:LP7786-9", "SNOMED:0117"}
+
+
 def test_letter_case_line_ends_and_a_byte_order_mark_change_nothing(ward, athena):
     expected = lineages(OmopAncestors(path=athena), ward)
     for file in list(athena.iterdir()):
@@ -91,8 +98,8 @@ def test_public_samples_agree_with_pandas(shared, sample, options):
     }
     standard = set(concepts["concept_id"][concepts["standard_concept"] != ""])
     expected = {}
-    for above, below, levels, _ in pairs.itertuples(index=False):
-        if below in standard and levels != "0" and above != below:
+    for above, below, *_ in pairs.itertuples(index=False):
+        if below in standard and above != below:
             expected.setdefault(code[below], set()).add(code.get(above, Code("OMOP", above)))
 
     found = OmopAncestors(path=folder).lookup(tuple(sorted(code[number] for number in standard)))

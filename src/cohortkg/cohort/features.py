@@ -68,7 +68,7 @@ class Feature:
         label: For people and label embeddings; the name if empty.
         unit: A UCUM expression.
         level_codes: Codes of a category's levels.
-        plausible: The lowest and highest believable value. Values outside it are kept and reported.
+        plausible: The lowest and highest plausible value. Values outside it are kept and reported.
         baseline: Whether an observation without a time is known when the prediction is made: it
             dates from admission, or sums up observations from before the landmark. Under a
             landmark, the leakage check refuses any other untimed observation.

@@ -1,19 +1,40 @@
-"""Cut a cohort's record at the moment when the prediction is made."""
+"""The landmark: the time after admission at which the prediction is made, and from which nothing is used."""
 
+import logging
+import re
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["LONGEST_HOURS", "before_landmark", "check_landmark", "refuse_untimed"]
+__all__ = [
+    "Duration",
+    "before_landmark",
+    "check_landmark",
+    "duration_hours",
+    "log_left_out",
+    "refuse_untimed",
+]
+
+log = logging.getLogger(__name__)
+
+Duration: TypeAlias = float | str
 
 # Longer than a life, and short enough to add to any date.
 LONGEST_HOURS = 1_500_000
+_MINUTES_PER = {
+    **dict.fromkeys(["min", "mins", "minute", "minutes"], 1),
+    **dict.fromkeys(["", "h", "hr", "hrs", "hour", "hours"], 60),
+    **dict.fromkeys(["d", "day", "days"], 24 * 60),
+    **dict.fromkeys(["w", "wk", "week", "weeks"], 7 * 24 * 60),
+    **dict.fromkeys(["y", "yr", "year", "years"], 1461 * 6 * 60),
+}
 
 
-def before_landmark(cohort: Cohort, hours: float) -> Cohort:
+def before_landmark(cohort: Cohort, hours: Duration) -> Cohort:
     """What was known strictly before `hours` after admission: at 24, 23:59 is kept and 24:00 is not.
 
     Every patient and feature stays. Leaving out patients who are no longer at risk is the source's job.
@@ -21,25 +42,53 @@ def before_landmark(cohort: Cohort, hours: float) -> Cohort:
     Raises:
         InputError: If a feature has observations without a time and is not declared known at baseline.
     """
-    check_landmark(hours)
+    hours = check_landmark(hours)
     if cohort.landmark not in (None, hours):
         # Its summaries, and who was at risk, hold for that landmark only.
         raise InputError(
             f"This cohort was already cut at {cohort.landmark:g} hours. "
             f"Load its source again with landmark={hours:g}."
         )
-    marked = replace(cohort, landmark=float(hours))
+    marked = replace(cohort, landmark=hours)
     refuse_untimed(marked)
     rows = cohort.observations[~(cohort.observations["hours"] >= hours)].reset_index(drop=True)
     rows["category"] = rows["category"].cat.remove_unused_categories()
     return replace(marked, observations=rows)
 
 
-def check_landmark(hours: float) -> None:
-    """Refuse a landmark that is not a positive number of hours."""
-    if not 0 < hours <= LONGEST_HOURS:
+def duration_hours(duration: Duration, setting: str) -> float:
+    """The hours in a number with a unit: `min`, `h`, `d`, `w` or `y` (365.25 days). A bare number is hours.
+
+    >>> [duration_hours(given, "landmark") for given in (24, "36h", "90min", "365 days")]
+    [24.0, 36.0, 1.5, 8760.0]
+    """
+    match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z]*)\s*", str(duration).lower())
+    if not match or match[2] not in _MINUTES_PER:
         raise InputError(
-            f"The landmark must be a positive number of hours, at most {LONGEST_HOURS:,}, not {hours:g}."
+            f"{setting}={duration} should be a positive number of hours, or be like 90min, 36h or 365d."
+        )
+    hours = float(match[1]) * _MINUTES_PER[match[2]] / 60 if match[2] else float(match[1])
+    if not 0 <= hours <= LONGEST_HOURS:
+        raise InputError(
+            f"{setting}={duration} must be a positive number of hours, at most {LONGEST_HOURS:,}."
+        )
+    return hours
+
+
+def check_landmark(landmark: Duration) -> float:
+    """The landmark in hours. Every source reads its `landmark` setting with this."""
+    if not (hours := duration_hours(landmark, "landmark")):
+        raise InputError(f"landmark={landmark} must be a positive number of hours.")
+    return hours
+
+
+def log_left_out(landmark: float, late: int, total: int) -> None:
+    """Say how much a landmark drops, so that one given in the wrong unit is noticed."""
+    if late:
+        days = f" ({landmark / 24:.4g} days)" if landmark > 48 else ""
+        log.warning(
+            f"The landmark at {landmark:g} hours{days} leaves out {late:,} of {total:,} observations "
+            f"({late / total:.0%}). A landmark without a unit is in hours; days are written like 30d."
         )
 
 

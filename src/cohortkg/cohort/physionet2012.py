@@ -12,10 +12,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from cohortkg.cohort.clinical import AGE, SEX, landmark_cohort
 from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.features import Code, Feature, Group
-from cohortkg.cohort.landmark import check_landmark
-from cohortkg.cohort.records import AGE, SEX, landmark_cohort
+from cohortkg.cohort.landmark import Duration, check_landmark, log_left_out
 from cohortkg.cohort.summaries import Repeated
 from cohortkg.errors import InputError, some_of
 
@@ -26,7 +26,7 @@ UNKNOWN = -1
 _HEADER = b"Time,Parameter,Value"
 _SOURCE = "https://physionet.org/content/challenge-2012/1.0.0/"
 
-# Parameter: name, group, label, UCUM unit, LOINC code, believable range.
+# Parameter: name, group, label, UCUM unit, LOINC code, plausible range.
 _SERIES: dict[str, tuple[str, Group, str, str, str, tuple[float, float] | None]] = {
     "Albumin": ("albumin", "lab", "Albumin", "g/dL", "1751-7", None),
     "ALP": ("alkaline_phosphatase", "lab", "Alkaline phosphatase", "U/L", "6768-6", None),
@@ -88,7 +88,7 @@ _LEVELS = {
 
 
 def load_physionet2012(
-    path: str | Path, *, set: str = "a", landmark: float = RECORD_HOURS, repeated: Repeated = "summaries"
+    path: str | Path, *, set: str = "a", landmark: Duration = RECORD_HOURS, repeated: Repeated = "summaries"
 ) -> Dataset:
     """Read one set of the challenge. Of its outcome file, only `In-hospital_death` is used.
 
@@ -96,14 +96,14 @@ def load_physionet2012(
         path: The folder with `Outcomes-a.txt`, and `set-a/`, `set-a.tar.gz` or `set-a.zip`.
         landmark: Hours after ICU admission, at most 48. A row timed 48:00 is not before 48.
     """
-    check_landmark(landmark)
+    landmark = check_landmark(landmark)
     if landmark > RECORD_HOURS:
         raise InputError(
             f"PhysioNet 2012 records end at {RECORD_HOURS} hours, and do not say who was at risk later. "
             f"Choose a landmark of at most {RECORD_HOURS}."
         )
     folder, letter = Path(path).expanduser(), set.lower()
-    records = _Records(_find_records(folder, letter))
+    records = _Rows(_find_records(folder, letter))
     outcomes = _read_outcomes(folder / f"Outcomes-{letter}.txt", records.patients)
     observations, cleaning = _observations(records, landmark)
     cohort = landmark_cohort(records.patients, _FEATURES.values(), observations, landmark, repeated)
@@ -111,7 +111,7 @@ def load_physionet2012(
     return Dataset(f"physionet2012-{letter}", cohort, outcome, cleaning=cleaning)
 
 
-class _Records:
+class _Rows:
     """All the rows of a set as text, parsed in one go. Each row can be traced to its file and line."""
 
     def __init__(self, source: Path) -> None:
@@ -153,7 +153,7 @@ class _Records:
             )
 
 
-def _observations(records: _Records, landmark: float) -> tuple[pd.DataFrame, dict[str, int]]:
+def _observations(records: _Rows, landmark: float) -> tuple[pd.DataFrame, dict[str, int]]:
     rows = records.rows
     clock = rows["Time"].cat.categories.str.extract(r"^(\d+):([0-5]\d)$").astype(float)
     hours = records.numbers("Time", clock[0] + clock[1] / 60)
@@ -168,6 +168,8 @@ def _observations(records: _Records, landmark: float) -> tuple[pd.DataFrame, dic
     records.refuse((parameter == "RecordID").to_numpy() & (values != own_id), "differs from the file's name")
 
     kept = known & (hours < landmark)
+    if landmark < RECORD_HOURS:
+        log_left_out(landmark, int((known & ~kept).sum()), int(known.sum()))
     cleaning = {
         "rows without a parameter: left out": ((parameter == "") & (rows["Value"] != "")).sum(),
         "rows at or after the landmark: left out": (known & ~kept).sum(),
@@ -182,7 +184,7 @@ def _observations(records: _Records, landmark: float) -> tuple[pd.DataFrame, dic
         if described.plausible:
             low, high = described.plausible
             outside = own & ((values < low) | (values > high))
-            cleaning[f"{described.name}: outside the believable range, kept"] = outside.sum()
+            cleaning[f"{described.name}: outside the plausible range, kept"] = outside.sum()
         if described.kind == "event":
             cleaning[f"{described.name}: recorded as absent, no event"] = (own & (values == 0)).sum()
             kept &= ~own | (values != 0)

@@ -43,6 +43,7 @@ WHERE relationship_id = 'Maps to' AND coalesce(invalid_reason, '') = ''
 _CLIMB = """
 SELECT DISTINCT position, ancestor_concept_id::BIGINT AS id, min_levels_of_separation::BIGINT AS levels
 FROM file JOIN wanted ON descendant_concept_id::BIGINT = id
+WHERE ancestor_concept_id::BIGINT <> descendant_concept_id::BIGINT
 """
 _NAME = "SELECT id, vocabulary_id, concept_code FROM file JOIN wanted ON concept_id::BIGINT = id"
 
@@ -107,7 +108,8 @@ def _lookup(
             names = some_of(codes[position] for position in unmapped["position"])
             log.warning(f"{concepts.parent} has no CONCEPT_RELATIONSHIP.csv, which {names} would need.")
         above = _scan(database, ancestry, _CLIMB, pd.concat([own[["position", "id"]], mapped]))
-        above = above[above["levels"].between(1, levels or float("inf"))]
+        # Distance 0 also joins different concepts, such as an ATC code and its RxNorm ingredient.
+        above = above[above["levels"] <= (levels or float("inf"))]
         links = pd.concat([mapped, above[["position", "id"]]])
         named = _scan(database, concepts, _NAME, links[["id"]].drop_duplicates())
 

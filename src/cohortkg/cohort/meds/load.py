@@ -1,7 +1,6 @@
 """From a MEDS dataset and its labels to a dataset."""
 
-import re
-from collections import Counter
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,34 +8,43 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from cohortkg.cohort.clinical import AGE, landmark_cohort
 from cohortkg.cohort.dataset import Dataset, Exclusion, Outcome
-from cohortkg.cohort.features import CODE_SYSTEMS, Code, Feature, Group
-from cohortkg.cohort.landmark import check_landmark
-from cohortkg.cohort.meds.layout import Labels, Layout
-from cohortkg.cohort.records import AGE, SEX, check_lookback, landmark_cohort
+from cohortkg.cohort.landmark import Duration, check_landmark, duration_hours
+from cohortkg.cohort.meds.codes import SEX_CODE, features_of
+from cohortkg.cohort.meds.folder import Labels, MedsFolder
+from cohortkg.cohort.model import MILLISECONDS_PER_HOUR
 from cohortkg.cohort.scan import literal_path, reading, scanner
 from cohortkg.cohort.summaries import Repeated
 from cohortkg.errors import InputError, some_of
 
 __all__ = ["load_meds"]
 
+log = logging.getLogger(__name__)
+
 HOURS_PER_YEAR = 365.25 * 24
-_SEX_CODE = re.compile(r"(?:GENDER|SEX)/+(?:(?P<female>F|FEMALE)|(?P<male>M|MALE))", re.IGNORECASE)
-_GROUPS: dict[str, Group] = {
-    "LAB": "lab",
-    "MEDICATION": "drug",
-    "PROCEDURE": "procedure",
-    "DIAGNOSIS": "diagnosis",
-}
 
 # Going through text gives 37.1 for the 32-bit float that is nearest to it, not 37.099998.
+# MEDS includes the prediction time and a landmark does not, so events at that time move a millisecond back.
 _KNOWN = """
 CREATE TABLE known AS
-SELECT patient, code, name, $landmark - epoch(prediction_time - time) / 3600 AS hours,
+SELECT patient, code, name,
+    if(time IS NULL, NULL, least($landmark - epoch(prediction_time - time) / 3600, $latest)) AS hours,
     if(isnan(numeric_value), NULL, numeric_value::VARCHAR::DOUBLE) AS value,
     text_value IS NOT NULL AS has_text
 FROM events JOIN chosen USING (subject_id)
-WHERE code <> $birth AND (time IS NULL OR (time < prediction_time AND hours >= $earliest))
+WHERE NOT starts_with(code, $birth) AND (time IS NULL OR (time <= prediction_time AND hours >= $earliest))
+"""
+_LATE = "events after the prediction time: left out"
+_AT_THE_EDGES = f"""
+SELECT CASE
+    WHEN time > prediction_time THEN '{_LATE}'
+    WHEN time = prediction_time THEN 'events at the prediction time: kept, and timed a millisecond before it'
+    WHEN $landmark - epoch(prediction_time - time) / 3600 < $earliest
+        THEN 'events before the lookback: left out'
+END AS step, count(*)
+FROM events JOIN chosen USING (subject_id) WHERE step IS NOT NULL AND NOT starts_with(code, $birth)
+GROUP BY step
 """
 _CODES = """
 CREATE TABLE codes AS
@@ -71,15 +79,15 @@ def load_meds(
     path: str | Path,
     *,
     labels: str | Path | None = None,
-    landmark: float = 24,
-    lookback: float | None = None,
+    landmark: Duration = 24,
+    lookback: Duration | None = None,
     splits: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     min_patients: int = 11,
     repeated: Repeated = "summaries",
     memory_gb: float = 2,
 ) -> Dataset:
-    """Each subject's events strictly before their first prediction time, and the label at that time.
+    """Each subject's events up to and including their first prediction time, and the label at that time.
 
     A code is a quantity if it has numbers, and otherwise an event. Events without a time are static, as
     the standard defines them, and so known at baseline.
@@ -94,30 +102,31 @@ def load_meds(
         min_patients: Codes that fewer patients have are left out.
         memory_gb: The limit for DuckDB, beyond which it works on disk.
     """
-    check_landmark(landmark)
-    check_lookback(lookback or 0)
-    layout = Layout(Path(path).expanduser())
-    task = layout.labels(labels)
-    with scanner(memory_gb) as database, reading(layout.data):
-        _open_events(database, layout)
-        chosen, exclusions = _select(database, layout, task, splits)
+    landmark = check_landmark(landmark)
+    earliest = -np.inf if lookback is None else -duration_hours(lookback, "lookback")
+    folder = MedsFolder(Path(path).expanduser())
+    task = folder.labels(labels)
+    with scanner(memory_gb) as database, reading(folder.data):
+        _open_events(database, folder)
+        chosen, exclusions = _select(database, folder, task, splits)
         cleaning = {
             "labels after a subject's first: left out": int(task.rows["subject_id"].duplicated().sum())
         }
         database.from_df(chosen[["patient", "subject_id", "prediction_time"]]).create("chosen")
-        earliest = -np.inf if lookback is None else -lookback
-        database.execute(
-            _KNOWN, {"landmark": landmark, "earliest": earliest, "birth": layout.meds.birth_code}
-        )
-        database.execute(_CODES, {"exclude": list(exclude), "least": min_patients, "sex": _SEX_CODE.pattern})
+        window = {"landmark": landmark, "earliest": earliest, "birth": folder.meds.birth_code}
+        database.execute(_KNOWN, window | {"latest": landmark - 1 / MILLISECONDS_PER_HOUR})
+        cleaning |= dict(database.execute(_AT_THE_EDGES, window).fetchall())
+        if late := cleaning.get(_LATE):
+            log.info(f"{late:,} events after the prediction time are left out.")
+        database.execute(_CODES, {"exclude": list(exclude), "least": min_patients, "sex": SEX_CODE.pattern})
         cleaning |= dict(database.execute(_LEFT_OUT).fetchall())
         codes = database.execute("FROM codes WHERE fault IS NULL ORDER BY feature").df()
         rows = database.execute(_OBSERVATIONS).df()
 
-    features, rows = _describe(codes, rows, layout)
+    features, rows = features_of(codes, rows, folder)
     ids = chosen["subject_id"].astype(str)
     rows["patient"] = pd.Categorical.from_codes(rows["patient"], pd.Index(ids))
-    if not layout.meds.birth_code.startswith(tuple(exclude)):
+    if not folder.meds.birth_code.startswith(tuple(exclude)):
         years = (
             (chosen["prediction_time"] - chosen["birth"]) / pd.Timedelta(hours=1) - landmark
         ) / HOURS_PER_YEAR
@@ -132,16 +141,16 @@ def load_meds(
     return Dataset("meds", cohort, outcome, exclusions, {key: n for key, n in sorted(cleaning.items()) if n})
 
 
-def _open_events(database: duckdb.DuckDBPyConnection, layout: Layout) -> None:
+def _open_events(database: duckdb.DuckDBPyConnection, folder: MedsFolder) -> None:
     """Create the view `events`, in which `name` is a code together with its modifiers."""
-    columns, modifiers = layout.columns(), layout.code_modifiers()
+    columns, modifiers = folder.columns(), folder.code_modifiers()
     if lacking := [column for column in modifiers if column not in columns]:
         raise InputError(
-            f"{layout.data} lacks the code modifiers that its metadata names: {some_of(lacking)}."
+            f"{folder.data} lacks the code modifiers that its metadata names: {some_of(lacking)}."
         )
     parts = ["code", *('"' + column.replace('"', '""') + '"' for column in modifiers)]
     numeric, text = (column if column in columns else "NULL" for column in ("numeric_value", "text_value"))
-    shards = [literal_path(shard) for shard in layout.shards]
+    shards = [literal_path(shard) for shard in folder.shards]
     database.read_parquet(shards, union_by_name=True, hive_partitioning=False).project(
         "subject_id::BIGINT AS subject_id, time::TIMESTAMP AS time, code::VARCHAR AS code, "
         f"concat_ws('//', {', '.join(parts)}) AS name, "
@@ -150,17 +159,17 @@ def _open_events(database: duckdb.DuckDBPyConnection, layout: Layout) -> None:
 
 
 def _select(
-    database: duckdb.DuckDBPyConnection, layout: Layout, task: Labels, splits: Sequence[str] | None
+    database: duckdb.DuckDBPyConnection, folder: MedsFolder, task: Labels, splits: Sequence[str] | None
 ) -> tuple[pd.DataFrame, tuple[Exclusion, ...]]:
     subjects = database.execute(
         """
-        SELECT subject_id, min(time) FILTER (code = $birth) AS birth,
-            min(time) FILTER (code = $death) AS death,
+        SELECT subject_id, min(time) FILTER (starts_with(code, $birth)) AS birth,
+            min(time) FILTER (starts_with(code, $death)) AS death,
             bool_or(subject_id IS NULL OR code IS NULL) AS is_malformed,
-            bool_or(code = $death AND time IS NULL) AS has_untimed_death
+            bool_or(starts_with(code, $death) AND time IS NULL) AS has_untimed_death
         FROM events GROUP BY subject_id ORDER BY subject_id
         """,
-        {"birth": layout.meds.birth_code, "death": layout.meds.death_code},
+        {"birth": folder.meds.birth_code, "death": folder.meds.death_code},
     ).df()
     faults = {
         "has events without a subject_id or a code, for subjects": subjects["is_malformed"].isin([True]),
@@ -171,11 +180,11 @@ def _select(
     for fault, affected in faults.items():
         if affected.any():
             raise InputError(
-                f"{layout.data} {fault} {some_of(subjects['subject_id'][affected])}. Correct them."
+                f"{folder.data} {fault} {some_of(subjects['subject_id'][affected])}. Correct them."
             )
     if strangers := sorted(set(task.rows["subject_id"]) - set(subjects["subject_id"])):
         raise InputError(
-            f"The labels name subjects that {layout.data} lacks: {some_of(strangers)}. "
+            f"The labels name subjects that {folder.data} lacks: {some_of(strangers)}. "
             "Use labels that were made from this dataset."
         )
 
@@ -183,7 +192,7 @@ def _select(
     steps = (
         {}
         if splits is None
-        else {"in another split": ~rows["subject_id"].isin(layout.subjects_of([*splits]))}
+        else {"in another split": ~rows["subject_id"].isin(folder.subjects_of([*splits]))}
     )
     steps["no label for the task"] = rows["label"].isna()
     steps["died by the prediction time"] = rows["death"] <= rows["prediction_time"]
@@ -196,51 +205,3 @@ def _select(
         counts = "; ".join(f"{step.reason}: {step.patients:,}" for step in flow)
         raise InputError(f"No subject is left ({counts}). Check cohort.labels and cohort.splits.")
     return rows.assign(patient=np.arange(len(rows), dtype=np.int32)), tuple(flow)
-
-
-def _describe(codes: pd.DataFrame, rows: pd.DataFrame, layout: Layout) -> tuple[list[Feature], pd.DataFrame]:
-    """The features, and the rows with their names. The codes for sex become one category."""
-    metadata = layout.codes()
-    descriptions = Counter(metadata.get(base, (None,))[0] for base in codes["base"])
-    features = [AGE, SEX]
-    position, level = [], []
-    for code in codes.itertuples():
-        sex = None if code.is_quantity else _SEX_CODE.fullmatch(code.name)
-        position.append(1 if sex else len(features))
-        level.append(sex.lastgroup if sex else None)
-        if sex:
-            continue
-        description, parents = metadata.get(code.base, (None, []))
-        if description and descriptions[description] > 1:
-            description = f"{description} ({code.name})"
-        features.append(
-            Feature(
-                f"{code.name} (code)" if code.name in (AGE.name, SEX.name) else code.name,
-                "quantity" if code.is_quantity else "event",
-                _group(code.base, code.is_quantity),
-                description or "",
-                code=_terminology_code([code.base, *parents]) or Code("MEDS", code.name),
-                baseline=bool(code.is_static),
-            )
-        )
-    which = np.searchsorted(codes["feature"], rows["feature"])
-    names = pd.Index([feature.name for feature in features])
-    rows["feature"] = pd.Categorical.from_codes(np.array(position, dtype=np.int32)[which], names)
-    rows["category"] = pd.Categorical(level).take(which)
-    return features, rows
-
-
-def _group(code: str, is_quantity: bool) -> Group:
-    """The standard has no classes, but its usual converters start each code with one."""
-    group = _GROUPS.get(code.split("/")[0].upper(), "other")
-    return group if (group == "lab") == is_quantity else "other"
-
-
-def _terminology_code(candidates: list[str]) -> Code | None:
-    """The first that is written as in OMOP, such as `LOINC/2160-0`, in a system that we know."""
-    for candidate in candidates:
-        if found := re.fullmatch(r"([\w-]+)/+([^/\s]+)", candidate or ""):
-            code = Code.parse(f"{found[1]}:{found[2]}")
-            if code.system in CODE_SYSTEMS:
-                return code
-    return None

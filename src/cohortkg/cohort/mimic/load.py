@@ -8,15 +8,15 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from cohortkg.cohort.clinical import AGE, SEX, landmark_cohort
 from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.features import Feature
-from cohortkg.cohort.landmark import check_landmark
+from cohortkg.cohort.landmark import Duration, check_landmark, duration_hours
 from cohortkg.cohort.mimic.measurements import measurement_tables, scan_measurements
 from cohortkg.cohort.mimic.selection import Start, select_admissions
 from cohortkg.cohort.mimic.study import Measurement, Treatment, icd_prefixes, packaged
 from cohortkg.cohort.mimic.tables import Tables
 from cohortkg.cohort.mimic.treatments import scan_treatments, treatment_tables
-from cohortkg.cohort.records import AGE, SEX, check_lookback, landmark_cohort
 from cohortkg.cohort.scan import scanner
 from cohortkg.cohort.summaries import Repeated
 from cohortkg.errors import InputError, some_of
@@ -35,8 +35,8 @@ def load_mimic(
     excluded_diagnoses: Sequence[str] | None = None,
     start: Start = "hospital",
     youngest: float = 18,
-    landmark: float = 24,
-    lookback: float = 24,
+    landmark: Duration = 24,
+    lookback: Duration = 24,
     repeated: Repeated = "summaries",
     outcomes: Mapping[str, Sequence[str]] | None = None,
     measurements: Mapping[str, Measurement] | None = None,
@@ -56,8 +56,7 @@ def load_mimic(
         outcomes: The discharge locations of each class.
         memory_gb: The limit for DuckDB, beyond which it works on disk.
     """
-    check_landmark(landmark)
-    check_lookback(lookback)
+    landmark, lookback = check_landmark(landmark), duration_hours(lookback, "lookback")
     if start not in ("hospital", "icu"):
         raise InputError(f"start={start!r} is neither 'hospital' nor 'icu'.")
     wanted = icd_prefixes(packaged(diagnoses, "diagnoses", list[str]))

@@ -17,7 +17,7 @@ SELECT patient, if(is_untestable, flag, feature), charttime, if(is_untestable, N
     WHEN is_untestable THEN NULL
     WHEN valuenum IS NULL OR NOT isfinite(valuenum) THEN 'no number'
     WHEN converted <= above OR converted >= below OR converted > at_most
-        OR (is_fahrenheit AND (valuenum <= 70 OR valuenum >= 120)) THEN 'outside the believable range'
+        OR (is_fahrenheit AND (valuenum <= 70 OR valuenum >= 120)) THEN 'outside the plausible range'
 END
 FROM (
     SELECT *,

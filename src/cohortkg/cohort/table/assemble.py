@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.cohort.dataset import Dataset, Outcome
-from cohortkg.cohort.landmark import before_landmark, check_landmark
+from cohortkg.cohort.landmark import Duration, before_landmark, check_landmark, log_left_out
 from cohortkg.cohort.model import Cohort
 from cohortkg.cohort.summaries import Repeated, summarise
 from cohortkg.cohort.table.cleaning import Cleaning
-from cohortkg.cohort.table.columns import Patients, fixed_hours
-from cohortkg.cohort.table.events import Events
+from cohortkg.cohort.table.columns import PatientTable, fixed_hours
+from cohortkg.cohort.table.events import EventTable
 from cohortkg.cohort.table.known import NOT_KNOWN
 from cohortkg.cohort.table.observations import Block, Reader, pooled
 from cohortkg.cohort.table.patients import check_people, entering, group_numbers, read_outcome, row_ids
@@ -26,10 +26,9 @@ _MAX_FAULTS = 8
 
 
 def assemble(
-    table: Patients, events: Events | None, *, landmark: float | None, repeated: Repeated
+    table: PatientTable, events: EventTable | None, *, landmark: Duration | None, repeated: Repeated
 ) -> Dataset:
-    if landmark is not None:
-        check_landmark(landmark)
+    landmark = None if landmark is None else check_landmark(landmark)
     if repeated not in ("summaries", "single"):
         raise InputError(f"cohort.repeated={repeated} should be summaries or single.")
     spec, cleaning = table.spec, Cleaning()
@@ -42,7 +41,9 @@ def assemble(
     blocks = [block[kept[block.patients]] for block in blocks]
     if landmark is not None:
         _refuse_untimed(blocks, landmark)
+        total = sum(map(len, blocks))
         blocks = [_known_before(block, landmark, cleaning) for block in blocks]
+        log_left_out(landmark, total - sum(map(len, blocks)), total)
     features, observations = pooled(_observed(blocks, table, cleaning))
 
     ids = row_ids(table.columns[spec.id] if spec.id else None, observations, kept, classes)
@@ -64,7 +65,7 @@ def assemble(
     return Dataset(name, cohort, outcome, exclusions, dict(sorted(cleaning.counts.items())), groups)
 
 
-def _clock(table: Patients, events: Events | None) -> Clock:
+def _clock(table: PatientTable, events: EventTable | None) -> Clock:
     spec = table.spec
     names = [spec.admission, spec.follow_up, *(feature.time for feature in table.features.values())]
     dated = [table.columns[name] for name in dict.fromkeys(names) if name and name in table.columns]
@@ -73,7 +74,7 @@ def _clock(table: Patients, events: Events | None) -> Clock:
     return Clock(admission, dated, spec.day_first, DecimalMarks(spec.decimal, "cohort."))
 
 
-def _column_readings(table: Patients, reader: Reader) -> Iterator[Callable[[], Block]]:
+def _column_readings(table: PatientTable, reader: Reader) -> Iterator[Callable[[], Block]]:
     everyone = np.arange(len(table.cells.frame))
 
     def read(name: str) -> Block:
@@ -90,7 +91,9 @@ def _column_readings(table: Patients, reader: Reader) -> Iterator[Callable[[], B
     return (partial(read, name) for name in table.features)
 
 
-def _event_readings(table: Patients, events: Events | None, reader: Reader) -> Iterator[Callable[[], Block]]:
+def _event_readings(
+    table: PatientTable, events: EventTable | None, reader: Reader
+) -> Iterator[Callable[[], Block]]:
     if events is not None and table.spec.id is not None:
         patients, times = events.link(table.columns[table.spec.id], reader)
         for name in events.positions:
@@ -114,7 +117,7 @@ def _read_all(readings: Sequence[Callable[[], Block]]) -> list[Block]:
     return blocks
 
 
-def _note_left_out(table: Patients, events: Events | None, cleaning: Cleaning) -> None:
+def _note_left_out(table: PatientTable, events: EventTable | None, cleaning: Cleaning) -> None:
     for cells in [table.cells, *([events.cells] if events else [])]:
         cleaning.add("row above the column names read as a title", cells.title_rows)
     sizes = dict.fromkeys(table.columns, len(table.cells.frame))
@@ -157,7 +160,7 @@ def _known_before(block: Block, landmark: float, cleaning: Cleaning) -> Block:
     return block[~(late | undecided)]
 
 
-def _observed(blocks: Sequence[Block], table: Patients, cleaning: Cleaning) -> list[Block]:
+def _observed(blocks: Sequence[Block], table: PatientTable, cleaning: Cleaning) -> list[Block]:
     observed = [block for block in blocks if len(block)]
     if not observed:
         raise InputError(f"{table.cells.path} gives no feature with a value. `cohortkg describe` shows why.")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveInt, Validation
 from cohortkg.cohort.features import Code, Group
 from cohortkg.errors import InputError
 
-__all__ = ["FORMAT", "CohortFile", "ColumnSpec", "EventsSpec", "Layout", "TimeUnit"]
+__all__ = ["FORMAT", "CohortFile", "ColumnSpec", "EventsSpec", "FileFormat", "TimeUnit"]
 
 FORMAT = 1
 MAX_FILE_BYTES = 2**24
@@ -78,7 +78,7 @@ class ColumnSpec(_Strict):
         return given
 
 
-class Layout(_Strict):
+class FileFormat(_Strict):
     """Where a table lies in its file, and what its columns are called.
 
     Attributes:
@@ -95,7 +95,7 @@ class Layout(_Strict):
     split: dict[str, str] = {}
 
 
-class EventsSpec(Layout):
+class EventsSpec(FileFormat):
     """The long file: which of its columns is which, and what its features mean."""
 
     patient: str | None = None
@@ -108,7 +108,7 @@ class EventsSpec(Layout):
     features: dict[str, ColumnSpec] = {}
 
 
-class CohortFile(Layout):
+class CohortFile(FileFormat):
     """A whole cohort file. docs/tables.md explains each key."""
 
     name: str | None = None

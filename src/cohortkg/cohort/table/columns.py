@@ -16,13 +16,13 @@ from cohortkg.files.cells import words
 from cohortkg.files.column import Column
 from cohortkg.files.header import ROW_NAME
 
-__all__ = ["ROLES", "Patients", "fixed_hours", "resolve_patients", "with_special_groups"]
+__all__ = ["ROLES", "PatientTable", "fixed_hours", "resolve_patients", "with_special_groups"]
 
 ROLES = ("id", "group", "outcome", "admission", "follow_up")
 
 
 @dataclass(frozen=True, eq=False)
-class Patients:
+class PatientTable:
     """The table of patients, with a cohort file that gives every column a role or a type.
 
     Attributes:
@@ -52,7 +52,9 @@ def fixed_hours(time: str | None) -> float | None:
     return float(time) if time and re.fullmatch(r"[-+]?\d+(\.\d+)?", time) else None
 
 
-def resolve_patients(cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping[str, object]]) -> Patients:
+def resolve_patients(
+    cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping[str, object]]
+) -> PatientTable:
     """Infer whatever the cohort file leaves open.
 
     Args:
@@ -98,7 +100,7 @@ def resolve_patients(cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping
             resolved[name] = ColumnSpec(type="ignore")
         else:
             resolved[name] = infer(column, name, known)
-    return Patients(
+    return PatientTable(
         cells, spec.model_copy(update={**roles, "columns": resolved}), columns, tuple(identifiers)
     )
 

@@ -19,7 +19,7 @@ from cohortkg.files import Cells
 from cohortkg.files.cells import words
 from cohortkg.files.column import Column
 
-__all__ = ["MAX_FEATURES", "Events", "resolve_events"]
+__all__ = ["MAX_FEATURES", "EventTable", "resolve_events"]
 
 MAX_FEATURES = 50_000
 
@@ -32,7 +32,7 @@ _USUAL_NAMES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Events:
+class EventTable:
     """The long file, with a spec that names its columns and types every feature.
 
     Attributes:
@@ -97,7 +97,7 @@ class Events:
 
 def resolve_events(
     cells: Cells, spec: EventsSpec, id_name: str, edits: Mapping[str, Mapping[str, object]]
-) -> Events:
+) -> EventTable:
     roles = {role: _role(cells, spec, role, id_name) for role in ("patient", *_USUAL_NAMES)}
     spec = spec.model_copy(update=roles)
     _refuse_unnamed_values(cells, spec)
@@ -130,7 +130,9 @@ def resolve_events(
             features[name] = known.model_copy(
                 update={"type": known.type or "event", "code": known.code or code_in(name)}
             )
-    return Events(cells, spec.model_copy(update={"features": features}), positions, values, cleaning.counts)
+    return EventTable(
+        cells, spec.model_copy(update={"features": features}), positions, values, cleaning.counts
+    )
 
 
 def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None:

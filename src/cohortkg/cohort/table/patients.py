@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort.dataset import Exclusion
-from cohortkg.cohort.table.columns import Patients
+from cohortkg.cohort.table.columns import PatientTable
 from cohortkg.cohort.table.identifiers import value_codes
 from cohortkg.cohort.table.levels import read_levels
 from cohortkg.cohort.table.observations import Reader
@@ -18,7 +18,7 @@ __all__ = ["MAX_CLASSES", "check_people", "entering", "group_numbers", "read_out
 MAX_CLASSES = 100
 
 
-def check_people(table: Patients) -> None:
+def check_people(table: PatientTable) -> None:
     """Refuse a table in which one person's rows could fall on both sides of a split."""
     spec = table.spec
     for name in dict.fromkeys(filter(None, [spec.id, spec.group])):
@@ -40,7 +40,7 @@ def check_people(table: Patients) -> None:
             raise InputError(_split_person(table, column, split))
 
 
-def _split_person(table: Patients, column: Column, split: NDArray[np.intp]) -> str:
+def _split_person(table: PatientTable, column: Column, split: NDArray[np.intp]) -> str:
     name, group = column.name, table.spec.group
     where = f"in several groups of {group!r}" if group else "there more than once"
     others = f" So are {len(split) - 1:,} others." if len(split) > 1 else ""
@@ -62,7 +62,7 @@ def group_numbers(column: Column, kept: Mask) -> NDArray[np.int64]:
     return pd.factorize(column.series()[kept], sort=True)[0].astype(np.int64)
 
 
-def read_outcome(table: Patients, reader: Reader) -> pd.Categorical | None:
+def read_outcome(table: PatientTable, reader: Reader) -> pd.Categorical | None:
     if table.spec.outcome is None:
         return None
     column = table.columns[table.spec.outcome]
@@ -77,7 +77,7 @@ def read_outcome(table: Patients, reader: Reader) -> pd.Categorical | None:
 
 
 def entering(
-    table: Patients, classes: pd.Categorical | None, landmark: float | None, reader: Reader
+    table: PatientTable, classes: pd.Categorical | None, landmark: float | None, reader: Reader
 ) -> tuple[Mask, tuple[Exclusion, ...]]:
     """Which rows enter, and why the others do not."""
     steps: list[tuple[str, Mask, str | None]] = []
@@ -136,7 +136,7 @@ def row_ids(
     return np.array([f"{name}-{n + 1}" if n or ids is not None else name for name, n in named], dtype=object)
 
 
-def _end_of_follow_up(table: Patients, reader: Reader) -> NDArray[np.float64] | None:
+def _end_of_follow_up(table: PatientTable, reader: Reader) -> NDArray[np.float64] | None:
     name = table.spec.follow_up
     if name is None:
         if table.spec.all_at_risk:

@@ -11,14 +11,15 @@ import pandas as pd
 
 from cohortkg.arguments import listed
 from cohortkg.cohort.dataset import Dataset
+from cohortkg.cohort.landmark import Duration
 from cohortkg.cohort.summaries import Repeated
 from cohortkg.cohort.table.assemble import assemble
 from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec, EventsSpec
-from cohortkg.cohort.table.columns import Patients, resolve_patients, with_special_groups
-from cohortkg.cohort.table.events import Events, resolve_events
+from cohortkg.cohort.table.columns import PatientTable, resolve_patients, with_special_groups
+from cohortkg.cohort.table.events import EventTable, resolve_events
 from cohortkg.cohort.table.infer import is_patient_id
+from cohortkg.cohort.table.input_table import PathOrFrame, read_table
 from cohortkg.cohort.table.known import NOT_KNOWN, only_known
-from cohortkg.cohort.table.layout import Table, read_table
 from cohortkg.cohort.table.levels import with_levels
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.cells import words
@@ -48,8 +49,8 @@ class TableDataset(Dataset):
 class TableSource:
     """Tables whose types are settled, but whose cells have not yet been checked."""
 
-    patients: Patients
-    events: Events | None
+    patients: PatientTable
+    events: EventTable | None
     files: tuple[Path, ...] = ()
 
     @property
@@ -79,17 +80,17 @@ class TableSource:
             events = replace(events, spec=events.spec.model_copy(update={"features": features}))
         return TableSource(replace(table, spec=spec), events, self.files)
 
-    def load(self, landmark: float | None = None, repeated: Repeated = "summaries") -> TableDataset:
+    def load(self, landmark: Duration | None = None, repeated: Repeated = "summaries") -> TableDataset:
         known = self.known_only()
         dataset = assemble(known.patients, known.events, landmark=landmark, repeated=repeated)
         return TableDataset(**vars(dataset), cohort_file=self.cohort_file, files=self.files)
 
 
 def open_table(
-    path: Table,
+    path: PathOrFrame,
     *,
     file: str | Path | CohortFile | None = None,
-    events: Table | None = None,
+    events: PathOrFrame | None = None,
     exclude: Sequence[str] = (),
     categories: Sequence[str] = (),
     baseline: Sequence[str] = (),
@@ -142,7 +143,7 @@ def load_table(
     not_identifiers: Sequence[str] = (),
     file: str | Path | CohortFile | None = None,
     events: str | Path | pd.DataFrame | None = None,
-    landmark: float | None = None,
+    landmark: Duration | None = None,
     repeated: Repeated = "summaries",
     **settings: Any,
 ) -> TableDataset:
@@ -162,7 +163,7 @@ def load_table(
         not_identifiers: Columns that look like record numbers, but identify nobody.
         file: A cohort file. The other arguments take the place of its keys.
         events: A long file of timed observations.
-        landmark: Hours after admission. It needs `follow_up` or `all_at_risk`.
+        landmark: Hours after admission, or a duration such as "365d". It needs `follow_up` or `all_at_risk`.
         repeated: Whether repeated measurements become summaries or stay single observations.
         settings: Any other top-level key of a cohort file, such as `encoding` or `follow_up`.
     """
@@ -220,8 +221,8 @@ def _without_former_roles(stored: CohortFile, spec: CohortFile) -> CohortFile:
 
 
 def _open_events(
-    events: Table, patients: Patients, edits: Mapping[str, Mapping[str, object]], *, id_given: bool
-) -> Events:
+    events: PathOrFrame, patients: PatientTable, edits: Mapping[str, Mapping[str, object]], *, id_given: bool
+) -> EventTable:
     spec = patients.spec
     if spec.id is None or (spec.id == ROW_NAME and not id_given):
         raise InputError("Events are linked to patients by their identifier. Name it with cohort.id=COLUMN.")

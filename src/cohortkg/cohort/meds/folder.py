@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from cohortkg.errors import InputError, import_extra, some_of
 
-__all__ = ["Labels", "Layout"]
+__all__ = ["Labels", "MedsFolder"]
 
 _LABEL_COLUMNS = ("boolean_value", "integer_value", "categorical_value", "float_value")
 
@@ -26,7 +26,7 @@ class Labels:
     rows: pd.DataFrame
 
 
-class Layout:
+class MedsFolder:
     """A dataset's root folder."""
 
     def __init__(self, root: Path) -> None:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from cohortkg.cohort.table.cohort_file import Layout
+from cohortkg.cohort.table.cohort_file import FileFormat
 from cohortkg.cohort.table.missing import marked_missing
 from cohortkg.errors import InputError
 from cohortkg.files import Cells, frame_cells, read_cells
@@ -15,33 +15,33 @@ from cohortkg.files.column import Column
 from cohortkg.files.header import refuse_repeated_names
 from cohortkg.files.numbers import extract
 
-__all__ = ["Table", "read_table"]
+__all__ = ["PathOrFrame", "read_table"]
 
-Table: TypeAlias = str | Path | pd.DataFrame
+PathOrFrame: TypeAlias = str | Path | pd.DataFrame
 
 _PART = re.compile(r"\{([^{}]+)\}")
 _SUMMARY = r"(?i)(?:grand )?(?:totals?|sum|mean|average|summe|gesamt):?"
 
 
-def read_table(table: Table, layout: Layout, prefix: str, frame_name: str) -> Cells:
+def read_table(table: PathOrFrame, file_format: FileFormat, prefix: str, frame_name: str) -> Cells:
     if isinstance(table, pd.DataFrame):
         cells = frame_cells(table, frame_name)
     else:
         cells = read_cells(
             table,
-            header=False if layout.names and layout.header is None else layout.header,
-            encoding=layout.encoding or "utf-8",
-            separator=layout.separator,
-            sheet=layout.sheet,
-            first_row=layout.first_row,
+            header=False if file_format.names and file_format.header is None else file_format.header,
+            encoding=file_format.encoding or "utf-8",
+            separator=file_format.separator,
+            sheet=file_format.sheet,
+            first_row=file_format.first_row,
             prefix=prefix,
         )
     if cells.frame.empty:
         raise InputError(f"{cells.path} has column names, but no rows. Export the table again.")
-    if layout.names:
-        cells = _named(cells, layout.names)
+    if file_format.names:
+        cells = _named(cells, file_format.names)
     _refuse_rows_that_are_no_data(cells)
-    for name, template in layout.split.items():
+    for name, template in file_format.split.items():
         cells = _split(cells, cells.require(name, "under split"), template)
     return cells
 

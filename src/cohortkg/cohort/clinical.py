@@ -1,4 +1,4 @@
-"""What the readers of clinical databases share."""
+"""The age and sex features, and the last step of loading, which all clinical databases share."""
 
 import logging
 from collections.abc import Iterable
@@ -6,12 +6,12 @@ from collections.abc import Iterable
 import pandas as pd
 
 from cohortkg.cohort.features import Code, Feature
-from cohortkg.cohort.landmark import LONGEST_HOURS, before_landmark
+from cohortkg.cohort.landmark import before_landmark
 from cohortkg.cohort.model import Cohort
 from cohortkg.cohort.summaries import Repeated, treat_repeats
-from cohortkg.errors import InputError, some_of
+from cohortkg.errors import some_of
 
-__all__ = ["AGE", "SEX", "check_lookback", "landmark_cohort"]
+__all__ = ["AGE", "SEX", "landmark_cohort"]
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,6 @@ SEX = Feature(
     level_codes={"female": Code("SNOMED", "248152002"), "male": Code("SNOMED", "248153007")},
     baseline=True,
 )
-
-
-def check_lookback(hours: float) -> None:
-    if not 0 <= hours <= LONGEST_HOURS:
-        raise InputError(f"The lookback must be from 0 to {LONGEST_HOURS:,} hours, not {hours:g}.")
 
 
 def landmark_cohort(
