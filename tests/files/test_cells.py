@@ -91,16 +91,23 @@ def test_other_formats(read, name, content):
     assert read(content, name).to_numpy().tolist() == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "cp850", "utf-16-le"])
 def test_another_encoding_is_named_and_never_guessed(read, encoding):
     with pytest.raises(InputError, match=r"encoding utf-8.*cohort\.encoding=cp1252"):
         read(CLEAN.encode(encoding), prefix="cohort.")
     assert read(CLEAN.encode(encoding), encoding=encoding).to_numpy().tolist() == ROWS
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+@pytest.mark.parametrize("named", ["utf-8", "cp1252", "utf-16"])
+def test_a_byte_order_mark_names_the_encoding(read, encoding, named):
+    assert read(f"\ufeff{CLEAN}".encode(encoding), encoding=named).to_numpy().tolist() == ROWS
+
+
 def test_rows_are_numbered_as_a_spreadsheet_shows_them(read):
     frame = read('Notes\n\nid,note,by\n1,"two\nlines, ""quoted""",a\n\n2,' + "x" * 200_000 + ",b\n")
     assert list(frame.index) == [4, 6]
+    assert csv.field_size_limit() < 200_000
     assert frame["note"].tolist() == ['two\nlines, "quoted"', "x" * 200_000]
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,8 +15,11 @@ from cohortkg.files.decimals import DecimalMarks
 
 
 def column(texts, separator=",", beside=""):
-    frame = pd.DataFrame({"x": texts, "y": beside}, index=range(2, len(texts) + 2), dtype="str")
-    return Column.of(Cells(frame, Path("t.csv"), separator), "x")
+    columns = {
+        "x": pa.array(texts, pa.large_string()),
+        "y": pa.array([beside] * len(texts), pa.large_string()),
+    }
+    return Column.of(Cells(columns, np.arange(len(texts)) + 2, Path("t.csv"), separator), "x")
 
 
 def numbers(texts, mark=None, **options):

@@ -3,19 +3,25 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.compression import unpacked
 from cohortkg.files.delimited import read_delimited
 from cohortkg.files.grid import refuse_oversize
 from cohortkg.files.header import find_table, refuse_repeated_names
-from cohortkg.files.typed import read_parquet, read_workbook, series_text
+from cohortkg.files.typed import as_text, read_parquet, series_cells
+from cohortkg.files.workbook import read_workbook
 
 __all__ = ["Cells", "frame_cells", "read_cells", "words"]
 
@@ -28,37 +34,47 @@ _STATISTICS_PACKAGES = (".dta", ".rdata", ".rds", ".sas7bdat", ".sav", ".xpt")
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A table as text.
+    """The cells of a table. Empty rows are left out.
 
     Attributes:
-        frame: Stripped strings, "" where empty. The index is the row number that a spreadsheet
-            shows; in Parquet files and data frames the first row of values is 1. Empty rows are left out.
+        columns: Stripped text, "" where empty. From Parquet or a data frame, a column may instead hold
+            integers, floats, dates or timestamps, null where empty.
+        rows: The row numbers that a spreadsheet shows; in Parquet files and data frames the first is 1.
         separator: None unless the file was delimited text.
         title_rows: How many rows of text lay above the table.
     """
 
-    frame: pd.DataFrame
+    columns: Mapping[str, pa.Array]
+    rows: NDArray[np.int64]
     path: Path
     separator: str | None = None
     title_rows: int = 0
+    from_workbook: bool = False
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Every cell as text, indexed by row number."""
+        texts = {name: pd.array(as_text(values), dtype="str") for name, values in self.columns.items()}
+        return pd.DataFrame(texts, index=self.rows)
 
     def find(self, name: str) -> str | None:
         """The column with this name, or else the only one that differs from it in case or punctuation."""
-        if name in self.frame.columns:
+        if name in self.columns:
             return name
-        alike = [column for column in self.frame.columns if words(column) == words(name)]
+        alike = [column for column in self.columns if words(column) == words(name)]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str, wanted_by: str) -> str:
         """As `find`, with a message that cites the setting `wanted_by` if there is no such column."""
         if (found := self.find(name)) is not None:
             return found
-        columns = list(self.frame.columns)
+        columns = list(self.columns)
         close = get_close_matches(name, columns, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It has {some_of(map(repr, columns), 12)}."
         raise InputError(f"{self.path} has no column {name!r} ({wanted_by}). {hint}")
 
 
+@lru_cache(maxsize=2**16)
 def words(name: str) -> tuple[str, ...]:
     """A name without its case and punctuation. Signs that carry meaning stay.
 
@@ -84,6 +100,7 @@ def read_cells(
     Args:
         header: Without one, columns are `column 1`, `column 2` and so on. None expects a header, and
             refuses one that looks like values. An unnamed first column of distinct values is `row id`.
+        encoding: Of delimited text without a byte-order mark.
         separator: By default the tab, semicolon, bar or comma, whichever splits the rows evenly.
         sheet: Needed if a workbook has several tables.
         first_row: Where the table starts. By default, below any title.
@@ -101,26 +118,31 @@ def read_cells(
         grid, separator = read_workbook(content, path, sheet=sheet, prefix=prefix), None
     else:
         grid, separator = read_delimited(content, path, encoding=encoding, separator=separator, prefix=prefix)
-    frame, title_rows = find_table(grid, path, header=header, first_row=first_row, prefix=prefix)
+    columns, rows, title_rows = find_table(grid, path, header=header, first_row=first_row, prefix=prefix)
     if title_rows and first_row is None:
         log.warning(f"{path}: {title_rows} row(s) of text above the column names were read as a title.")
-    return Cells(frame, path, separator, title_rows)
+    return Cells(columns, rows + 1, path, separator, title_rows, from_workbook=ending in _WORKBOOKS)
 
 
 def frame_cells(frame: pd.DataFrame, name: str = "data frame") -> Cells:
-    """A data frame as text. An index counts as a column if it has a name."""
+    """The cells of a data frame. An index counts as a column if it has a name."""
     refuse_oversize(len(frame), len(frame.columns), Path(name))
     levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
     whole = frame.reset_index(levels) if levels else frame
-    columns = [series_text(column) for _, column in whole.items()]
+    columns = [series_cells(column) for _, column in whole.items()]
     return _from_columns([str(column) for column in whole.columns], columns, Path(name))
 
 
-def _from_columns(names: Sequence[str], columns: Sequence[pd.Series], path: Path) -> Cells:
+def _from_columns(names: Sequence[str], columns: Sequence[pa.Array], path: Path) -> Cells:
     names = [name.strip() for name in names]
     if not names or "" in names:
         raise InputError(f"{path} needs columns, each with a name.")
     refuse_repeated_names(names, str(path))
-    frame = pd.DataFrame(dict(zip(names, columns, strict=True)))
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    return Cells(frame[(frame != "").any(axis=1)], path)
+    filled = np.zeros(len(columns[0]), bool)
+    for values in columns:
+        if not filled.all():
+            is_text = pa.types.is_large_string(values.type)
+            filled |= (pc.not_equal(values, "") if is_text else values.is_valid()).to_numpy(False)
+    if not filled.all():
+        columns = [values.filter(filled) for values in columns]
+    return Cells(dict(zip(names, columns, strict=True)), np.flatnonzero(filled) + 1, path)

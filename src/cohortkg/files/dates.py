@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from cohortkg.files.column import Column, Mask
 from cohortkg.files.numbers import extract
+from cohortkg.files.typed import is_moment
 
-__all__ = ["DATE", "Moments", "clock_hours", "day_comes_first", "read_moments"]
+__all__ = ["Moments", "clock_hours", "dates_in", "day_comes_first", "read_moments"]
 
 _DAY = (
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})"
@@ -40,6 +41,13 @@ class Moments:
     zoned: bool
 
 
+def dates_in(column: Column) -> Mask:
+    """Which of a column's distinct values are dates."""
+    if is_moment(column.distinct):
+        return ~column.blank
+    return np.zeros(len(column.distinct), bool) if column.only_numbers else column.matching(DATE)
+
+
 def clock_hours(texts: pd.Series) -> NDArray[np.float64]:
     """Hours from `H:MM` or `H:MM:SS`; NaN for any other text.
 
@@ -58,7 +66,7 @@ def day_comes_first(columns: Sequence[Column], prefix: str = "") -> bool:
     """Whether 01/02/2024 is in February, as shown by a day above 12 in any of these columns."""
     proof: dict[bool, tuple[Column, Mask]] = {}
     doubt = None
-    for column in columns:
+    for column in (column for column in columns if not is_moment(column.distinct)):
         parts = extract(column.texts, _EITHER_ORDER)
         first, second = (pd.to_numeric(parts[name], errors="coerce").to_numpy(float) for name in parts)
         for day_first, shown in ((True, first > 12), (False, second > 12)):
@@ -77,6 +85,8 @@ def day_comes_first(columns: Sequence[Column], prefix: str = "") -> bool:
 
 
 def read_moments(column: Column, wanted: Mask, *, day_first: bool) -> Moments:
+    if is_moment(column.distinct):
+        return _stored_moments(column, wanted)
     parts = extract(column.texts, DATE)
     timed, half = (parts["clock"] != "").to_numpy(), parts["half"].str.lower().to_numpy(str)
     hours = np.nan_to_num(_per_distinct(parts["clock"], clock_hours))
@@ -94,6 +104,14 @@ def read_moments(column: Column, wanted: Mask, *, day_first: bool) -> Moments:
     # Exports write a column of bare dates with midnight after each.
     whole_day = ~timed | (not hours[wanted].any())
     return Moments(np.where(wanted, milliseconds, np.nan), whole_day & wanted, bool(zoned.any()))
+
+
+def _stored_moments(column: Column, wanted: Mask) -> Moments:
+    stamps = pd.DatetimeIndex(column.distinct.to_pandas(date_as_object=False))
+    in_utc = stamps.tz_convert(None) if stamps.tz else stamps
+    milliseconds = np.round((in_utc - _EPOCH).total_seconds().to_numpy() * 1000)
+    whole_day = (stamps == stamps.normalize())[wanted].all()
+    return Moments(np.where(wanted, milliseconds, np.nan), wanted & whole_day, stamps.tz is not None)
 
 
 def _per_distinct(texts: pd.Series, read: Callable[[pd.Series], NDArray[np.float64]]) -> NDArray[np.float64]:

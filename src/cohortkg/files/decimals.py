@@ -30,7 +30,9 @@ class DecimalMarks:
 
     def read(self, column: Column, wanted: Mask) -> NDArray[np.float64]:
         """The value of each wanted text, all of which are numbers in one convention or the other."""
-        mark = self._mark or self._column_mark(column, wanted)
+        # A workbook's own numbers are spelled with a point, whatever mark its texts or other files have.
+        is_stored = column.cells.from_workbook and not column.matching(".*,.*")[wanted].any()
+        mark = "." if is_stored else self._mark or self._column_mark(column, wanted)
         values = np.where(wanted, column.numbers.reading(mark), np.nan)
         column.refuse(
             wanted & np.isnan(values),
@@ -61,8 +63,8 @@ def _file_mark(cells: Cells) -> str | None:
     if cells.separator is None:
         return "."
     proof = dict.fromkeys(_MARKS, 0)
-    for name, series in cells.frame.head(_SAMPLE_ROWS).items():
-        column = Column.of(cells, str(name), series)
+    for name in cells.columns:
+        column = Column.of(cells, name).select(np.arange(min(len(cells.rows), _SAMPLE_ROWS)))
         for mark in _MARKS:
             proof[mark] += column.count(column.numbers.bare & column.numbers.proving(mark))
     if any(proof.values()):

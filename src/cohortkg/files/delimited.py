@@ -1,5 +1,6 @@
 """CSV, TSV and their kin."""
 
+import codecs
 import csv
 import io
 import re
@@ -8,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+
+import webencodings
 
 from cohortkg.errors import InputError
 from cohortkg.files.grid import Grid
@@ -26,33 +29,39 @@ def read_delimited(
     content: bytes, path: Path, *, encoding: str, separator: str | None, prefix: str
 ) -> tuple[Grid, str]:
     """The rows, and the separator between their fields."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     text = _decoded(content, encoding, path, prefix)
     if hint := _EXCEL_HINT.match(text):
         text, separator = text[hint.end() :], separator or hint[1]
     separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator) or _likeliest_separator(text)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"{prefix}separator={separator!r} should be one character, or the word tab.")
-    return Grid.collect(_rows(text, separator, path), path), separator
+    # The limit belongs to the whole process, so it is put back.
+    former_limit = csv.field_size_limit(MAX_CELL_CHARACTERS)
+    try:
+        return Grid.collect(_rows(text, separator, path), path), separator
+    finally:
+        csv.field_size_limit(former_limit)
 
 
 def _decoded(content: bytes, encoding: str, path: Path, prefix: str) -> str:
+    """A byte-order mark overrides `encoding`."""
     remedy = (
-        f"Save it as UTF-8, or name its encoding: {prefix}encoding=cp1252 for a Western Windows file, "
-        f"{prefix}encoding=utf-16 for Excel's 'Unicode Text'."
+        f"Save it as UTF-8, or name its encoding, such as {prefix}encoding=cp1252 for a Western Windows file."
     )
     try:
-        text = content.decode(encoding)
+        text, _ = webencodings.decode(
+            content, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict"
+        )
     except LookupError as error:
         raise InputError(f"{prefix}encoding={encoding} is not an encoding that Python knows.") from error
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}, line {line}: the text is not in the encoding {encoding}. {remedy}"
+            f"{path}, line {line}: the text is not in the encoding {error.encoding}. {remedy}"
         ) from error
     if "\0" in text:
         raise InputError(f"{path} has zero bytes, so it is not text in the encoding {encoding}. {remedy}")
-    return text.removeprefix("\ufeff")
+    return text
 
 
 def _rows(text: str, separator: str, path: Path) -> Iterator[list[str]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohortkg.errors import InputError, some_of
@@ -19,9 +20,9 @@ _MAX_TITLE_ROWS = 30
 
 def find_table(
     grid: Grid, path: Path, *, header: bool | None, first_row: int | None, prefix: str
-) -> tuple[pd.DataFrame, int]:
-    """The table, and how many rows of text lay above it."""
-    filled = (grid.cells != "").to_numpy(bool)
+) -> tuple[dict[str, pa.Array], NDArray[np.intp], int]:
+    """The table's columns, its rows in the grid, and how many rows of text lay above it."""
+    filled = grid.filled()
     rows = np.flatnonzero(filled.any(axis=1))
     if first_row is not None:
         above = int((rows < first_row - 1).sum())
@@ -34,19 +35,18 @@ def find_table(
         width = int(np.bincount(grid.widths[rows]).argmax())
         names = [f"column {i + 1}" for i in range(width)]
     else:
-        names = grid.cells.iloc[rows[0], : grid.widths[rows[0]]].tolist()
+        names = grid.row(rows[0])
         header_row, rows = rows[0] + 1, rows[1:]
         if _lacks_first_name(names, grid, filled, rows):
             names.insert(0, "")
     _refuse_ragged(names, grid.widths[rows], filled[rows], rows, path, prefix)
-    body = grid.cells.iloc[rows, : len(names)].set_axis(names, axis=1)
     if header is False:
-        return body, above
+        return {name: grid.column(i, rows) for i, name in enumerate(names)}, rows, above
 
     in_use = filled[rows, : len(names)].any(axis=0) | (np.array(names) != "")
-    body, positions = body.loc[:, in_use], np.flatnonzero(in_use)
-    names = list(body.columns)
-    if names[0] == "" and ROW_NAME not in names and body.iloc[:, 0].is_unique:
+    positions = np.flatnonzero(in_use).tolist()
+    names, body = [names[i] for i in positions], [grid.column(i, rows) for i in positions]
+    if names[0] == "" and ROW_NAME not in names and _is_unique(body[0]):
         names[0] = ROW_NAME
     remedy = (
         f"If the names are in another row, give {prefix}first_row=NUMBER; "
@@ -61,7 +61,7 @@ def find_table(
             f"{remedy} If they are names, say {prefix}header=true."
         )
     refuse_repeated_names(names, f"{path}, row {header_row}", remedy)
-    return body.set_axis(names, axis=1), above
+    return dict(zip(names, body, strict=True)), rows, above
 
 
 def refuse_repeated_names(names: Sequence[str], place: str, remedy: str = "") -> None:
@@ -96,8 +96,12 @@ def _lacks_first_name(
         and len(rows)
         and np.median(grid.widths[rows]) == len(names) + 1
         and filled[rows, len(names)].any()
-        and grid.cells.iloc[rows, 0].is_unique
+        and _is_unique(grid.column(0, rows))
     )
+
+
+def _is_unique(texts: pa.Array) -> bool:
+    return len(texts.unique()) == len(texts)
 
 
 def _refuse_ragged(
@@ -122,10 +126,13 @@ def _refuse_ragged(
         )
 
 
-def _looks_like_data(names: list[str], body: pd.DataFrame) -> bool:
+def _looks_like_data(names: list[str], body: list[pa.Array]) -> bool:
     numbers = pd.to_numeric(pd.Series(names).str.replace(",", "."), errors="coerce")
     # Columns are often numbered.
     counted = len(numbers.dropna()) > 2 and (numbers.dropna().diff().dropna() == 1).all()
     is_number = numbers.notna().to_numpy() & (not counted)
-    recurs = (body.head(1000).to_numpy(object) == np.array(names, dtype=object)).any(axis=0) & numbers.isna()
+    recurs = np.array(
+        [texts[:1000].index(name).as_py() >= 0 for name, texts in zip(names, body, strict=True)]
+    )
+    recurs &= numbers.isna().to_numpy()
     return bool(2 * (is_number | recurs).sum() >= len(names))

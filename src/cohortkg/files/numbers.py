@@ -1,6 +1,7 @@
 """Numbers as people write them: with either decimal mark, grouped digits, a bound or a unit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-__all__ = ["Numbers", "extract", "parse_numbers"]
+__all__ = ["Numbers", "extract", "matches", "parse_numbers"]
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = rf"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}|[-+]?(?i:inf|infinity)"
@@ -37,11 +38,16 @@ class Numbers:
     suffixes: list[str]
     suffix: NDArray[np.intp]
 
-    @property
+    @classmethod
+    def exact(cls, values: NDArray[np.float64]) -> "Numbers":
+        """Numbers that were stored as numbers, and so are the same in both conventions."""
+        return cls(values, values, np.zeros(len(values), bool), [""], np.zeros(len(values), np.intp))
+
+    @cached_property
     def readable(self) -> NDArray[np.bool_]:
         return ~(np.isnan(self.point) & np.isnan(self.comma))
 
-    @property
+    @cached_property
     def bare(self) -> NDArray[np.bool_]:
         """A number and nothing else."""
         return self.readable & ~self.bounded & (self.suffix == 0)
@@ -58,23 +64,24 @@ class Numbers:
         return ~np.isnan(self.reading(mark)) & np.isnan(self.reading("," if mark == "." else "."))
 
 
-def parse_numbers(texts: pd.Series) -> Numbers:
+def parse_numbers(texts: pa.Array) -> Numbers:
     """Read texts as numbers.
 
-    >>> numbers = parse_numbers(pd.Series(["1.5", "1,234", "1 234,5", "<2 mg", "two"]))
+    >>> numbers = parse_numbers(pa.array(["1.5", "1,234", "1.234", "1 234,5", "<2 mg", "two"]))
     >>> numbers.point.tolist(), numbers.comma.tolist()
-    ([1.5, 1234.0, nan, 2.0, nan], [nan, 1.234, 1234.5, 2.0, nan])
+    ([1.5, 1234.0, 1.234, nan, 2.0, nan], [nan, 1.234, 1234.0, 1234.5, 2.0, nan])
     """
-    plain = texts.str.fullmatch(_PLAIN).to_numpy(bool)
-    dotted = texts.str.contains(".", regex=False).to_numpy(bool)
+    plain = matches(texts, _PLAIN)
     point = _floats(texts, plain)
-    comma = np.where(dotted, np.nan, point)
+    comma = np.where(pc.match_substring(texts, ".").to_numpy(False), np.nan, point)
+    grouped = matches(texts, _MAYBE_THOUSANDS)
+    comma[grouped] = np.round(point[grouped] * 1000)
     bounded, suffix = np.zeros(len(texts), bool), np.zeros(len(texts), np.intp)
-    rest = ~plain | texts.str.fullmatch(_MAYBE_THOUSANDS).to_numpy(bool)
-    if not rest.any():
+    if plain.all() or not (rest := ~plain & matches(texts, r"[<>=≤≥\s\pZ+−.,-]*[0-9].*")).any():
         return Numbers(point, comma, bounded, [""], suffix)
+    dressed = pd.Series(texts.filter(rest), dtype="str")
     parts = extract(
-        texts[rest].str.replace("−", "-").str.replace("[\xa0\u202f\u2009]", " ", regex=True), _DRESSED
+        dressed.str.replace("−", "-").str.replace("[\xa0\u202f\u2009]", " ", regex=True), _DRESSED
     )
     point[rest] = _read(parts["number"], mark=".", grouping=", '’")
     comma[rest] = _read(parts["number"], mark=",", grouping=". '’")
@@ -93,16 +100,20 @@ def extract(texts: pd.Series, pattern: str) -> pd.DataFrame:
     )
 
 
+def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Whether each whole text fits a regular expression."""
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$").to_numpy(False)
+
+
 def _read(texts: pd.Series, mark: str, grouping: str) -> NDArray[np.float64]:
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}][0-9]{{3}})+)"
     valid = texts.str.fullmatch(rf"[-+]?(?:{whole}(?:[{mark}][0-9]+)?|[{mark}][0-9]+){_EXPONENT}")
-    return _floats(
-        texts.str.replace(f"[{grouping}]", "", regex=True).str.replace(mark, "."), valid.to_numpy(bool)
-    )
+    plain = texts.str.replace(f"[{grouping}]", "", regex=True).str.replace(mark, ".")
+    return _floats(pa.array(plain, pa.large_string()), valid.to_numpy(bool))
 
 
-def _floats(texts: pd.Series, valid: NDArray[np.bool_]) -> NDArray[np.float64]:
-    values = np.full(len(texts), np.nan)
+def _floats(texts: pa.Array, valid: NDArray[np.bool_]) -> NDArray[np.float64]:
+    values = np.full(len(valid), np.nan)
     # Arrow rounds correctly, so a number has the same bits from text as from Parquet.
-    values[valid] = pa.array(texts[valid], pa.large_string()).cast(pa.float64()).to_numpy()
+    values[valid] = texts.filter(valid).cast(pa.float64()).to_numpy()
     return values

@@ -1,6 +1,7 @@
 """Turn the tables and their complete cohort file into a dataset."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -75,7 +76,7 @@ def _clock(table: PatientTable, events: EventTable | None) -> Clock:
 
 
 def _column_readings(table: PatientTable, reader: Reader) -> Iterator[Callable[[], Block]]:
-    everyone = np.arange(len(table.cells.frame))
+    everyone = np.arange(len(table.cells.rows))
 
     def read(name: str) -> Block:
         spec, hours = table.spec_of(name), fixed_hours(table.spec_of(name).time)
@@ -85,7 +86,7 @@ def _column_readings(table: PatientTable, reader: Reader) -> Iterator[Callable[[
             own = table.spec_of(spec.time)
             unit = time_unit_in(own.unit or "") or time_unit_in(spec.time) or "hours"
             times = reader.clock.read(table.columns[spec.time], own, unit, everyone)
-        units = table.columns[spec.unit_column].series() if spec.unit_column else None
+        units = replace(table.columns[spec.unit_column], name=name) if spec.unit_column else None
         return reader.observe(table.columns[name], spec, everyone, times, units)
 
     return (partial(read, name) for name in table.features)
@@ -120,7 +121,7 @@ def _read_all(readings: Sequence[Callable[[], Block]]) -> list[Block]:
 def _note_left_out(table: PatientTable, events: EventTable | None, cleaning: Cleaning) -> None:
     for cells in [table.cells, *([events.cells] if events else [])]:
         cleaning.add("row above the column names read as a title", cells.title_rows)
-    sizes = dict.fromkeys(table.columns, len(table.cells.frame))
+    sizes = dict.fromkeys(table.columns, len(table.cells.rows))
     sections = [(table.spec.columns, sizes)]
     if events:
         sections.append((events.spec.features, {name: len(at) for name, at in events.positions.items()}))

@@ -67,14 +67,14 @@ def resolve_patients(
         raise InputError(
             f"{', '.join(apart)} must be different columns: {some_of(map(repr, apart.values()))}."
         )
-    given = {name: column for name, column in spec.columns.items() if name in cells.frame}
+    given = {name: column for name, column in spec.columns.items() if name in cells.columns}
     for name, edit in edits.items():
         if (found := cells.find(name)) is not None:
             given[found] = given.get(found, ColumnSpec()).model_copy(update=edit)
     if "id" not in roles and (found := _id_column(cells, given, roles)):
         roles["id"] = found
 
-    columns = {name: recoded(Column.of(cells, name), given.get(name, ColumnSpec())) for name in cells.frame}
+    columns = {name: recoded(Column.of(cells, name), given.get(name, ColumnSpec())) for name in cells.columns}
     given, helpers = _with_helper_columns(cells, given, spec.other_columns == "infer")
     unlisted = [name for name in columns if name not in {*given, *roles.values(), *helpers}]
     if unlisted and spec.other_columns == "refuse":
@@ -133,7 +133,7 @@ def _named_as_in(spec: CohortFile, cells: Cells) -> Cells:
             raise InputError(
                 f"The cohort file lists the column {found!r} as {renamed[found]!r} and {name!r}."
             )
-    return replace(cells, frame=cells.frame.rename(columns=renamed))
+    return replace(cells, columns={renamed.get(name, name): values for name, values in cells.columns.items()})
 
 
 def _for_role(spec: ColumnSpec) -> ColumnSpec:
@@ -146,7 +146,7 @@ def _for_role(spec: ColumnSpec) -> ColumnSpec:
 
 def _id_column(cells: Cells, given: Mapping[str, ColumnSpec], roles: Mapping[str, str]) -> str | None:
     typed = {name for name, spec in given.items() if spec.type or spec.identifier is False}
-    free = [name for name in cells.frame if name not in typed and name not in roles.values()]
+    free = [name for name in cells.columns if name not in typed and name not in roles.values()]
     named = [name for name in free if is_patient_id(name)]
     if not named and is_patient_id(roles.get("group", "")):
         return roles["group"]
@@ -163,8 +163,8 @@ def _with_helper_columns(
 ) -> tuple[dict[str, ColumnSpec], dict[str, str]]:
     """Link features to the columns that hold their times and units, and say what each of those is for."""
     linked, helpers = dict(given), {}
-    by_words = {words(name): name for name in cells.frame}
-    for name in cells.frame:
+    by_words = {words(name): name for name in cells.columns}
+    for name in cells.columns:
         spec = linked.get(name, ColumnSpec())
         unit_column = spec.unit_column and cells.require(spec.unit_column, f"the unit_column of {name!r}")
         if unit_column is None and find_units and spec.type in (None, "quantity", "ignore"):
@@ -185,7 +185,7 @@ def _with_helper_columns(
 
 def _holds_units(cells: Cells, name: str, given: Mapping[str, ColumnSpec]) -> bool:
     """`insulin units` beside `insulin` is a dose, and `care unit` a ward."""
-    texts = cells.frame[name].unique()[:100]
+    texts = Column.of(cells, name).texts[:100]
     return given.get(name, ColumnSpec()).type in (None, "ignore") and any(
         known_unit(f" {text}") for text in texts
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from cohortkg.cohort.table.times import Times, time_unit_in
 from cohortkg.errors import InputError, some_of
 from cohortkg.files import Cells
 from cohortkg.files.cells import words
-from cohortkg.files.column import Column
+from cohortkg.files.column import Column, Mask
 
 __all__ = ["MAX_FEATURES", "EventTable", "resolve_events"]
 
@@ -50,6 +51,10 @@ class EventTable:
     def column(self, role: str) -> Column:
         return Column.of(self.cells, getattr(self.spec, role))
 
+    @cached_property
+    def _units(self) -> Column:
+        return self.column("unit")
+
     def link(self, ids: Column, reader: Reader) -> tuple[NDArray[np.intp], Times]:
         """Each row's position in the table of patients (-1 if it is not there), and its time."""
         ids.refuse(
@@ -60,7 +65,7 @@ class EventTable:
         patients = _patients(self.column("patient"), ids, reader.cleaning)
         times, known = Times.fixed(np.nan, len(patients)), patients >= 0
         assert self.spec.time is not None
-        column = Column.of(self.cells, self.spec.time, self.cells.frame[self.spec.time][known])
+        column = self.column("time").select(known)
         unit = self.spec.time_unit or time_unit_in(self.spec.time) or "hours"
         read = reader.clock.read(column, ColumnSpec(), unit, patients[known])
         times.hours[known], times.whole_day[known] = read.hours, read.whole_day
@@ -68,7 +73,7 @@ class EventTable:
         for name in _other_columns(self.cells, self.spec):
             warning = f"{self.cells.path}: the column {name!r} is not used."
             reader.cleaning.add(f"events: the column {name} is not used", len(patients), warning)
-        repeats = self.cells.frame.index[self.cells.frame.duplicated()]
+        repeats = self.cells.rows[_repeats(self.cells)]
         warning = f"{self.cells.path}, rows {some_of(repeats)}: the same as an earlier row, and kept."
         reader.cleaning.add("events: row repeats an earlier one, and was kept", len(repeats), warning)
         reader.cleaning.counts.update(self.respelled)
@@ -77,18 +82,19 @@ class EventTable:
     def observe(self, name: str, patients: NDArray[np.intp], times: Times, reader: Reader) -> Block:
         spec, at, column = self.spec.features[name], self.positions[name], self.values.get(name)
         if column is not None and spec.type != "event":
-            units = self.cells.frame[self.spec.unit].iloc[at] if self.spec.unit else None
-            blank = (column.texts == "").to_numpy()
-            reader.cleaning.cells(column, blank, "row without a value left out", "An `event` needs no value.")
+            units = self._units.select(at, name) if self.spec.unit else None
+            reader.cleaning.cells(
+                column, column.blank, "row without a value left out", "An `event` needs no value."
+            )
             block = reader.observe(column, spec, patients[at], times[at], units)
         else:
-            rows = self.cells.frame.index[at].to_numpy()
+            rows = self.cells.rows[at]
             block = Block(feature_of(name, spec), self.cells.path, rows, patients[at], times[at])
             if spec.type != "event":
                 reader.cleaning.add(f"{name}: row without a value left out", len(block))
                 block = block[np.zeros(len(block), bool)]
             elif column is not None:
-                denied = column.lowered.isin(NO).to_numpy(bool)
+                denied = column.among(NO)
                 reader.cleaning.cells(column, denied, "row saying no or 0 is no event")
                 reader.cleaning.cells(column, ~denied & ~marked_missing(column), "value of an event not used")
                 block = block[~denied[column.codes]]
@@ -103,8 +109,8 @@ def resolve_events(
     _refuse_unnamed_values(cells, spec)
     assert spec.feature is not None
     names = Column.of(cells, spec.feature)
-    names.refuse((names.texts == "").to_numpy(), "names no feature. Fill it in, or delete the row.")
-    if len(names.texts) > MAX_FEATURES:
+    names.refuse(names.blank, "names no feature. Fill it in, or delete the row.")
+    if len(names.distinct) > MAX_FEATURES:
         raise InputError(
             f"{cells.path}: {spec.feature!r} has more than {MAX_FEATURES:,} different "
             "features. Group the codes, "
@@ -112,19 +118,20 @@ def resolve_events(
         )
     cleaning = Cleaning()
     spelled = _as_listed(names, spec, cleaning)
-    positions = cells.frame.groupby(spelled.take(names.codes).set_axis(names.rows)).indices
-    cells_of = cells.frame[spec.value] if spec.value else pd.Series("", index=cells.frame.index)
-    has_value = (cells_of != "").to_numpy()
+    names = names.respelled(spelled.tolist())
+    by_feature = np.split(np.argsort(names.codes, kind="stable"), np.cumsum(names.counts)[:-1])
+    positions = dict(sorted(zip(names.texts, by_feature, strict=True), key=lambda pair: pair[0]))
+    all_values = Column.of(cells, spec.value) if spec.value else None
     edited = {words(name): edit for name, edit in edits.items()}
     features, values = dict(spec.features), {}
-    for name, at in sorted(positions.items()):
+    for name, at in positions.items():
         known = features.get(name, ColumnSpec()).model_copy(update=edited.get(words(name), {}))
         if known.time or known.unit_column:
             raise InputError(
                 f"{name!r} takes its time and unit from {cells.path}. Remove `time` and `unit_column`."
             )
-        if has_value[at].any():
-            values[name] = recoded(Column.of(cells, name, cells_of.iloc[at]), known)
+        if all_values is not None and not all_values.blank[all_values.codes[at]].all():
+            values[name] = recoded(all_values.select(at, name), known)
             features[name] = infer(values[name], name, known)
         else:
             features[name] = known.model_copy(
@@ -140,21 +147,27 @@ def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None
         return cells.require(named, f"cohort.events_{role}")
     if role == "patient":
         found = cells.find(id_name)
-        usual = [found] if found else [name for name in cells.frame if is_patient_id(name)]
+        usual = [found] if found else [name for name in cells.columns if is_patient_id(name)]
     else:
-        usual = [name for name in cells.frame if "".join(words(name)) in _USUAL_NAMES[role].split()]
+        usual = [name for name in cells.columns if "".join(words(name)) in _USUAL_NAMES[role].split()]
         usual = [name for name in usual if words(name) == (role,) and role != "time"] or usual
     if len(usual) == 1 or (not usual and role in ("value", "unit")):
         return next(iter(usual), None)
     raise InputError(
-        f"{cells.path}: which of {some_of(map(repr, usual or cells.frame.columns), 10)} gives the {role}? "
+        f"{cells.path}: which of {some_of(map(repr, usual or cells.columns), 10)} gives the {role}? "
         f"Say cohort.events_{role}=COLUMN."
+    )
+
+
+def _repeats(cells: Cells) -> Mask:
+    return (
+        pd.DataFrame({name: Column.of(cells, name).codes for name in cells.columns}).duplicated().to_numpy()
     )
 
 
 def _other_columns(cells: Cells, spec: EventsSpec) -> list[str]:
     known = {spec.patient, spec.time, spec.feature, spec.value, spec.unit, *map(cells.find, spec.unused)}
-    return [name for name in cells.frame if name not in known]
+    return [name for name in cells.columns if name not in known]
 
 
 def _refuse_unnamed_values(cells: Cells, spec: EventsSpec) -> None:
@@ -181,7 +194,7 @@ def _as_listed(names: Column, spec: EventsSpec, cleaning: Cleaning) -> pd.Series
 def _patients(column: Column, ids: Column, cleaning: Cleaning) -> NDArray[np.intp]:
     found = pd.Index(ids.series()).get_indexer(column.texts)
     unknown = found < 0
-    column.refuse((column.texts == "").to_numpy(), "names no patient. Fill it in, or delete the row.")
+    column.refuse(column.blank, "names no patient. Fill it in, or delete the row.")
     if unknown.any():
         column.refuse(
             unknown & _loosely(column).isin(_loosely(ids)).to_numpy(),
@@ -202,4 +215,4 @@ def _patients(column: Column, ids: Column, cleaning: Cleaning) -> NDArray[np.int
 
 
 def _loosely(ids: Column) -> pd.Series:
-    return ids.lowered.str.replace(r"^0+|\.0+$", "", regex=True)
+    return ids.texts.str.lower().str.replace(r"^0+|\.0+$", "", regex=True)

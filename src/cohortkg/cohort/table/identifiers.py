@@ -15,7 +15,7 @@ from cohortkg.cohort.table.infer import is_patient_id, names_a_code, names_an_id
 from cohortkg.cohort.table.missing import marked_missing
 from cohortkg.files.cells import words
 from cohortkg.files.column import Column
-from cohortkg.files.dates import DATE
+from cohortkg.files.dates import dates_in
 
 __all__ = ["repeating_identifiers", "value_codes"]
 
@@ -34,7 +34,7 @@ def repeating_identifiers(columns: Mapping[str, Column], candidates: Iterable[st
     return [
         name
         for name in candidates
-        if len(columns[name].texts) < len(columns[name].codes)
+        if len(columns[name].distinct) < len(columns[name].codes)
         and not any(columns[name] is trait for trait in traits)
         and _identifies_people(columns[name], traits, columns.values())
     ]
@@ -69,7 +69,7 @@ def _identifies_people(column: Column, traits: list[Column], columns: Iterable[C
         is_record_number = values.min() >= 100_000 and is_long and values.max() < 10 * values.min()
     else:
         is_record_number = column.matching(_RECORD_NUMBER)[present].mean() > 0.9
-    if column.matching(DATE)[present].mean() > 0.5:
+    if dates_in(column)[present].mean() > 0.5:
         return False
 
     people = value_codes(column)
@@ -90,7 +90,7 @@ def _identifies_people(column: Column, traits: list[Column], columns: Iterable[C
         other
         for other in islice(columns, _MAX_COMPARED_COLUMNS)
         # A column with a text for each value only spells it out, as a code's description does.
-        if len(other.texts) < len(column.texts) - 1 or other.numbers.bare.any()
+        if len(other.distinct) < len(column.distinct) - 1 or other.numbers.bare.any()
         if other is not column and (_agreement(people, value_codes(other)) or 0) >= 0.95
     ]
     return len(constant) >= (1 if agreements and not is_numeric else 2)

@@ -8,7 +8,7 @@ from cohortkg.cohort.table.missing import missing_levels, missing_numbers
 from cohortkg.cohort.table.units import known_unit, split_unit
 from cohortkg.files.cells import words
 from cohortkg.files.column import Column, Mask
-from cohortkg.files.dates import DATE
+from cohortkg.files.dates import dates_in
 
 __all__ = [
     "IDENTIFIER",
@@ -103,7 +103,7 @@ def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]
         return "ignore", IDENTIFIER
     if _is_numeric(column, present) and not _numbers_are_codes(column, name, present):
         return "quantity", None
-    if 2 * column.count(present & column.matching(DATE)) > column.count(present):
+    if 2 * column.count(present & dates_in(column)) > column.count(present):
         return "ignore", "it holds dates"
     levels = ~missing_levels(column, spec)
     distinct, filled = int(levels.sum()), column.count(levels)

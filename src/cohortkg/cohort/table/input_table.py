@@ -1,17 +1,21 @@
-"""Read a file as its cohort file lays it out."""
+"""Read the table of patients, or of events, in the format that the cohort file gives."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cohortkg.cohort.table.cohort_file import FileFormat
 from cohortkg.cohort.table.missing import marked_missing
 from cohortkg.errors import InputError
 from cohortkg.files import Cells, frame_cells, read_cells
 from cohortkg.files.column import Column
+from cohortkg.files.grid import stripped
 from cohortkg.files.header import refuse_repeated_names
 from cohortkg.files.numbers import extract
 
@@ -36,36 +40,43 @@ def read_table(table: PathOrFrame, file_format: FileFormat, prefix: str, frame_n
             first_row=file_format.first_row,
             prefix=prefix,
         )
-    if cells.frame.empty:
+    if not len(cells.rows):
         raise InputError(f"{cells.path} has column names, but no rows. Export the table again.")
     if file_format.names:
         cells = _named(cells, file_format.names)
-    _refuse_rows_that_are_no_data(cells)
+    _refuse_totals_and_repeated_headers(cells)
     for name, template in file_format.split.items():
         cells = _split(cells, cells.require(name, "under split"), template)
     return cells
 
 
 def _named(cells: Cells, names: tuple[str, ...]) -> Cells:
-    frame = cells.frame
-    if frame.shape[1] < len(names) or (frame.iloc[:, len(names) :] != "").any(axis=None):
+    found = list(cells.columns)
+    if len(found) < len(names) or not all(Column.of(cells, name).blank.all() for name in found[len(names) :]):
         raise InputError(
-            f"{cells.path} has {frame.shape[1]} columns, and the cohort file has {len(names)} names. "
+            f"{cells.path} has {len(found)} columns, and the cohort file has {len(names)} names. "
             "Give one name for each column."
         )
     refuse_repeated_names(names, "The cohort file's names")
-    return replace(cells, frame=frame.iloc[:, : len(names)].set_axis(names, axis=1))
+    return replace(cells, columns=dict(zip(names, cells.columns.values(), strict=False)))
 
 
-def _refuse_rows_that_are_no_data(cells: Cells) -> None:
-    frame, first = cells.frame, Column.of(cells, cells.frame.columns[0])
+def _refuse_totals_and_repeated_headers(cells: Cells) -> None:
+    first_name, *other_names = cells.columns
+    first = Column.of(cells, first_name)
     summary = first.matching(_SUMMARY) & (first.counts == 1)
     if summary[first.codes[-1]]:
         first.refuse(summary, "looks like a row of totals. Delete the row.")
-    alike = frame[frame.iloc[:, -1] == frame.columns[-1]]
-    again = alike.index[(alike.iloc[:, 1:] == frame.columns[1:]).all(axis=1)]
+    # The first name may have been made up, for a column that had none.
+    again = np.arange(len(cells.rows))
+    for name in other_names or [first_name]:
+        if not len(again) or not pa.types.is_large_string(cells.columns[name].type):
+            return
+        again = again[pc.equal(cells.columns[name].take(again), name).to_numpy(False)]
     if len(again):
-        raise InputError(f"{cells.path}, row {again[0]} repeats the column names. Delete the row.")
+        raise InputError(
+            f"{cells.path}, row {cells.rows[again[0]]} repeats the column names. Delete the row."
+        )
 
 
 def _split(cells: Cells, name: str, template: str) -> Cells:
@@ -75,7 +86,7 @@ def _split(cells: Cells, name: str, template: str) -> Cells:
         raise InputError(
             f"Cannot split {name!r} by {template!r}. Write it like '{{systolic}}/{{diastolic}}'."
         )
-    refuse_repeated_names([*cells.frame.columns.drop(name), *parts], f"{cells.path}, once {name!r} is split")
+    refuse_repeated_names([*(cells.columns.keys() - {name}), *parts], f"{cells.path}, once {name!r} is split")
     groups = [f"(?P<part{i}>.*?)" for i in range(len(parts))]
     pattern = "".join(
         re.escape(literal) + group for literal, group in zip(literals, [*groups, ""], strict=True)
@@ -83,9 +94,9 @@ def _split(cells: Cells, name: str, template: str) -> Cells:
     column = Column.of(cells, name)
     fitting = column.matching(pattern)
     column.refuse(~fitting & ~marked_missing(column), f"does not have the form {template}. Correct the cell.")
-    found = extract(cells.frame[name], pattern).set_axis(parts, axis=1).set_axis(cells.frame.index)
-    position = cells.frame.columns.get_loc(name)
-    before, after = cells.frame.iloc[:, :position], cells.frame.iloc[:, position + 1 :]
-    return replace(
-        cells, frame=pd.concat([before, found.apply(lambda part: part.str.strip()), after], axis=1)
-    )
+    found = extract(column.texts, pattern).set_axis(parts, axis=1)
+    split = {part: stripped(pa.array(found[part].tolist())).take(column.codes) for part in parts}
+    columns: dict[str, pa.Array] = {}
+    for other, values in cells.columns.items():
+        columns |= split if other == name else {other: values}
+    return replace(cells, columns=columns)

@@ -20,8 +20,7 @@ _SHORT_WORDS = ("f", "m", "n", "no", "t", "y")
 def recoded(column: Column, spec: ColumnSpec) -> Column:
     if not spec.recode:
         return column
-    texts = column.texts.map(lambda text: spec.recode.get(text, text)).astype("str")
-    return Column.of(column.cells, column.name, texts.take(column.codes).set_axis(column.rows))
+    return column.respelled([spec.recode.get(text, text) for text in column.texts])
 
 
 def read_levels(
@@ -29,7 +28,7 @@ def read_levels(
 ) -> pd.Categorical:
     """Each cell's level, exactly as written; NaN where it is missing."""
     missing = missing_levels(column, spec, outcome=outcome)
-    cleaning.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    cleaning.cells(column, missing & ~column.blank, "marker read as missing")
     column.refuse(
         ~missing & column.matching(r"#(?:DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)"),
         "is a spreadsheet error. Correct the cell, or list it under `missing` in the cohort file.",
@@ -57,14 +56,14 @@ def with_levels(column: Column, spec: ColumnSpec, *, outcome: bool = False) -> C
 
 def read_presence(column: Column, spec: ColumnSpec, cleaning: Cleaning) -> Mask:
     """For each cell, whether the event happened."""
-    happened, did_not = (column.lowered.isin(answers).to_numpy(bool) for answers in (YES, NO))
+    happened, did_not = (column.among(answers) for answers in (YES, NO))
     missing = missing_numbers(column, spec)
     column.refuse(
         ~(happened | did_not | missing),
         "says neither yes nor no, as an event's cell must. `recode` it in the cohort file, or, if it is "
         "the event's time, give the column's own name as its `time`.",
     )
-    cleaning.cells(column, missing & (column.texts != "").to_numpy(), "marker read as missing")
+    cleaning.cells(column, missing & ~column.blank, "marker read as missing")
     return (happened & ~missing)[column.codes]
 
 
@@ -115,7 +114,7 @@ def _is_ordinary(text: str) -> bool:
 def _canonical(column: Column, present: Mask, outcome: bool, cleaning: Cleaning) -> pd.Series:
     """Programs differ in how they write the same truth value or flag; codes are left alone."""
     texts = column.texts.where(present)
-    if column.lowered[present].isin(["true", "false"]).all():
+    if column.among(["true", "false"])[present].all():
         return texts.str.lower()
     # pandas writes 1.0 in a column of integers that has a gap. 345.0 beside 345.1 is a code.
     whole = r"-?\d+(?:[.,]0+)?" if outcome else r"-?[1-9]?\d(?:[.,]0+)?|-?[1-9]\d*[.,]0"

@@ -61,7 +61,7 @@ class Reader:
         spec: ColumnSpec,
         patients: NDArray[np.intp],
         times: Times,
-        unit_cells: pd.Series | None = None,
+        unit_cells: Column | None = None,
     ) -> Block:
         """What the cells record. A missing one records nothing."""
         block = Block(feature_of(column.name, spec), column.cells.path, column.rows, patients, times)

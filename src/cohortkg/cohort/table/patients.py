@@ -24,14 +24,14 @@ def check_people(table: PatientTable) -> None:
     for name in dict.fromkeys(filter(None, [spec.id, spec.group])):
         column = table.columns[name]
         column.refuse(
-            column.lowered.isin(["", "nan", "#n/a"]).to_numpy(bool),
+            column.among(["", "nan", "#n/a"]),
             "is no identifier. Fill it in, or delete the row.",
         )
         column.refuse(
             column.matching(r"\d[.,]\d+[eE]\+?\d+"),
             "is an identifier that was rounded to a number. Export the column again, as text.",
         )
-    groups = table.columns[spec.group].codes if spec.group else np.arange(len(table.cells.frame))
+    groups = table.columns[spec.group].codes if spec.group else np.arange(len(table.cells.rows))
     for name in filter(None, [spec.id, *table.identifiers]):
         column = table.columns[name]
         people = column.codes if name == spec.id else value_codes(column)
@@ -94,13 +94,13 @@ def entering(
             )
         )
         steps.append((f"no longer at risk at {landmark:g} hours", end <= landmark, None))
-    kept, exclusions = np.ones(len(table.cells.frame), bool), []
+    kept, exclusions = np.ones(len(table.cells.rows), bool), []
     for reason, fails, remedy in steps:
         if (out := kept & fails).any():
             exclusions.append(Exclusion(reason, int(out.sum())))
             kept &= ~out
             if remedy:
-                rows = f"row{'s' * int(out.sum() > 1)} {some_of(table.cells.frame.index[out])}"
+                rows = f"row{'s' * int(out.sum() > 1)} {some_of(table.cells.rows[out])}"
                 reader.cleaning.warn(
                     f"{table.cells.path}, {rows}: {reason}, so {out.sum():,} left out. {remedy}"
                 )
@@ -121,7 +121,7 @@ def row_ids(
     numbered, in the order of that hash and then of their classes. No graph can tell that order, and it keeps
     the folds the same when rows are shuffled.
     """
-    if ids is not None and len(ids.texts) == len(ids.codes):
+    if ids is not None and len(ids.distinct) == len(ids.codes):
         return np.asarray(ids.series().to_numpy(object)[kept])
     content = observations[["feature", "hours", "value", "category"]]
     content = content.assign(**{name: content[name].fillna(np.inf) + 0.0 for name in ("hours", "value")})

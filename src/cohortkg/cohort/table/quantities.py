@@ -1,7 +1,9 @@
 """Read a column as numbers in one unit."""
 
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from cohortkg.cohort.table.cleaning import Cleaning
@@ -24,7 +26,7 @@ _SCALE_VALUES = 5
 def read_quantity(
     column: Column,
     spec: ColumnSpec,
-    unit_cells: pd.Series | None,
+    unit_cells: Column | None,
     marks: DecimalMarks,
     cleaning: Cleaning,
 ) -> tuple[Floats, str | None]:
@@ -43,9 +45,9 @@ def read_quantity(
     )
     values = marks.read(column, ~missing)
     column.refuse(np.isinf(values), "is infinite. Correct the cell, or list it under `missing`.")
-    maybe_zero = column.lowered.isin(["none", "-"]).to_numpy(bool) & ~declared_missing(column, spec)
+    maybe_zero = column.among(() if column.only_numbers else ["none", "-"]) & ~declared_missing(column, spec)
     cleaning.cells(column, maybe_zero, "'none' or '-' read as missing", "If it means 0, `recode` it.")
-    cleaning.cells(column, missing & ~maybe_zero & (column.texts != "").to_numpy(), "marker read as missing")
+    cleaning.cells(column, missing & ~maybe_zero & ~column.blank, "marker read as missing")
     cleaning.cells(
         column,
         ~missing & numbers.bounded,
@@ -59,7 +61,7 @@ def read_quantity(
 
     per_cell, unit = values[column.codes], spec.unit
     if unit_cells is not None or any(suffixes):
-        written = pd.Series(np.array(suffixes)[numbers.suffix][column.codes], index=column.rows, dtype="str")
+        written = column.respelled(np.array(suffixes)[numbers.suffix].tolist())
         per_cell, unit = _in_one_unit(column, spec, per_cell, written, unit_cells, cleaning)
     _note_unlikely(column, spec, per_cell, cleaning)
     return per_cell, unit
@@ -69,24 +71,31 @@ def _in_one_unit(
     column: Column,
     spec: ColumnSpec,
     values: Floats,
-    written: pd.Series,
-    unit_cells: pd.Series | None,
+    written: Column,
+    unit_cells: Column | None,
     cleaning: Cleaning,
 ) -> tuple[Floats, str | None]:
     recorded = ~np.isnan(values)
-    cleaning.add(f"{column.name}: unit read from the cell", int((recorded & (written != "")).sum()))
+    cleaning.add(
+        f"{column.name}: unit read from the cell", int((recorded & ~written.blank[written.codes]).sum())
+    )
     if unit_cells is not None:
-        beside = Column.of(column.cells, column.name, unit_cells)
-        spelled = beside.texts.mask(marked_missing(beside), "").map(ucum)
-        written = written.where(written != "", spelled.to_numpy()[beside.codes])
-    units = Column.of(column.cells, column.name, written[recorded])
-    named = (units.texts != "").to_numpy()
+        beside = unit_cells.texts.mask(marked_missing(unit_cells), "").map(ucum)
+        # A unit in the cell itself comes before the one beside it.
+        codes = np.where(
+            written.blank[written.codes], len(written.distinct) + unit_cells.codes, written.codes
+        )
+        written = replace(
+            written, distinct=pa.array([*written.texts, *beside], pa.large_string()), codes=codes
+        )
+    units = written.select(recorded)
+    named = ~units.blank
     if not named.any():
         return values, spec.unit
     target = ucum(spec.unit) if spec.unit else units.texts[named].iloc[units.counts[named].argmax()]
     rules = {ucum(unit): rule for unit, rule in spec.convert.items()}
     # MG/DL is mg/dL in capitals, but G/L is not g/L.
-    alike = (units.texts == target) | ((units.lowered == target.lower()) & (len(target) > 3))
+    alike = (units.texts == target) | ((units.texts.str.lower() == target.lower()) & (len(target) > 3))
     other = named & ~alike.to_numpy()
     unruled = other & ~units.texts.isin(rules).to_numpy()
     if unruled.any():
@@ -115,8 +124,8 @@ def _rule(rule: float | tuple[float, float]) -> tuple[float, float]:
 def _note_unlikely(column: Column, spec: ColumnSpec, values: Floats, cleaning: Cleaning) -> None:
     def note(cells: Mask, done: str, remedy: str) -> None:
         if cells.any():
-            marked = Column.of(column.cells, column.name, column.series()[cells])
-            cleaning.cells(marked, np.ones(len(marked.texts), bool), done, remedy)
+            marked = column.select(cells)
+            cleaning.cells(marked, np.ones(len(marked.distinct), bool), done, remedy)
 
     if spec.plausible:
         outside = (values < spec.plausible[0]) | (values > spec.plausible[1])

@@ -244,7 +244,7 @@ def _log_types(source: TableSource) -> None:
     ]
     ids = f"ids from {spec.id!r}" if spec.id else "ids made from the features (cohort.id names yours)"
     log.info(
-        f"{cells.path.name}: {len(cells.frame):,} rows, {', '.join(counted) or 'no features'}; {ids}. "
+        f"{cells.path.name}: {len(cells.rows):,} rows, {', '.join(counted) or 'no features'}; {ids}. "
         "`cohortkg describe` shows each type."
     )
     left_out = [

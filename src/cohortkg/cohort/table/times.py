@@ -11,7 +11,7 @@ from cohortkg.cohort.table.cohort_file import ColumnSpec, TimeUnit
 from cohortkg.cohort.table.missing import marked_missing, missing_numbers
 from cohortkg.files.cells import words
 from cohortkg.files.column import Column, Mask
-from cohortkg.files.dates import DATE, Moments, clock_hours, day_comes_first, read_moments
+from cohortkg.files.dates import Moments, clock_hours, dates_in, day_comes_first, read_moments
 from cohortkg.files.decimals import DecimalMarks
 
 __all__ = ["Clock", "Times", "time_unit_in"]
@@ -63,9 +63,9 @@ class Clock:
     ) -> Times:
         """`patients` gives each cell's position in the table of patients."""
         given = ~missing_numbers(column, spec)
-        if (given & column.matching(DATE)).any():
+        if (given & dates_in(column)).any():
             return self._since_admission(column, given, patients)
-        hours = clock_hours(column.texts)
+        hours = np.full(len(given), np.nan) if column.only_numbers else clock_hours(column.texts)
         plain = given & np.isnan(hours)
         if self.admission is not None:
             column.refuse(
@@ -100,7 +100,7 @@ class Clock:
             column.refuse(given, "is a date. Name the column of admission times: cohort.admission=COLUMN.")
         assert self.admission is not None
         moments = read_moments(column, given, day_first=self._day_first)
-        needed = np.zeros(len(self.admission.texts), bool)
+        needed = np.zeros(len(self.admission.distinct), bool)
         needed[self.admission.codes[patients[given[column.codes]]]] = True
         self.admission.refuse(
             needed & np.isnan(self._admitted.milliseconds),
