@@ -15,7 +15,9 @@ runs: [[]]
 seed: 0  # of the models; the folds have their own
 features: null  # features, groups or kinds to keep, such as [age] or [lab,event]; by default all
 faults: []  # to get the graph wrong on purpose: values_dropped, generic_age_edge, outcome_edge
-importance: true  # measure what rgcn and xgboost rely on
+importance: true  # measure permutation importance
+metric: null  # what runs are compared by: auc (the default), auprc, accuracy, macro_f1, brier or log_loss
+margin: null  # the largest difference in that metric that counts as equivalent; by default 0.01
 label: null  # what reports call a run
 
 folds:

@@ -1,4 +1,4 @@
-_target_: cohortkg.models.classifiers.MLP
+_target_: cohortkg.models.estimators.MLP
 width: 64
 penalties: [3, 0.3]  # ridge; chosen on validation patients
 epochs: 300

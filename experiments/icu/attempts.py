@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from cohortkg.models.classifiers import fit_logistic, probabilities_of
 from scipy import sparse
 from scipy.special import softmax
 
 from cohortkg.models import Fitted
-from cohortkg.models.classifiers import fit_logistic, probabilities_of
 from cohortkg.models.rgcn import RGCN
 
 MASKED_COPIES = 8

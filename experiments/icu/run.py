@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 from attempts import Ensemble, FeatureDropout, PlainAdam, WithAdditivePath
+from cohortkg.models.classifiers import Logistic
 
 import cohortkg
 from cohortkg.cohort.physionet2012 import load_physionet2012
 from cohortkg.models.boosting import XGBoost
-from cohortkg.models.classifiers import Logistic
 from cohortkg.models.rgcn import RGCN
 
 # Each part: the sets, how repeats are kept, and the runs by label.

@@ -8,7 +8,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
 from cohortkg.cohort.neurovasc import load_neurovasc
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 from cohortkg.tasks.metrics import auc
 
 if __name__ == "__main__":

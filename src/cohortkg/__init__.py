@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cohortkg.graph import build_graph, write_graph
     from cohortkg.sweep.results import load_results
     from cohortkg.sweep.runs import Run
-    from cohortkg.tasks.folds import Folds
+    from cohortkg.tasks import Folds
     from cohortkg.template import load_template
 
 __all__ = [
@@ -36,7 +36,7 @@ _HOMES = {
     "checks": ("Checks", "verify"),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),
-    "tasks.folds": ("Folds",),
+    "tasks": ("Folds",),
     "sweep.results": ("load_results",),
     "sweep.runs": ("Run",),
     "graph": ("build_graph", "write_graph"),

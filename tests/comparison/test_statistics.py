@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 from cohortkg.cohort import Outcome
 from cohortkg.comparison.statistics import holm, paired_test, verdict
 from cohortkg.errors import InputError
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 from cohortkg.tasks.metrics import auc, calibration_slope
 
 seeds = st.integers(0, 1000)

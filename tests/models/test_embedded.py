@@ -2,15 +2,15 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
+from cohortkg.models.classifiers import RandomForest
+from cohortkg.report.benchmark.text import cautions
 
 import cohortkg
 from cohortkg.checks import Checks
 from cohortkg.cohort.synthetic import generate_stays
-from cohortkg.models.classifiers import RandomForest
 from cohortkg.models.embedded import RDF2Vec, TransE
 from cohortkg.models.read_back import ReadBackForest
-from cohortkg.report.benchmark.text import cautions
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from cohortkg.graph import read_back
 from cohortkg.graph.messages import INPUT_COLUMNS, message_graph
 from cohortkg.models.interface import Shuffle
 from cohortkg.models.rgcn import RGCN
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 from cohortkg.tasks.metrics import auc
 from cohortkg.template import load_template
 

@@ -15,7 +15,7 @@ from cohortkg.models.catalogue import default_model, shipped_models
 from cohortkg.models.ranks import Ranks
 from cohortkg.resources import data_folder
 from cohortkg.sweep.keys import settings_of
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 from cohortkg.tasks.metrics import auc
 
 TABULAR = [name for name in shipped_models() if isinstance(default_model(name), TableModel)]

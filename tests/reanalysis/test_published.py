@@ -12,7 +12,7 @@ from cohortkg.reanalysis.published import Pass, PublishedNetwork, PublishedRGCN
 from cohortkg.storage import OutputFolder
 from cohortkg.sweep.graphs import VerifiedGraph
 from cohortkg.sweep.runs import Run
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 from cohortkg.tasks.metrics import auc
 from cohortkg.template import load_template
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from cohortkg.report.benchmark.text import answer, run_table
 
 from cohortkg import Folds, from_frame
-from cohortkg.report.benchmark.text import answer, run_table
 from cohortkg.sweep.store import FoldResult, RunRecord
 from cohortkg.sweep.study import RunResult, Study
 

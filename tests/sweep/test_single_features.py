@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from cohortkg.models.classifiers import Logistic
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import cohortkg
@@ -10,12 +11,11 @@ from cohortkg.cohort import Cohort, Dataset, Feature, Outcome
 from cohortkg.cohort.summaries import summarise
 from cohortkg.comparison import screening
 from cohortkg.models import tabulate
-from cohortkg.models.classifiers import Logistic
 from cohortkg.report.benchmark.single_features import one_feature_sentences, range_sentences, range_table
 from cohortkg.sweep import single_features as diagnosis
 from cohortkg.sweep.results import load_results
 from cohortkg.sweep.single_features import Diagnosis, implausible
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 
 PATIENTS = [f"{number:04d}" for number in range(900)]
 FEATURES = [

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cohortkg.models.classifiers import Logistic
 
 import cohortkg
 from cohortkg import Checks, Folds, Run, generate_stays, load_results, load_template
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.errors import CheckFailed, InputError
-from cohortkg.models.classifiers import Logistic
 from cohortkg.models.rgcn import RGCN
 from cohortkg.report.benchmark import write_report
 from cohortkg.resources import data_folder

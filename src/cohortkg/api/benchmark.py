@@ -1,8 +1,6 @@
 """The main job from Python, with plain values in place of Hydra's."""
 
 from collections.abc import Sequence
-from dataclasses import fields
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +10,16 @@ from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.table import cohort_file_text
 from cohortkg.errors import CheckFailed, CohortKGError, InputError
-from cohortkg.models import Model
-from cohortkg.models.catalogue import default_model
+from cohortkg.models import as_model
+from cohortkg.ontology import Ontology
 from cohortkg.report.benchmark import write_report
 from cohortkg.storage import OutputFolder, protecting, write_editable
+from cohortkg.sweep.grid import expand_grid
 from cohortkg.sweep.results import Results, load_results
 from cohortkg.sweep.runner import Launch, in_turn, run_sweep
 from cohortkg.sweep.runs import Run
-from cohortkg.template import Template, TimeSetting, load_template
+from cohortkg.tasks import Folds, Splitter
+from cohortkg.template import TimeSetting, load_template
 
 __all__ = ["benchmark", "benchmark_runs"]
 
@@ -28,7 +28,7 @@ def benchmark(
     dataset: Dataset,
     *,
     schemas: Sequence[str | Path] = ("sphn", "caresm"),
-    models: Sequence[str | Model] = ("rgcn", "xgboost", "logreg"),
+    models: Sequence[object] = ("rgcn", "xgboost", "logreg"),
     times: Sequence[TimeSetting] = ("timestamps",),
     seeds: Sequence[int] = (0,),
     out: str | Path = "results/benchmark",
@@ -39,9 +39,9 @@ def benchmark(
 
     Args:
         schemas: Names of shipped templates, or template folders.
-        models: Names, or models with settings of their own.
+        models: Names, models with settings of their own, or scikit-learn estimators.
         threads: Folds to train at once; by default one per core.
-        settings: Further fields of `Run`, such as `folds` and `checks`.
+        settings: Further fields of `Run`, such as `folds`, `metric` and `checks`. `ontology` may be a list.
 
     Raises:
         CheckFailed: If a check refused a run. The other runs are stored and reported first.
@@ -52,16 +52,22 @@ def benchmark(
             f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame(frame, outcome=...) "
             "or load_table(path, outcome=...)."
         )
-    templates: list[Template | None] = [load_template(schema) for schema in listed(schemas)]
     lists = {key: listed(settings[key]) for key in ("features", "faults") if settings.get(key) is not None}
-    variants = [
-        typed_arguments(Run, {"time": time, "seed": seed, **settings, **lists})
-        for time, seed in product(listed(times), listed(seeds))
-    ]
-    runs = [
-        (dataset, Run(model=model, schema=template, **variant))
-        for model, template, variant in product(map(_model, listed(models)), templates or [None], variants)
-    ]
+    axes: dict[str, list[Any]] = {
+        "model": [as_model(model) for model in (models if isinstance(models, list | tuple) else [models])],
+        "schema": [load_template(schema) for schema in listed(schemas)] or [None],
+        "ontology": listed(settings.pop("ontology", None)) or [Ontology()],
+        "time": listed(times),
+        "seed": listed(seeds),
+    }
+    # These are objects already, which validation would copy.
+    objects: dict[str, Any] = {"folds": settings.pop("folds", None) or Folds()}
+    if not isinstance(objects["folds"], Folds | Splitter):
+        raise InputError(f"folds={objects['folds']!r} should be Folds(n=...) or a scikit-learn splitter.")
+    runs = []
+    for point in expand_grid(axes):
+        objects |= {key: point.pop(key) for key in ("model", "schema")}
+        runs.append((dataset, Run(**objects, **typed_arguments(Run, point | settings | lists))))
     results = benchmark_runs(runs, out, threads=typed(threads, PositiveInt | None, "threads"))
     if failures := results.failures:
         error = CheckFailed if all(failure.refused for failure in failures) else CohortKGError
@@ -84,20 +90,4 @@ def benchmark_runs(
     if text := cohort_file_text(runs[0][0]):
         with protecting(path for dataset, _ in runs for path in getattr(dataset, "files", ())):
             write_editable(folder.private / "cohort.yaml", text)
-    results = load_results(out, index)
-    write_report(results)
-    return results
-
-
-def _model(model: str | Model) -> Model:
-    if isinstance(model, str):
-        return default_model(model)
-    if not isinstance(model, Model):
-        raise InputError(
-            f"{model!r} is not a model. Give a name such as 'rgcn', or an instance such as RGCN()."
-        )
-    # A dataclass takes any value, and a misspelt choice would pass for another.
-    typed_arguments(
-        type(model), {f.name: getattr(model, f.name) for f in fields(model) if f.init}, f"{model.name}."
-    )
-    return model
+    return write_report(load_results(out, index))

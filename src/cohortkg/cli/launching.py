@@ -17,7 +17,7 @@ from cohortkg.cli.config import Invocation
 from cohortkg.cli.quoting import quoted
 from cohortkg.errors import InputError, import_extra
 from cohortkg.sweep.jobs import usable_cores
-from cohortkg.sweep.runner import Task, in_turn
+from cohortkg.sweep.runner import Work, in_turn
 from cohortkg.sweep.store import Failure
 
 __all__ = ["Launcher"]
@@ -51,7 +51,7 @@ class Launcher:
             return max(1, usable_cores() // launcher.n_jobs) if launcher.n_jobs > 0 else 1
         return launcher.cpus_per_task or 1 if "cpus_per_task" in launcher else None
 
-    def __call__(self, tasks: Sequence[Task]) -> list[Failure | None]:
+    def __call__(self, tasks: Sequence[Work]) -> list[Failure | None]:
         target = self._config().hydra.launcher._target_
         if target.endswith(".BasicLauncher"):
             return in_turn(tasks)
@@ -75,7 +75,7 @@ class Launcher:
         quiet = ["hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null"]
         return self.invocation.compose([folder, *quiet, *self._overrides], with_hydra=True)
 
-    def _launch(self, tasks: Sequence[Task]) -> list[Failure | None]:
+    def _launch(self, tasks: Sequence[Work]) -> list[Failure | None]:
         config = self._config()
         context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
         launcher = Plugins.instance().instantiate_launcher(context, partial(_do, tuple(tasks)), config)
@@ -84,5 +84,5 @@ class Launcher:
         return [job.return_value for job in returns]
 
 
-def _do(tasks: Sequence[Task], config: DictConfig) -> Failure | None:
+def _do(tasks: Sequence[Work], config: DictConfig) -> Failure | None:
     return tasks[config.task]()

@@ -20,7 +20,7 @@ from cohortkg.models import GraphModel, TableModel
 from cohortkg.storage import digest
 from cohortkg.sweep.naming import spelled
 from cohortkg.sweep.runs import Run
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds
 from cohortkg.template import Template
 
 __all__ = ["MAX_RUNS", "expand", "runs_of"]

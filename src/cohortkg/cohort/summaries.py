@@ -1,5 +1,6 @@
 """Turn repeated measurements into a fixed set of summaries."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
 
@@ -12,10 +13,35 @@ from cohortkg.cohort.landmark import refuse_untimed
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import CheckFailed, InputError, some_of
 
-__all__ = ["SUMMARIES", "Repeated", "measurement_of", "summarise", "summary_name", "treat_repeats"]
+__all__ = [
+    "SUMMARIES",
+    "Repeated",
+    "measurement_of",
+    "repeating_features",
+    "series_statistics",
+    "summarise",
+    "summary_name",
+    "treat_repeats",
+]
 
 Repeated = Literal["summaries", "single"]
-SUMMARIES = ("first", "last", "lowest", "highest", "mean", "count")
+# Those that need no times, and those that do. "late" is the second half of the record, "final" its last
+# sixth.
+_UNORDERED = ("lowest", "highest", "mean", "count", "median", "spread", "sum")
+_ORDERED = (
+    "first",
+    "last",
+    "slope",
+    "late_mean",
+    "late_lowest",
+    "late_highest",
+    "late_sum",
+    "final_mean",
+    "final_lowest",
+    "final_highest",
+)
+SUMMARIES = (*_UNORDERED, *_ORDERED)
+_WINDOWS = {"late": 1 / 2, "final": 1 / 6}
 
 
 def summary_name(feature: str, summary: str) -> str:
@@ -47,18 +73,25 @@ def treat_repeats(cohort: Cohort, repeated: Repeated) -> Cohort:
     return replace(cohort, observations=rows[~again].reset_index(drop=True))
 
 
-def summarise(cohort: Cohort) -> Cohort:
-    """Replace each timed quantity that repeats within a patient by six untimed ones, such as `sodium.mean`.
+def summarise(cohort: Cohort, names: Collection[str] | None = None) -> Cohort:
+    """Replace each timed quantity that repeats within a patient by its `SUMMARIES`, such as `sodium.mean`.
 
-    A patient without the measurement has none of the six, not a count of zero. An untimed value counts as
-    the earliest, and values at one time go in rising order. The summaries are `baseline` only under a
-    landmark, so one that is set afterwards refuses them.
+    A patient without the measurement has none of them, not a count of zero. The summaries are `baseline`
+    only under a landmark, so one that is set afterwards refuses them.
+
+    Args:
+        names: The quantities to summarise, whether or not they repeat among these patients.
 
     Raises:
         CheckFailed: If one of the measurements is at or after the landmark, as its summary would hide that.
     """
     rows = cohort.observations
-    is_summarised = _repeating_quantities(cohort)
+    is_timed = np.bincount(rows["feature"][rows["hours"].notna()], minlength=len(cohort.features)) > 0
+    is_summarised = np.array([feature.kind == "quantity" for feature in cohort.features], dtype=bool)
+    if names is None:
+        is_summarised &= repeating_features(cohort) & is_timed
+    else:
+        is_summarised &= np.array([feature.name in names for feature in cohort.features], dtype=bool)
     if not is_summarised.any():
         return cohort
     chosen = is_summarised[rows["feature"]]
@@ -71,35 +104,76 @@ def summarise(cohort: Cohort) -> Cohort:
     for position in np.flatnonzero(is_summarised):
         first_summary[position] = len(features)
         features += [_summary_of(features[position], name, cohort.landmark) for name in SUMMARIES]
-    names = pd.Index([feature.name for feature in features])
-    if names.has_duplicates:
+    index = pd.Index([feature.name for feature in features])
+    if index.has_duplicates:
         raise InputError(
-            f"Summaries of repeated measurements need the names {some_of(names[names.duplicated()])}, "
+            f"Summaries of repeated measurements need the names {some_of(index[index.duplicated()])}, "
             "which other features have. Rename those features."
         )
 
-    statistics = _statistics(measured)
+    statistics = series_statistics(cohort, chosen)
     patient, feature = (statistics.index.get_level_values(level) for level in ("patient", "feature"))
     summaries = [
         pd.DataFrame(
             {"patient": patient, "feature": first_summary[feature] + i, "value": statistics[name].array}
-        )
+        ).dropna()
         for i, name in enumerate(SUMMARIES)
     ]
     table = pd.concat([rows[~chosen], *summaries], ignore_index=True)
     table["patient"] = pd.Categorical.from_codes(table["patient"], pd.Index(cohort.patients))
-    table["feature"] = pd.Categorical.from_codes(table["feature"], names)
+    table["feature"] = pd.Categorical.from_codes(table["feature"], index)
     kept = [feature for feature, gone in zip(cohort.features, is_summarised, strict=True) if not gone]
     return Cohort.create(cohort.patients, kept + features[len(cohort.features) :], table, cohort.landmark)
 
 
-def _repeating_quantities(cohort: Cohort) -> NDArray[np.bool_]:
-    rows = cohort.observations
-    patient, feature = rows["patient"].to_numpy(), rows["feature"].to_numpy()
+def repeating_features(cohort: Cohort) -> NDArray[np.bool_]:
+    """Whether some patient has each feature more than once."""
+    patient, feature = (cohort.observations[column].to_numpy() for column in ("patient", "feature"))
     again = (patient[1:] == patient[:-1]) & (feature[1:] == feature[:-1])
-    repeats = np.bincount(feature[1:][again], minlength=len(cohort.features)) > 0
-    timed = np.bincount(feature[rows["hours"].notna()], minlength=len(cohort.features)) > 0
-    return repeats & timed & np.array([feature.kind == "quantity" for feature in cohort.features], dtype=bool)
+    return np.bincount(feature[1:][again], minlength=len(cohort.features)) > 0
+
+
+def series_statistics(cohort: Cohort, chosen: NDArray[np.bool_], *, ordered: bool = True) -> pd.DataFrame:
+    """The summaries of some observations of quantities, by patient and feature; NaN where one is undefined.
+
+    An untimed value counts as the earliest, and values at one time go in rising order. The spread is the
+    standard deviation, and the slope that of least squares, per hour. A record runs from admission to the
+    landmark or, without one, from the patient's first timed observation to their last.
+
+    Args:
+        chosen: Which rows of `cohort.observations`.
+        ordered: Whether to give the summaries that need times.
+    """
+    rows, keys = cohort.observations, ["patient", "feature"]
+    measured = rows[chosen]
+    if measured["hours"].isna().any():
+        measured = measured.sort_values([*keys, "hours"], na_position="first", kind="stable")
+    series = measured.groupby(keys)
+    table = series["value"].agg(
+        lowest="min", highest="max", mean="mean", count="count", median="median", spread="std", sum="sum"
+    )
+    if ordered:
+        number, value, hours = series.ngroup(), measured["value"], measured["hours"]
+        elapsed = hours - series["hours"].transform("mean")
+        moments = pd.DataFrame({"product": elapsed * value, "square": elapsed**2}).groupby(number).sum()
+        table["first"], table["last"] = series["value"].first(), series["value"].last()
+        # Under a second apart, times differ only by rounding.
+        table["slope"] = (moments["product"] / moments["square"].where(moments["square"] > 1e-8)).to_numpy()
+        if cohort.landmark is None:
+            record = rows.groupby("patient")["hours"]
+            start, end = record.transform("min")[chosen], record.transform("max")[chosen]
+        else:
+            start, end = 0.0, cohort.landmark
+        for window, share in _WINDOWS.items():
+            inside = value.where((hours - (end - share * (end - start))) >= 0).groupby(number)
+            parts = {"mean": inside.mean, "lowest": inside.min, "highest": inside.max}
+            for name, compute in (parts | {"sum": lambda inside=inside: inside.sum(min_count=1)}).items():
+                if f"{window}_{name}" in _ORDERED:
+                    table[f"{window}_{name}"] = compute().to_numpy()
+    for name in table.filter(regex="mean$"):
+        # Rounding can put the mean of equal values just outside them.
+        table[name] = table[name].clip(table["lowest"], table["highest"])
+    return table.astype(float)
 
 
 def _refuse_late(cohort: Cohort) -> None:
@@ -114,19 +188,10 @@ def _refuse_late(cohort: Cohort) -> None:
         )
 
 
-def _statistics(measured: pd.DataFrame) -> pd.DataFrame:
-    if measured["hours"].isna().any():
-        measured = measured.sort_values("hours", na_position="first", kind="stable")
-    values = measured.groupby(["patient", "feature"])["value"]
-    table = values.agg(first="first", last="last", lowest="min", highest="max", mean="mean", count="count")
-    # Rounding can put the mean of equal values just outside them.
-    table["mean"] = table["mean"].clip(table["lowest"], table["highest"])
-    return table.astype(float)
-
-
 def _summary_of(feature: Feature, summary: str, landmark: float | None) -> Feature:
-    name, label = summary_name(feature.name, summary), f"{feature.label}, {summary}"
-    if summary == "count":
+    name, label = summary_name(feature.name, summary), f"{feature.label}, {summary.replace('_', ' ')}"
+    if summary.endswith(("count", "spread", "sum", "slope")):
+        # These are no measurement of the quantity, so its code, unit and plausible range do not apply.
         return Feature(name, "quantity", label=label, baseline=landmark is not None)
     # A cohort has at most one age.
     group = "other" if feature.group == "age" else feature.group

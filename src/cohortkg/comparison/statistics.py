@@ -1,68 +1,104 @@
-"""Paired tests on the folds of one cross-validation."""
+"""Intervals and paired tests on the folds of one cross-validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
-__all__ = ["ALPHA", "MARGIN", "PairedTest", "Verdict", "holm", "paired_test", "verdict"]
+__all__ = ["ALPHA", "Comparison", "Estimate", "Verdict", "compare", "estimate"]
 
 ALPHA = 0.05
-MARGIN = 0.01
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
 
 @dataclass(frozen=True)
-class PairedTest:
-    """The interval and `p_equivalent` (two one-sided tests against `MARGIN`) use the corrected variance."""
+class Estimate:
+    """A mean over folds with its standard errors, which are NaN where the folds can give none."""
+
+    mean: float
+    error: float = np.nan
+    plain_error: float = np.nan
+    degrees_of_freedom: int = 1
+
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
+        half_width = stats.t.isf(alpha / 2, self.degrees_of_freedom) * self.error
+        return self.mean - half_width, self.mean + half_width
+
+    def p_value(self, distance: float, error: float) -> float:
+        """Twice the chance of a mean at least this far above its true value."""
+        return float(np.minimum(2 * stats.t.sf(distance / error, self.degrees_of_freedom), 1))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One row of `comparisons.csv`. The verdict can be read off the interval.
+
+    Attributes:
+        confidence: The interval's level, after Holm's adjustment.
+        p_equivalent: Under `ALPHA` if, and only if, the interval lies within the margin.
+    """
 
     difference: float
-    ci_low: float = np.nan
-    ci_high: float = np.nan
-    p_plain: float = np.nan
-    p_corrected: float = np.nan
-    p_equivalent: float = np.nan
+    ci_low: float
+    ci_high: float
+    p_plain: float
+    p_corrected: float
+    p_holm: float
+    verdict: Verdict
+    p_equivalent: float
+    confidence: float
 
 
-def paired_test(differences: ArrayLike, test_to_train: float) -> PairedTest:
-    """Test per-fold differences. One fold gives a difference and no test.
+def estimate(values: ArrayLike, test_to_train: float, least_variance: float = 0.0) -> Estimate:
+    """The mean of per-fold scores, or of their paired differences.
 
     Folds share training patients, so the plain variance `s^2 / k` is too small. The corrected one is
     `s^2 (1/k + n_test/n_train)`: Nadeau and Bengio, "Inference for the Generalization Error" (2003).
+
+    Args:
+        least_variance: What the sampling of test patients alone gives one fold. A few folds may agree by
+            chance, so `s^2` is never taken to be less.
     """
-    values = np.asarray(differences, dtype=float)
-    count, mean = len(values), float(values.mean())
-    if count < 2:
-        return PairedTest(mean)
-    # Equal differences would divide by zero.
-    spread, t = max(values.std(ddof=1), 1e-12), stats.t(count - 1)
-    plain, corrected = spread * np.sqrt(1 / count), spread * np.sqrt(1 / count + test_to_train)
-    reach = t.isf(ALPHA / 2) * corrected
-    return PairedTest(
-        difference=mean,
-        ci_low=mean - reach,
-        ci_high=mean + reach,
-        p_plain=2 * t.sf(abs(mean) / plain),
-        p_corrected=2 * t.sf(abs(mean) / corrected),
-        p_equivalent=t.sf((MARGIN - abs(mean)) / corrected),
-    )
+    folds = np.asarray(values, dtype=float)
+    count, mean = len(folds), float(folds.mean())
+    variance = max(folds.var(ddof=1), np.nan_to_num(least_variance)) if count > 1 else 0
+    if variance < 1e-20:
+        return Estimate(mean)
+    errors = np.sqrt([variance * (1 / count + test_to_train), variance / count])
+    return Estimate(mean, float(errors[0]), float(errors[1]), count - 1)
 
 
-def holm(p_values: ArrayLike) -> NDArray[np.float64]:
-    """Holm's adjustment. A test that could not be made stays NaN and does not count.
+def compare(differences: Sequence[Estimate], margin: float, sign: int = 1) -> list[Comparison]:
+    """Test a family of differences by Holm's procedure, and give each the interval that it was judged by.
 
-    >>> holm([0.01, 0.04, np.nan, 0.03])
-    array([0.03, 0.06,  nan, 0.06])
+    A difference that is found has the level of its step. The others share `ALPHA` equally, as in
+    Strassburger and Bretz, "Compatible simultaneous lower confidence bounds for the Holm procedure" (2008).
+
+    Args:
+        margin: An interval within plus or minus this shows equivalence.
+        sign: -1 if a lower score is the better one.
     """
-    adjusted = np.array(p_values, dtype=float)
-    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
-    adjusted[order] = np.minimum(np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)), 1)
-    return adjusted
-
-
-def verdict(difference: float, p_holm: float, p_equivalent: float) -> Verdict:
-    if p_holm < ALPHA:
-        return "better" if difference > 0 else "worse"
-    return "equivalent" if p_equivalent < ALPHA else "inconclusive"
+    p_values = np.array([one.p_value(abs(one.mean), one.error) for one in differences])
+    tested = np.flatnonzero(~np.isnan(p_values))
+    adjusted, shares = np.full((2, len(differences)), np.nan)
+    if len(tested):
+        adjusted[tested] = multipletests(p_values[tested], method="holm")[1]
+        steps = stats.rankdata(-p_values[tested], method="max")
+        shares[tested] = np.maximum(steps, (adjusted[tested] >= ALPHA).sum())
+    comparisons = []
+    for one, p_value, p_holm, share in zip(differences, p_values, adjusted, shares, strict=True):
+        p_equivalent = float(np.minimum(share * one.p_value(margin - abs(one.mean), one.error), 1))
+        verdict: Verdict = "equivalent" if p_equivalent < ALPHA else "inconclusive"
+        if p_holm < ALPHA:
+            verdict = "better" if sign * one.mean > 0 else "worse"
+        p_plain, (low, high) = one.p_value(abs(one.mean), one.plain_error), one.interval(ALPHA / share)
+        comparisons.append(
+            Comparison(
+                one.mean, low, high, p_plain, p_value, p_holm, verdict, p_equivalent, 1 - ALPHA / share
+            )
+        )
+    return comparisons

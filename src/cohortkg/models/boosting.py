@@ -1,92 +1,127 @@
 """Gradient boosting, tuned and stopped early on the validation patients."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import numpy as np
 import xgboost
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 
-from cohortkg.models.interface import Fitted, Patients, Probabilities, Shuffle, TableModel, Training
+from cohortkg.models.interface import Fitted, TableModel, Training
 from cohortkg.models.table import Table
+from cohortkg.tasks import Predictions, Task
 
-__all__ = ["XGBoost"]
+__all__ = ["BoostedTrees", "XGBoost"]
 
-_BINS = 256
-_KEPT = 2
-_SMALL_COHORT, _FASTEST = 4000, 4
+_BINS = 32
+_KEPT_DEPTHS = 2
+_ROUNDS_PER_CHECK = 5
+_SMALL_COHORT, _LARGEST_RATE_SCALE = 4000, 4
+# A tree of a narrow table may use this many columns, whatever the share.
+_FEWEST_COLUMNS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedTrees:
+    """The mean raw score of some boosters."""
+
+    task: Task
+    columns: tuple[str, ...]
+    boosters: list[xgboost.Booster]
+
+    def __call__(self, patients: Table) -> Predictions:
+        patients.require_columns(self.columns)
+        rows = _cells(patients)
+        scores = np.mean([b.inplace_predict(rows, predict_type="margin") for b in self.boosters], axis=0)
+        return self.task.link(scores.reshape(len(patients), -1))
 
 
 @dataclass(frozen=True, kw_only=True)
 class XGBoost(TableModel):
-    """One booster per depth. The two with the least validation loss are averaged, which beats the best alone.
+    """A booster per depth and inner fold. The two depths with the least validation loss are averaged.
 
     Attributes:
+        depths: The depths of tree to try.
         learning_rate: For up to 4,000 training patients. Beyond that it rises with them, up to fourfold,
             and `patience` falls alike: small steps guard against noise, which large cohorts have less of.
-        columns: The share of columns that each tree may use.
-        rounds, patience: Boosting stops at `rounds`, or when `patience` rounds have not helped.
+        columns: The share of columns that each tree may use, and at least eight.
+        rounds: The most boosting rounds.
+        patience: Boosting stops when this many rounds have not lowered the validation loss.
     """
 
     name = "xgboost"
 
-    depths: tuple[PositiveInt, ...] = (2, 4, 6)
+    depths: tuple[PositiveInt, ...] = (2, 5)
     learning_rate: PositiveFloat = 0.05
-    columns: PositiveFloat = 0.3
+    columns: Annotated[float, Field(gt=0, le=1)] = 0.15
     rounds: PositiveInt = 2000
     patience: PositiveInt = 50
 
-    def fit(self, table: Table, training: Training) -> Fitted:
-        # XGBoost does not take SciPy's newer array classes everywhere.
-        cells = sparse.csr_matrix(table.cells)
-        options = {"nthread": 1, "max_bin": _BINS}
-        train = xgboost.QuantileDMatrix(cells[training.train], training.train_labels, **options)
-        validation = xgboost.QuantileDMatrix(
-            cells[training.validation], training.validation_labels, ref=train, **options
-        )
-        binary = {"objective": "binary:logistic"}
-        task = (
-            binary
-            if training.classes == 2
-            else {"objective": "multi:softprob", "num_class": training.classes}
-        )
-        haste = float(np.clip(len(training.train) / _SMALL_COHORT, 1, _FASTEST))
+    def fit(self, table: Table, training: Training[Table]) -> Fitted[Table]:
+        task, options = training.task, {"nthread": 1, "max_bin": _BINS}
+        rate_scale = float(np.clip(len(training.train) / _SMALL_COHORT, 1, _LARGEST_RATE_SCALE))
+        # A leaf's weight is a sum of curvatures, of which a cohort with few events has little in all.
+        events = task.events(training.train_labels)
         parameters = {
             **options,
-            **task,
-            "eta": self.learning_rate * haste,
+            **task.booster_parameters(),
+            "eta": self.learning_rate * rate_scale,
             "subsample": 0.7,
-            "colsample_bytree": self.columns,
-            "min_child_weight": 3,
-            "lambda": 5,
+            "colsample_bytree": min(1, max(self.columns, _FEWEST_COLUMNS / len(table.names))),
+            "min_child_weight": min(3, events / 50),
+            "lambda": float(np.clip(events / 30, 2, 10)),
             "seed": training.seed,
         }
-        boosters = {
-            depth: xgboost.train(
-                {**parameters, "max_depth": depth},
-                train,
-                self.rounds,
-                evals=[(validation, "validation")],
-                early_stopping_rounds=math.ceil(self.patience / haste),
-                verbose_eval=False,
+        matrices = [
+            (
+                xgboost.QuantileDMatrix(_cells(fold.train), fold.train_labels, **options),
+                xgboost.DMatrix(_cells(fold.validation), nthread=1),
             )
+            for fold in training.folds
+        ]
+        patience = math.ceil(self.patience / rate_scale)
+        fits = {
+            depth: self._boost(parameters | {"max_depth": depth}, matrices, training, patience)
             for depth in self.depths
         }
-        depths = sorted(boosters, key=lambda depth: boosters[depth].best_score)[:_KEPT]
-        kept = [boosters[depth][: boosters[depth].best_iteration + 1] for depth in depths]
-        rounds = kept[0].num_boosted_rounds()
-
-        def predict(rows: sparse.csr_array) -> Probabilities:
-            scores = np.mean([booster.inplace_predict(sparse.csr_matrix(rows)) for booster in kept], axis=0)
-            return np.c_[1 - scores, scores] if training.classes == 2 else scores
-
-        def predict_shuffled(patients: Patients, shuffles: Sequence[Shuffle]) -> Iterator[Probabilities]:
-            rows = table.rows(patients)
-            for shuffle in shuffles:
-                yield predict(rows.with_features_of(shuffle.donors(), shuffle.features).cells)
-
+        depths = sorted(fits, key=lambda depth: fits[depth][0])[:_KEPT_DEPTHS]
+        kept = [fits[depth][1] for depth in depths]
         return Fitted(
-            lambda patients: predict(table.cells[patients]), rounds, {"depth": depths[0]}, predict_shuffled
+            BoostedTrees(task, table.names, [booster for boosters in kept for booster in boosters]),
+            epochs=kept[0][0].num_boosted_rounds(),
+            chosen={"depth": depths[0]},
+            held_out=BoostedTrees(task, table.names, [boosters[0] for boosters in kept])(training.validation),
         )
+
+    def _boost(
+        self,
+        parameters: dict[str, Any],
+        matrices: list[tuple[xgboost.QuantileDMatrix, xgboost.DMatrix]],
+        training: Training[Table],
+        patience: int,
+    ) -> tuple[float, list[xgboost.Booster]]:
+        """Boost the inner folds in step. Gives their least pooled validation loss, and the boosters at it."""
+        boosters = [xgboost.Booster(parameters, list(pair)) for pair in matrices]
+        least, best = np.inf, 1
+        for done in range(1, self.rounds + 1):
+            for booster, (train, _) in zip(boosters, matrices, strict=True):
+                booster.update(train, done - 1)
+            if done % _ROUNDS_PER_CHECK and done < self.rounds:
+                continue
+            scores = (
+                booster.predict(validation, output_margin=True, strict_shape=True)
+                for booster, (_, validation) in zip(boosters, matrices, strict=True)
+            )
+            loss = training.pooled_loss([training.task.link(own) for own in scores])
+            if loss < least:
+                least, best = loss, done
+            elif done - best >= patience:
+                break
+        return least, [booster[:best] for booster in boosters]
+
+
+def _cells(table: Table) -> sparse.csr_matrix:
+    """XGBoost does not take SciPy's newer array classes everywhere."""
+    return sparse.csr_matrix(table.cells)

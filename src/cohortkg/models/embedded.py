@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
 from sklearn.preprocessing import StandardScaler
 
-from cohortkg.models.classifiers import fit_logistic, probabilities_of
 from cohortkg.models.embeddings.rdf2vec import random_walks, rdf2vec_vectors
 from cohortkg.models.embeddings.transe import transe_vectors
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
+from cohortkg.models.linear import Coefficients, fit_ridge
 
 __all__ = ["RDF2Vec", "TransE"]
 
@@ -33,12 +33,15 @@ class _Embedded(GraphModel):
     def transductive(self) -> bool:
         return True
 
-    def fit(self, prepared: Vectors, training: Training) -> Fitted:
-        scaled = StandardScaler().fit(prepared[training.train]).transform(prepared)
-        best = fit_logistic(scaled[training.train], scaled[training.validation], training)
+    def fit(self, prepared: Vectors, training: Training[Vectors]) -> Fitted[Vectors]:
+        scaler = StandardScaler().fit(training.train)
+        scaled = training.encoded(scaler.transform)
+        best = fit_ridge(scaled)
+        weights = best.mean.weights / scaler.scale_[:, None]
         return Fitted(
-            lambda patients: probabilities_of(best, scaled[patients], training),
-            chosen={"penalty": float(f"{1 / best.C:.3g}")},
+            Coefficients(training.task, weights, best.mean.intercept - scaler.mean_ @ weights),
+            chosen={"penalty": best.penalty},
+            held_out=best.members[0](scaled.validation),
         )
 
 

@@ -50,11 +50,11 @@ class Network(nn.Module):
         views: int,
         layers: int,
         width: int,
-        shares: np.ndarray,
+        initial_scores: np.ndarray,
         generator: torch.Generator,
         device: torch.device,
     ) -> None:
-        """`shares` is the share of training patients in each class, and `views` is as in `Pooled`."""
+        """`initial_scores` are the task's best constant scores, and `views` is as in `Pooled`."""
         super().__init__()
 
         def noise(*shape: int, scale: float) -> nn.Parameter:
@@ -69,9 +69,9 @@ class Network(nn.Module):
         self.slopes = nn.ParameterList(torch.ones(width) for _ in range(layers - 1))
         self.hidden = noise(width, width, scale=width**-0.5)
         self.hidden_bias = nn.Parameter(torch.zeros(width))
-        self.from_hidden = nn.Parameter(torch.zeros(width, len(shares)))
-        self.from_patient = noise(width, len(shares), scale=0.05)
-        self.bias = nn.Parameter(torch.tensor(np.log(shares), dtype=torch.get_default_dtype()))
+        self.from_hidden = nn.Parameter(torch.zeros(width, len(initial_scores)))
+        self.from_patient = noise(width, len(initial_scores), scale=0.05)
+        self.bias = nn.Parameter(torch.tensor(initial_scores, dtype=torch.get_default_dtype()))
         # The training patients' mean vector.
         self.centre = nn.Buffer(torch.zeros(width))
         self.to(device)

@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from cohortkg.models.interface import Patients
+from cohortkg.models.interface import Positions
 from cohortkg.models.network import Batch, Network
 from cohortkg.models.plan.shuffling import records_of
 from cohortkg.models.pooling import Pooled
@@ -29,8 +29,8 @@ Exercise = tuple[Batch, Tensor, Tensor]
 def masked_batches(
     pooled: Pooled,
     scores: sparse.csr_array,
-    parts: Sequence[Patients],
-    compile_batch: Callable[[Pooled, Patients], Batch],
+    parts: Sequence[Positions],
+    compile_batch: Callable[[Pooled, Positions], Batch],
     rng: np.random.Generator,
 ) -> Iterator[Exercise]:
     """Batches in which each patient lacks some features, with the places and scores of the values hidden.

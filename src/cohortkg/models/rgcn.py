@@ -1,8 +1,8 @@
 """A relational graph network that is fair to every schema."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Annotated
 
@@ -17,19 +17,17 @@ from cohortkg.models.interface import (
     Fitted,
     GraphModel,
     GraphSource,
-    Patients,
-    Probabilities,
-    Shuffle,
+    Positions,
     Training,
 )
 from cohortkg.models.network import Batch, Network
 from cohortkg.models.plan import compile_plan
-from cohortkg.models.plan.shuffling import records_of, scaffolds, with_features_of
 from cohortkg.models.pooling import VIEWS, Pooled, View, pool_repeats, series_weights
 from cohortkg.models.pretraining import masked_batches, pretrain
 from cohortkg.models.torch_tools import Device, Dropout, open_device
 from cohortkg.models.trainer import Trainer
-from cohortkg.ontology.interface import centred
+from cohortkg.ontology.interface import directions
+from cohortkg.tasks import Predictions, Task
 
 __all__ = ["RGCN", "Prepared"]
 
@@ -47,6 +45,10 @@ class Prepared:
     layers: int
     arrivals: sparse.csr_array
     vectors: NDArray[np.float32] | None
+    patients: Positions
+
+    def __getitem__(self, patients: Positions) -> "Prepared":
+        return replace(self, patients=self.patients[patients])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,43 +89,32 @@ class RGCN(GraphModel):
             pool_repeats(graph, weights, self.views),
             source.layers,
             graph.arrivals(source.layers, weights),
-            None if vectors is None else _directions(vectors),
+            None if vectors is None else directions(vectors, _VECTOR_DIMENSIONS),
+            np.arange(len(graph.patients)),
         )
 
     def fit(self, prepared: Prepared, training: Training) -> Fitted:
         fold = self.start(prepared, training)
-        validation = fold.batches(training.validation)
+        validation = fold.batches(training.validation.patients)
         # More patients take longer to validate, so they are validated less often.
         interval = max(_STEPS_PER_CHECK, len(validation))
-        plateau = _PLATEAU * training.validation_loss(np.tile(fold.shares, (len(training.validation), 1)))
+        plateau = _PLATEAU * training.baseline_loss
         best, least, best_step = fold.trainer.average, np.inf, 0
         for step, (batch, labels) in enumerate(islice(cycle(fold.lessons), self.steps), start=1):
-            fold.trainer.step(batch, labels)
+            fold.trainer.step(batch, labels, training.task)
             if step % interval:
                 continue
-            loss = training.validation_loss(_predict(fold.trainer.average, validation))
+            loss = training.validation_loss(_predict(fold.trainer.average, validation, training.task))
             if loss < least:
                 best, least, best_step = copy.deepcopy(fold.trainer.average), loss, step
             patience = max(self.patience, 2 * interval) * (_PLATEAU_PATIENCE if least > plateau else 1)
             if step - best_step >= patience:
                 break
 
-        def predict_shuffled(patients: Patients, shuffles: Sequence[Shuffle]) -> Iterator[Probabilities]:
-            records, edges = records_of(prepared.pooled.graph, patients)
-            groups, everyone, weights = (
-                scaffolds(records),
-                np.arange(len(patients)),
-                prepared.pooled.weights[edges],
-            )
-            for shuffle in shuffles:
-                mixed, order = with_features_of(records, shuffle.donors(groups), shuffle.features)
-                yield _predict(best, [fold.compile(Pooled(mixed, weights[order]), everyone)])
-
         return Fitted(
-            lambda patients: _predict(best, fold.batches(patients)),
+            lambda patients: _predict(best, fold.batches(patients.patients), training.task),
             epochs=-(-fold.trainer.steps // len(fold.lessons)),
             chosen={"step": best_step},
-            predict_shuffled=predict_shuffled if self.direction == "toward" else None,
         )
 
     def start(self, prepared: Prepared, training: Training) -> "_Fold":
@@ -136,28 +127,26 @@ class _Fold:
         self._prepared, self._size, self._device = prepared, settings.batch, open_device(settings.device)
         self.encoding: Encoding = encode_inputs(
             prepared.pooled.graph.inputs,
-            prepared.arrivals[training.train],
+            prepared.arrivals[training.train.patients],
             levels=settings.levels,
             encoder=settings.encoder,
             vectors=prepared.vectors,
         )
         generator = torch.Generator().manual_seed(training.seed)
-        counts = np.bincount(training.train_labels, minlength=training.classes) + 0.5
-        self.shares = counts / counts.sum()
         network = Network(
             self.encoding.basis,
             relations=len(prepared.pooled.graph.relation_names),
             views=prepared.pooled.views,
             layers=prepared.layers,
             width=settings.width,
-            shares=self.shares,
+            initial_scores=training.task.initial_scores(training.train_labels),
             generator=generator,
             device=self._device,
         )
         rng = np.random.default_rng(training.seed)
-        dealt = [np.sort(rows) for rows in self._cut(rng.permutation(len(training.train)))]
+        dealt = [np.sort(rows) for rows in self._cut(rng.permutation(len(training.train.patients)))]
         if settings.pretraining:
-            scores, parts = self._scores(), [training.train[rows] for rows in dealt]
+            scores, parts = self._scores(), [training.train.patients[rows] for rows in dealt]
             exercises = list(masked_batches(prepared.pooled, scores, parts, self.compile, rng))
             pretrain(network, exercises, scores.shape[1], settings.pretraining)
         dropout = Dropout(settings.dropout, generator)
@@ -171,16 +160,16 @@ class _Fold:
         )
         self.lessons = [
             (
-                self.batches(training.train[rows])[0],
-                torch.tensor(training.train_labels[rows], device=self._device),
+                self.batches(training.train.patients[rows])[0],
+                training.train_labels[rows],
             )
             for rows in dealt
         ]
 
-    def batches(self, patients: Patients) -> list[Batch]:
+    def batches(self, patients: Positions) -> list[Batch]:
         return [self.compile(self._prepared.pooled, part) for part in self._cut(patients)]
 
-    def compile(self, pooled: Pooled, patients: Patients) -> Batch:
+    def compile(self, pooled: Pooled, patients: Positions) -> Batch:
         classes = self.encoding.classes
         plan = compile_plan(
             pooled.graph, patients, self._prepared.layers, input_classes=classes, weights=pooled.weights
@@ -197,17 +186,10 @@ class _Fold:
         )
         return arrivals @ sparse.csr_array(entries, (arrivals.shape[1], graph.edge_features.max() + 1))
 
-    def _cut(self, patients: Patients) -> list[Patients]:
+    def _cut(self, patients: Positions) -> list[Positions]:
         return np.array_split(patients, -(-len(patients) // self._size))
 
 
-def _directions(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Unit vectors in the leading principal components. Raw label embeddings mostly point one way."""
-    left, lengths, _ = np.linalg.svd(centred(vectors), full_matrices=False)
-    reduced = (left * lengths)[:, :_VECTOR_DIMENSIONS] * vectors.any(axis=1, keepdims=True)
-    return reduced / np.maximum(np.linalg.norm(reduced, axis=1, keepdims=True), 1e-9)
-
-
 @torch.no_grad()
-def _predict(network: Network, batches: Sequence[Batch]) -> Probabilities:
-    return torch.cat([network(batch) for batch in batches]).softmax(dim=1).cpu().numpy()
+def _predict(network: Network, batches: Sequence[Batch], task: Task) -> Predictions:
+    return task.link(torch.cat([network(batch) for batch in batches]).cpu().numpy())

@@ -4,51 +4,60 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from cohortkg.models.classifiers import Logistic
+from cohortkg.models.design import Design
 from cohortkg.models.interface import Fitted, TableModel, Training
-from cohortkg.models.ranks import Ranks
+from cohortkg.models.linear import Coefficients, LinearPredictor, fit_ridge
 from cohortkg.models.table import Table
+from cohortkg.tasks import Labels, Task
 
-__all__ = ["BestFeature", "associations"]
+__all__ = ["BestFeature", "strongest_features"]
 
-_BINS = 8
 _SHORTLIST = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class BestFeature(TableModel):
-    """`logreg` on one feature: of the three most associated with the outcome, the best on validation."""
+    """Ridge regression on one feature: of the three strongest, the best on validation patients."""
 
     name = "best_feature"
 
-    def fit(self, table: Table, training: Training) -> Fitted:
-        strength = associations(table, training)
-        shortlist = [int(f) for f in np.argsort(-strength, kind="stable")[:_SHORTLIST] if f in table.features]
-        fits = {feature: Logistic().fit(table.of_features([feature]), training) for feature in shortlist}
-        best = min(fits, key=lambda f: training.validation_loss(fits[f].predict(training.validation)))
-        return Fitted(fits[best].predict, chosen={"feature": table.feature_names[best]})
+    def fit(self, table: Table, training: Training[Table]) -> Fitted[Table]:
+        design = Design(table, training.train)
+        encoded, features = training.encoded(design.smooth), design.smooth_features
+        fits = {
+            feature: fit_ridge(
+                encoded.encoded(lambda rows, f=feature: rows[:, np.flatnonzero(features == f)])
+            )  # type: ignore[misc]
+            for feature in strongest_features(training.train, training.train_labels, training.task)[
+                :_SHORTLIST
+            ]
+        }
+        feature = min(fits, key=lambda feature: fits[feature].loss)
+        best, own = fits[feature], np.flatnonzero(features == feature)
+        weights = np.zeros((len(features), training.task.outputs), dtype=np.float32)
+        weights[own] = best.mean.weights
+        return Fitted(
+            LinearPredictor(design, Coefficients(training.task, weights, best.mean.intercept)),
+            chosen={"feature": table.feature_names[feature]},
+            held_out=best.members[0](encoded.validation[:, own]),
+        )
 
 
-def associations(table: Table, training: Training) -> NDArray[np.float64]:
-    """Per feature, the G statistic of its strongest column with the training labels, less its mean by chance.
+def strongest_features(table: Table, labels: Labels, task: Task) -> NDArray[np.int64]:
+    """The features, the most associated with the outcome first. The cost is linear in the table's cells.
 
-    A number is cut into eighths, and "not recorded" is one more bin. Shape (features,).
+    Each encoded column gets a score test, `n r^2` with the task's residuals, which is about one by chance.
+    A feature counts by its strongest column of the table, with that column's curves added up.
     """
-    cells = table.cells[training.train].tocoo()
-    is_number = table.is_number[cells.col]
-    ranks = Ranks(cells.col[is_number], cells.data[is_number])(cells.col, cells.data)
-    bins = 1 + (np.nan_to_num(ranks) * _BINS).astype(np.int64)
-    shape = (len(table.names), _BINS + 1, training.classes)
-    places = np.ravel_multi_index((cells.col, bins, training.train_labels[cells.row]), shape)
-    counts = np.bincount(places, minlength=np.prod(shape)).reshape(shape)
-    totals = np.bincount(training.train_labels, minlength=training.classes)
-    counts[:, 0] = totals - counts.sum(axis=1)
-
-    sizes = counts.sum(axis=2, keepdims=True)
-    expected = np.maximum(sizes * totals / totals.sum(), 1e-12)
-    statistic = 2 * (counts * np.log(np.maximum(counts, 1) / expected)).sum(axis=(1, 2))
-    by_chance = ((sizes > 0).sum(axis=(1, 2)) - 1) * (training.classes - 1)
+    design, residuals = Design(table, table), task.residuals(labels)
+    rows = sparse.csr_array(design.smooth(table), dtype=float)
+    residuals = (residuals - residuals.mean(axis=0)) / np.maximum(residuals.std(axis=0), 1e-12)
+    variation = rows.power(2).sum(axis=0) - rows.sum(axis=0) ** 2 / len(table)
+    varies = variation > 1e-6
+    excess = ((rows.T @ residuals) ** 2).mean(axis=1) / np.where(varies, variation, np.inf) - varies
     strength = np.full(len(table.feature_names), -np.inf)
-    np.maximum.at(strength, table.features, statistic - by_chance)
-    return strength
+    np.maximum.at(strength, table.features, np.bincount(design.smooth_columns, excess))
+    ranked = np.argsort(-strength, kind="stable")
+    return ranked[np.isfinite(strength[ranked])]

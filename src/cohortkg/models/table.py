@@ -1,20 +1,17 @@
-"""A cohort as one row per patient, with what a graph of the same time setting would say."""
+"""Patients as rows of a sparse matrix, which is what the tabular models read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.cohort import Cohort
-from cohortkg.cohort.summaries import measurement_of, summarise
-from cohortkg.graph.order import ordered_pairs
-from cohortkg.template import TimeSetting
-from cohortkg.template.layout import has_relations, has_timestamps
+from cohortkg.errors import InputError
 
-__all__ = ["Table", "tabulate"]
+__all__ = ["Table"]
+
+Positions = NDArray[np.integer]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +22,9 @@ class Table:
         cells: Shape (patients, columns).
         names: Of the columns.
         features: Each column's feature, as a position in `feature_names`.
-        feature_names: The cohort's features.
-        is_number: Whether a column holds a value or a time. The others count a level, an event or an order.
+        feature_names: What importance is measured for: a measurement with its summaries, a category with
+            its levels, an event with its times, an ancestor of codes, or a group's pooled vectors.
+        is_number: Whether a column holds a value or a time. The others count or add up observations.
     """
 
     cells: sparse.csr_array
@@ -35,69 +33,40 @@ class Table:
     feature_names: tuple[str, ...]
     is_number: NDArray[np.bool_]
 
-    def rows(self, patients: NDArray[np.integer]) -> "Table":
+    def __len__(self) -> int:
+        return self.cells.shape[0]
+
+    def __getitem__(self, patients: Positions) -> "Table":
         return replace(self, cells=self.cells[patients])
 
-    def of_features(self, features: Sequence[int] | NDArray[np.integer]) -> "Table":
-        return self.of_columns(np.flatnonzero(np.isin(self.features, features)))
+    def columns_of(self, features: Sequence[int] | Positions) -> NDArray[np.int64]:
+        return np.flatnonzero(np.isin(self.features, features))
 
-    def of_columns(self, kept: NDArray[np.integer]) -> "Table":
+    def of_columns(self, kept: Positions) -> "Table":
         names = tuple(self.names[i] for i in kept)
         return Table(
             self.cells[:, kept], names, self.features[kept], self.feature_names, self.is_number[kept]
         )
 
-    def with_features_of(self, donors: NDArray[np.integer], features: NDArray[np.integer]) -> "Table":
-        """The table in which row `i` has some features from row `donors[i]`."""
+    def patients_per_feature(self) -> NDArray[np.int64]:
+        """How many patients have each feature's most recorded column."""
+        counts = np.zeros(len(self.feature_names), dtype=np.int64)
+        np.maximum.at(counts, self.features, np.bincount(self.cells.indices, minlength=len(self.names)))
+        return counts
+
+    def permuted(self, features: Positions, order: Positions) -> "Table":
+        """The table in which each patient has these features from the next patient in `order`."""
+        receiver = np.empty_like(order)
+        receiver[order] = np.roll(order, 1)
         cells = self.cells.tocoo()
-        moves = np.isin(self.features, features)[cells.col]
-        rows = np.where(moves, np.argsort(donors)[cells.row], cells.row).astype(cells.row.dtype)
-        return replace(self, cells=sparse.csr_array((cells.data, (rows, cells.col)), shape=cells.shape))
+        rows = np.where(np.isin(self.features, features)[cells.col], receiver[cells.row], cells.row)
+        entries = (cells.data, (rows.astype(cells.row.dtype), cells.col))
+        return replace(self, cells=sparse.csr_array(entries, shape=cells.shape))
 
-
-def tabulate(cohort: Cohort, time: TimeSetting = "timestamps") -> Table:
-    """Repeated measurements become summaries, and a repeated event its count and first time."""
-    summarised = summarise(cohort)
-    rows, names = summarised.observations, [feature.name for feature in summarised.features]
-    levels = rows["category"].cat.categories
-    quantities, others = rows[rows["value"].notna()], rows[rows["value"].isna()]
-    timed = rows[rows["hours"].notna() & has_timestamps(time)]
-    others = others.assign(level=others["category"].cat.codes, value=1.0)
-    pairs = _orders(summarised) if has_relations(time) else others.iloc[:0]
-
-    # Each block: its cells by patient, feature and level; whether they are numbers; how a column is named.
-    keys = ["patient", "feature", "level"]
-    blocks = [
-        (quantities.assign(level=-1).groupby(keys)["value"].mean(), True, lambda _: ""),
-        (
-            others.groupby(keys)["value"].sum(),
-            False,
-            lambda level: f" = {levels[level]}" if level >= 0 else "",
-        ),
-        (timed.assign(level=-1).groupby(keys)["hours"].min(), True, lambda _: ", hours"),
-        (pairs.groupby(keys)["value"].sum(), False, lambda later: f" before {names[later]}"),
-    ]
-    position = {feature.name: i for i, feature in enumerate(cohort.features)}
-    entries, columns = [], list[tuple[str, int | None, bool]]()
-    for cells, is_number, suffix in blocks:
-        index = cells.index.to_frame(index=False)
-        column = index.groupby(keys[1:]).ngroup().to_numpy() + len(columns)
-        entries.append((cells.to_numpy(float), index["patient"].to_numpy(np.int32), column.astype(np.int32)))
-        for feature, level in index[keys[1:]].drop_duplicates().sort_values(keys[1:]).to_numpy():
-            # A summary belongs to the feature that it sums up.
-            source = position.get(names[feature], position.get(measurement_of(names[feature])))
-            columns.append((names[feature] + suffix(level), source, is_number))
-    values, patient, column = map(np.concatenate, zip(*entries, strict=True))
-    return Table(
-        sparse.csr_array((values, (patient, column)), shape=(len(cohort), len(columns))),
-        tuple(name for name, _, _ in columns),
-        np.array([source for _, source, _ in columns], dtype=np.int64),
-        tuple(position),
-        np.array([is_number for _, _, is_number in columns], dtype=bool),
-    )
-
-
-def _orders(cohort: Cohort) -> pd.DataFrame:
-    earlier, later = ordered_pairs(cohort)
-    rows = cohort.observations
-    return rows.iloc[earlier].assign(level=rows["feature"].to_numpy()[later], value=1.0)
+    def require_columns(self, names: tuple[str, ...]) -> None:
+        """Refuse a table that a model fitted on `names` would misread."""
+        if self.names is not names and self.names != names:
+            raise InputError(
+                "This table does not have the columns on which the model was fitted. Make it with the "
+                "`Flattening` that made the training table."
+            )

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from cohortkg.models.network import Batch, Network
 from cohortkg.models.torch_tools import Dropout
+from cohortkg.tasks import Labels, Task
 
 __all__ = ["Trainer"]
 
@@ -49,12 +49,13 @@ class Trainer:
         self._scales = [torch.zeros_like(weight) for weight in self._weights]
         self.steps = 0
 
-    def step(self, batch: Batch, labels: Tensor) -> None:
+    def step(self, batch: Batch, labels: Labels, task: Task) -> None:
         vectors = self.network.patient_vectors(batch)
         # Centring removes what all patients share, which would otherwise dominate the gradient.
         centre = vectors.mean(dim=0)
-        loss = functional.cross_entropy(self.network.head(self._dropout(vectors - centre)), labels)
-        gradients = torch.autograd.grad(loss, self._weights)
+        scores = self.network.head(self._dropout(vectors - centre))
+        by_score = torch.from_numpy(task.objective(labels, scores.detach().cpu().numpy())[1] / len(labels))
+        gradients = torch.autograd.grad(scores, self._weights, by_score.to(scores))
         self.steps += 1
         with torch.no_grad():
             taken = 1 - self._averaging

@@ -12,7 +12,7 @@ from cohortkg.cohort import Code, Cohort
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph import Graph, read_back
 from cohortkg.ontology.codes import ancestors_in_code, code_of, codes_of
-from cohortkg.ontology.interface import Coverage, Ontology, gap
+from cohortkg.ontology.interface import Coverage, Meanings, Ontology, gap
 from cohortkg.template import Template, TimeSetting
 from cohortkg.template.placeholders import BASE, Concept
 
@@ -58,6 +58,21 @@ class Ancestors(Ontology, ABC):
             *gap(self.name, uncoded, len(cohort.features), "features have no code, and so no ancestor"),
         )
         return Coverage(f"records are linked to their codes' ancestors {self.source()}", gaps)
+
+    @property
+    def informs_tables(self) -> bool:
+        return True
+
+    def meanings(self, cohort: Cohort, template: Template | None, time: TimeSetting, seed: int) -> Meanings:
+        lineages = self.lineages(cohort)
+        return Meanings(
+            ancestors={
+                (feature.name, level): [str(ancestor) for ancestor in lineages[code]]
+                for feature in cohort.features
+                for level in (feature.level_codes if feature.kind == "category" else [None])
+                if (code := code_of(feature, level))
+            }
+        )
 
     def extend(self, graph: Graph, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
         found, lineages = read_back(graph, template, cohort, time), self.lineages(cohort)

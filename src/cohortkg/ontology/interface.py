@@ -1,8 +1,8 @@
 """The ontology arm that adds nothing, from which the others differ."""
 
 import logging
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from cohortkg.cohort import Cohort
 from cohortkg.errors import some_of
 from cohortkg.graph import Graph
-from cohortkg.template import Template, TimeSetting
+from cohortkg.template import Template, TimeSetting, assign_layouts, load_template
 
-__all__ = ["Coverage", "Ontology", "Vectors", "centred", "gap"]
+__all__ = ["Coverage", "Meanings", "Ontology", "Vectors", "centred", "directions", "gap"]
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,14 @@ class Coverage:
 
     source: str
     gaps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Meanings:
+    """What an arm tells the tables of each concept, which is a feature's name with a level or None."""
+
+    ancestors: Mapping[tuple[str, str | None], Sequence[str]] = field(default_factory=dict)
+    vectors: Mapping[tuple[str, str | None], Vectors] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +68,39 @@ class Ontology:
         """
         return None
 
+    @property
+    def informs_tables(self) -> bool:
+        """Whether `meanings` holds all that a graph gets. If not, no table is compared with that graph."""
+        return not self.adds_triples
+
+    def meanings(self, cohort: Cohort, template: Template | None, time: TimeSetting, seed: int) -> Meanings:
+        """The same knowledge in flat form. Of `template` only the ontologies that it names are used."""
+        if not self.gives_vectors:
+            return Meanings()
+        # One table stands beside the graphs of all schemas, so its concepts are those of one fixed layout.
+        fixed = replace(load_template("sphn"), ontologies=template.ontologies if template else ())
+        terms = {
+            (concept.feature.name, concept.category): sorted(term.for_concept(concept) for term in naming)
+            for placement in assign_layouts(cohort, fixed, time)
+            if (
+                naming := {
+                    t
+                    for triple in placement.layout.triples
+                    for t in (triple.subject, triple.object)
+                    if t.identifies
+                }
+            )
+            for concept in placement.concepts
+        }
+        distinct = sorted({term for own in terms.values() for term in own})
+        vectors = self.vectors(distinct, cohort, fixed, time, seed) if distinct else None
+        if vectors is None:
+            return Meanings()
+        row = {term: number for number, term in enumerate(distinct)}
+        return Meanings(
+            vectors={key: vectors[[row[t] for t in own]].mean(axis=0) for key, own in terms.items()}
+        )
+
     def reads(self, template: Template) -> tuple[Path, ...]:
         """Files besides its settings on which its results depend."""
         return ()
@@ -69,6 +110,13 @@ def centred(vectors: Vectors) -> Vectors:
     """Less the mean of those that an arm has. The rows of zeros stay."""
     is_known = vectors.any(axis=1, keepdims=True)
     return np.where(is_known, vectors - vectors.sum(axis=0) / max(int(is_known.sum()), 1), 0)
+
+
+def directions(vectors: Vectors, dimensions: int) -> Vectors:
+    """Unit vectors in the leading principal components. Raw label embeddings mostly point one way."""
+    left, lengths, _ = np.linalg.svd(centred(vectors), full_matrices=False)
+    reduced = (left * lengths)[:, :dimensions] * vectors.any(axis=1, keepdims=True)
+    return reduced / np.maximum(np.linalg.norm(reduced, axis=1, keepdims=True), 1e-9)
 
 
 def gap(arm: str, names: Collection[str], total: int, clause: str) -> tuple[str, ...]:

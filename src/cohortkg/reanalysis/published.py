@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cohortkg.graph.messages import BLANK
-from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Patients, Probabilities, Training
+from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Positions, Training
 from cohortkg.models.plan import CompactGraph, compile_plan
 from cohortkg.models.plan.layer import Convolution, SparseMatrix, selection
 from cohortkg.models.torch_tools import Device, Dropout, open_device
+from cohortkg.tasks import Predictions
 from cohortkg.template import Direction
 
 __all__ = ["Pass", "Prepared", "PublishedNetwork", "PublishedRGCN"]
@@ -44,6 +45,10 @@ class Prepared:
     classes: NDArray[np.int64]
     numbers: NDArray[np.float64]
     vectors: NDArray[np.float64]
+    patients: Positions
+
+    def __getitem__(self, patients: Positions) -> "Prepared":
+        return replace(self, patients=self.patients[patients])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class Pass:
     patients: SparseMatrix
 
     @classmethod
-    def of(cls, prepared: Prepared, patients: Patients, device: torch.device) -> "Pass":
+    def of(cls, prepared: Prepared, patients: Positions, device: torch.device) -> "Pass":
         plan = compile_plan(
             prepared.graph,
             patients,
@@ -119,20 +124,32 @@ class PublishedRGCN(GraphModel):
             )
         vectors[classes[BLANK]] = 0
         numbers = distinct[["number"]].to_numpy(float)
-        return Prepared(graph, source.layers, graph.mean_weights(), classes, numbers, vectors)
+        return Prepared(
+            graph,
+            source.layers,
+            graph.mean_weights(),
+            classes,
+            numbers,
+            vectors,
+            np.arange(len(graph.patients)),
+        )
 
     def fit(self, prepared: Prepared, training: Training) -> Fitted:
         device = open_device(self.device)
         # Each fold starts from weights of its own, as in the study: the start can decide what is learned.
-        start = np.random.SeedSequence([training.seed, *training.validation.tolist()]).generate_state(1)
+        start = np.random.SeedSequence(
+            [training.seed, *training.validation.patients.tolist()]
+        ).generate_state(1)
         generator = torch.Generator().manual_seed(int(start[0]))
-        network = PublishedNetwork(prepared, training.classes, self.bases, generator).to(device)
+        network = PublishedNetwork(prepared, len(training.task.columns), self.bases, generator).to(device)
         dropout = Dropout(self.dropout, generator)
         optimiser = torch.optim.Adam(
             network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
-        groups = np.array_split(training.train, min(self.masks, len(training.train)))
-        *train, validation = (Pass.of(prepared, group, device) for group in (*groups, training.validation))
+        groups = np.array_split(training.train.patients, min(self.masks, len(training.train_labels)))
+        *train, validation = (
+            Pass.of(prepared, group, device) for group in (*groups, training.validation.patients)
+        )
         labels = torch.tensor(training.train_labels, device=device)
         answers = torch.tensor(training.validation_labels, device=device)
 
@@ -150,8 +167,8 @@ class PublishedRGCN(GraphModel):
                     best, most, best_epoch = copy.deepcopy(network), right, epoch
 
         @torch.no_grad()
-        def predict(patients: Patients) -> Probabilities:
-            return best(Pass.of(prepared, patients, device)).double().softmax(dim=1).cpu().numpy()
+        def predict(data: Prepared) -> Predictions:
+            return best(Pass.of(prepared, data.patients, device)).double().softmax(dim=1).cpu().numpy()
 
         return Fitted(predict, self.epochs, {"epoch": best_epoch})
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Feature
-from cohortkg.cohort.rarity import rare_features
+from cohortkg.cohort.rarity import one_per_person, rare_features
 from cohortkg.cohort.summaries import SUMMARIES, summary_name
 from cohortkg.report.disclosure import (
     HIDDEN,
@@ -48,7 +48,7 @@ def cleaning_table(dataset: Dataset) -> pd.DataFrame:
 
     Counts are in bands of ten, as exact ones could be subtracted from the missing values of Table 1.
     """
-    rare, counts = rare_features(dataset.cohort), Counter[str]()
+    rare, counts = rare_features(one_per_person(dataset).cohort), Counter[str]()
     for step, count in dataset.cleaning.items():
         # A name may hold a colon itself.
         parts = step.split(": ")

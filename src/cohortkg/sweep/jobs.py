@@ -6,23 +6,26 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from cohortkg.cohort import Cohort, Outcome
-from cohortkg.comparison.importance import feature_families, importance
-from cohortkg.errors import CohortKGError
-from cohortkg.models import Fitted, TableModel, Training, tabulate
+from cohortkg.cohort import Dataset
+from cohortkg.cohort.rarity import SMALLEST_COUNT, first_rows
+from cohortkg.comparison.importance import permutation_importance, sample_patients
+from cohortkg.errors import CohortKGError, InputError
+from cohortkg.models import Table, TableModel, Training, tabulate
+from cohortkg.models.interface import Permutable
 from cohortkg.progress import track
 from cohortkg.storage import OutputFolder, locked
 from cohortkg.sweep.graphs import VerifiedGraph
-from cohortkg.sweep.runs import Run
+from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import load_dataset
-from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path
-from cohortkg.tasks.folds import Split
+from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path, splits_path
+from cohortkg.tasks import Predictions, Split, Splits, Task, task_of
 
 __all__ = ["Job", "attempt", "usable_cores"]
 
@@ -69,21 +72,17 @@ class Job:
 
     def missing_folds(self) -> list[int]:
         stored = partial(fold_path, self.folder, self.record.key)
-        return [fold for fold in self.run.folds.numbers if FoldResult.load(stored(fold)) is None]
+        return [fold for fold in self.record.numbers if FoldResult.load(stored(fold)) is None]
 
     def check_graph(self) -> None:
-        self._graph(*self._data())
+        self._graph(self._dataset())
 
     def train(self) -> None:
-        cohort, outcome = self._data()
-        missing = self.missing_folds()
-        splits = [split for split in self.run.folds.split(outcome) if split.number in missing]
+        dataset, stored = self._dataset(), Splits.load(splits_path(self.folder, self.record.splits))
+        splits = [stored[number] for number in self.missing_folds()]
         started = time.perf_counter()
         with threadpool_limits(1):
-            fit = self._fitter(cohort, outcome)
-            train = partial(
-                self._train_fold, fit, outcome, feature_families(cohort) if self.run.importance else {}
-            )
+            train = partial(self._train_fold, self._prepare(dataset), dataset)
             pool = ThreadPoolExecutor(self.threads or usable_cores())
             try:
                 for done in track(
@@ -97,40 +96,59 @@ class Job:
                 pool.shutdown(cancel_futures=True)
         log.info(f"Trained {self.name} in {time.perf_counter() - started:.0f} s.")
 
-    def _data(self) -> tuple[Cohort, Outcome]:
+    def _dataset(self) -> Dataset:
         dataset = load_dataset(self.record.dataset, self.folder)
-        return self.run.select(dataset.cohort), dataset.require_outcome()
+        return replace(dataset, cohort=select_features(dataset.cohort, self.run.features))
 
-    def _graph(self, cohort: Cohort, outcome: Outcome) -> VerifiedGraph:
+    def _graph(self, dataset: Dataset) -> VerifiedGraph:
         assert self.run.recipe is not None
         assert self.record.graph is not None
-        return VerifiedGraph(self.run.recipe, cohort, outcome, self.record.graph, self.folder)
+        return VerifiedGraph(
+            self.run.recipe, dataset.cohort, dataset.require_outcome(), self.record.graph, self.folder
+        )
 
-    def _fitter(self, cohort: Cohort, outcome: Outcome) -> Callable[[Training], Fitted]:
-        model = self.run.model
-        if isinstance(model, TableModel):
-            return partial(model.fit, tabulate(cohort, self.run.time))
-        return partial(model.fit, model.prepare(self._graph(cohort, outcome), self.run.seed))
+    def _prepare(self, dataset: Dataset) -> Any:
+        """All patients in the form that the model reads, made without their outcomes."""
+        run, cohort = self.run, dataset.cohort
+        if isinstance(run.model, TableModel):
+            return tabulate(cohort, run.time, run.ontology.meanings(cohort, run.schema, run.time, run.seed))
+        return run.model.prepare(self._graph(dataset), run.seed)
 
-    def _train_fold(
-        self,
-        fit: Callable[[Training], Fitted],
-        outcome: Outcome,
-        families: dict[str, list[int]],
-        split: Split,
-    ) -> None:
-        path = fold_path(self.folder, self.record.key, split.number)
+    def _train_fold(self, data: Any, dataset: Dataset, split: Split) -> None:
+        path, outcome = fold_path(self.folder, self.record.key, split.number), dataset.require_outcome()
+        task, labels = task_of(outcome, self.run.metric, self.run.margin), outcome.labels
         with locked(path):
             # Another sweep may have done it meanwhile.
             if FoldResult.load(path) is not None:
                 return
             started = time.perf_counter()
-            fitted = fit(split.training(outcome, self.run.seed))
+            training = Training.create(data, labels, split, task, self.run.seed)
+            fitted = self.run.model.fit(data[split.development], training)
             seconds = time.perf_counter() - started
-            probabilities = fitted.predict(split.test)
-            if not np.isfinite(probabilities).all():
-                raise FloatingPointError(
-                    f"Training diverged in fold {split.number}. Lower the learning rate."
-                )
-            relied = importance(fitted, families, split.test, outcome.labels)
-            FoldResult(split.test, probabilities, fitted.epochs, seconds, fitted.chosen, relied).save(path)
+            predictions = _checked(fitted.predict(data[split.test]), split, task)
+            held_out = fitted.predict(training.validation) if fitted.held_out is None else fitted.held_out
+            importance = {}
+            if self.run.importance and isinstance(data, Permutable):
+                sample = sample_patients(split.test, task.strata(labels))
+                importance = permutation_importance(fitted.predict, data[sample], labels[sample], task)  # type: ignore[index]
+            if importance and isinstance(data, Table):
+                # Only the table knows how many patients fall under an ancestor, whose name could disclose
+                # them.
+                counts = data[first_rows(dataset)].patients_per_feature()
+                rare = {data.feature_names[at] for at in np.flatnonzero(counts < SMALLEST_COUNT)}
+                importance = {name: loss for name, loss in importance.items() if name not in rare}
+            FoldResult(
+                split.test, predictions, fitted.epochs, seconds, fitted.chosen, importance, held_out
+            ).save(path)
+
+
+def _checked(predictions: Predictions, split: Split, task: Task) -> Predictions:
+    predictions, expected = np.asarray(predictions), (len(split.test), len(task.columns))
+    if predictions.shape != expected:
+        raise InputError(
+            f"The model's predictions have the shape {predictions.shape}, and should have {expected}: a row "
+            f"per patient, with the columns {', '.join(task.columns)}."
+        )
+    if not np.isfinite(predictions).all():
+        raise FloatingPointError(f"Training diverged in fold {split.number}. Lower the learning rate.")
+    return predictions

@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
+from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.store import RunRecord
 
-__all__ = ["distinct", "run_names", "spelled"]
+__all__ = ["distinct", "run_names", "settings_of", "spelled"]
 
 # Their values speak for themselves.
 _BARE = ("time", "ontology")
+_LONGEST_LIST = 20
 
 
 def run_names(records: Sequence[RunRecord]) -> list[str]:
@@ -17,6 +21,29 @@ def run_names(records: Sequence[RunRecord]) -> list[str]:
     return distinct(
         [record.label or _name(record.settings, [r.settings for r in records]) for record in records]
     )
+
+
+def settings_of(part: Any) -> dict[str, Any]:
+    """A model's or ontology's settings as JSON values. A scikit-learn estimator's are its parameters."""
+    given = {field.name: getattr(part, field.name) for field in fields(part)}
+    if hasattr(given.get("estimator"), "get_params"):
+        given |= given.pop("estimator").get_params()
+    return {name: _plain(value) for name, value in given.items()}
+
+
+def _plain(value: Any) -> Any:
+    """Reports travel, so of a path only the last part stays, and of an array or other object only its key."""
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float):
+        return float(value) if abs(value) < float("inf") else str(value)
+    if isinstance(value, Path):
+        return value.name
+    if isinstance(value, tuple | list) and len(value) <= _LONGEST_LIST:
+        return [_plain(item) for item in value]
+    if is_dataclass(value):
+        return settings_of(value)
+    return f"{getattr(value, '__name__', type(value).__name__)}#{key_of(value)[:6]}"
 
 
 def distinct(names: Sequence[str]) -> list[str]:

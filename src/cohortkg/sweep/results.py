@@ -1,36 +1,57 @@
 """Read an output folder's results."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.storage import OutputFolder, Unreadable
 from cohortkg.sweep.graphs import GraphChecks, load_checks
 from cohortkg.sweep.naming import distinct, run_names
-from cohortkg.sweep.single_features import Diagnosis, diagnose
+from cohortkg.sweep.run_result import RunResult
+from cohortkg.sweep.single_features import SingleFeature, single_features
 from cohortkg.sweep.snapshots import load_dataset
-from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path, read_index
-from cohortkg.sweep.study import RunResult, Study
-from cohortkg.tasks.folds import Folds
+from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path, read_index, splits_path
+from cohortkg.sweep.study import Study
+from cohortkg.tasks import Splits, task_of
 
 __all__ = ["Results", "load_results"]
 
+_ROWS_SHOWN = 8
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """The latest sweep's runs, and the folder's earlier ones on the same cohorts and folds."""
+    """The runs of a folder's latest command, as a study per cohort."""
 
     folder: OutputFolder
     studies: list[Study]
     failures: list[Failure]
 
+    def __repr__(self) -> str:
+        lines = [f"Results in {self.folder.root}"]
+        for study in self.studies:
+            lines += ["", f"{study.name}: {study.task.primary.label}, {study.splits.design}"]
+            for table in (
+                study.summary.reset_index().iloc[:, :4],
+                study.comparisons[["a", "b", "difference", "ci_low", "ci_high", "verdict"]],
+            ):
+                if len(table):
+                    lines.append(
+                        table.to_string(index=False, max_rows=_ROWS_SHOWN, float_format="{:.3f}".format)
+                    )
+            lines += [f"{len(study.missing)} runs are missing; see `failures`."] * bool(study.missing)
+        return "\n".join(lines)
+
     @property
     def scores(self) -> pd.DataFrame:
+        """A row per run, seed and fold."""
         return pd.concat([study.scores for study in self.studies], ignore_index=True)
 
     @property
@@ -38,13 +59,36 @@ class Results:
         tables = [study.comparisons.assign(cohort=study.name) for study in self.studies]
         return pd.concat(tables, ignore_index=True)
 
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row per run, seed and test patient. `patient` is the identifier, as text."""
+        return pd.concat([study.predictions for study in self.studies], ignore_index=True)
+
+    @property
+    def importance(self) -> pd.DataFrame:
+        return pd.concat([study.importance for study in self.studies], ignore_index=True)
+
+    @property
+    def earlier_scores(self) -> pd.DataFrame:
+        """As `scores`, for the folder's earlier runs on the same patients and folds."""
+        return pd.concat([study.scores_of(study.earlier) for study in self.studies], ignore_index=True)
+
     @cached_property
-    def diagnoses(self) -> dict[Study, Diagnosis]:
-        return {study: diagnose(study, self.folder) for study in self.studies}
+    def single_features(self) -> dict[Study, list[SingleFeature]]:
+        return {study: single_features(study, self.folder) for study in self.studies}
 
     @property
     def is_complete(self) -> bool:
         return not any(study.missing for study in self.studies)
+
+    def save(self, out: str | Path) -> "Results":
+        """Copy the stored results and their report to a new folder."""
+        target = Path(out).expanduser()
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{out} is already there. Save the results to a new folder.")
+        for half in (self.folder.private, self.folder.report):
+            shutil.copytree(half, target / half.name)
+        return replace(self, folder=OutputFolder.open(target))
 
 
 def load_results(out: str | Path, index: Sequence[RunRecord] | None = None) -> Results:
@@ -53,41 +97,78 @@ def load_results(out: str | Path, index: Sequence[RunRecord] | None = None) -> R
         raise InputError(f"{out} holds no benchmark. Give the out= of an earlier `cohortkg benchmark`.")
     folder = OutputFolder.open(out)
     index = read_index(folder) if index is None else index
-    wanted = list(dict.fromkeys(record.study for record in index if record.is_latest))
+    wanted = {record.study: record for record in index if record.is_latest}
     try:
-        datasets = {key: load_dataset(key, folder) for key, _ in wanted}
+        if not wanted:
+            raise Unreadable(folder.private / "runs.json")
+        datasets = {key: load_dataset(key, folder) for key in {record.dataset for record in wanted.values()}}
+        names = distinct([datasets[record.dataset].name for record in wanted.values()])
+        studies = [
+            _study(name, datasets[record.dataset], record, index, folder, f"{name}: " * (len(wanted) > 1))
+            for name, record in zip(names, wanted.values(), strict=True)
+        ]
     except Unreadable as error:
         raise InputError(f"{error} is damaged. Run the benchmark again; it keeps finished folds.") from error
-    if not wanted:
-        raise InputError(
-            f"{folder.private / 'runs.json'} is damaged. Run the benchmark again; it keeps finished folds."
-        )
-    names = distinct([datasets[key].name for key, _ in wanted])
-    studies = []
-    for name, (key, folds) in zip(names, wanted, strict=True):
-        records = [record for record in index if record.study == (key, folds)]
-        runs = list(_runs(records, folds, folder, prefix=f"{name}: " if len(wanted) > 1 else ""))
-        missing = [gap for run in runs for gap in _gaps(run)]
-        studies.append(Study(name, datasets[key], folds, [run for run in runs if run.folds], missing))
     failures = dict.fromkeys(record.failure for record in index if record.is_latest and record.failure)
     return Results(folder, studies, list(failures))
 
 
+def _study(
+    name: str,
+    dataset: Dataset,
+    latest: RunRecord,
+    index: Sequence[RunRecord],
+    folder: OutputFolder,
+    prefix: str,
+) -> Study:
+    task = task_of(dataset.require_outcome(), latest.metric, latest.margin)
+    if latest.splits:
+        splits = Splits.load(splits_path(folder, latest.splits))
+        current = [record for record in index if record.is_latest and record.study == latest.study]
+    else:
+        # Release 0.1.0 stored no splits, and its reports covered a folder's earlier runs too.
+        assert latest.folds is not None
+        splits = Splits.create(latest.folds, dataset, task)
+        current = [record for record in index if record.study == latest.study]
+    others = [record for record in index if not record.is_latest and record.dataset == latest.dataset]
+    runs = list(_runs(current, folder, splits, prefix))
+    earlier = _runs([record for record in others if record not in current], folder, splits, prefix)
+    missing = [gap for run in runs for gap in _gaps(run)]
+    return Study(
+        name,
+        dataset,
+        task,
+        splits,
+        [run for run in runs if run.folds],
+        missing,
+        [run for run in earlier if run.folds],
+    )
+
+
 def _runs(
-    records: Sequence[RunRecord], folds: Folds, folder: OutputFolder, prefix: str
+    records: Sequence[RunRecord], folder: OutputFolder, splits: Splits, prefix: str
 ) -> Iterator[RunResult]:
     variants, stored = defaultdict(list), defaultdict[str, dict[tuple[int, int], FoldResult]](dict)
     for record in records:
         # What the checks refuse now is not shown, even if an earlier sweep was allowed to train it.
-        numbers = [] if record.failure and record.failure.refused else range(folds.n)
+        is_refused = record.failure and record.failure.refused
+        numbers = [] if is_refused else record.numbers if record.splits else range(len(splits))
         results = {(record.seed, n): FoldResult.load(fold_path(folder, record.key, n)) for n in numbers}
-        found = {place: result for place, result in results.items() if result}
+        found = {
+            (seed, n): result
+            for (seed, n), result in results.items()
+            if result and (record.is_latest or _is_of(result, n, splits))
+        }
         if found or record.is_latest:
             variants[record.variant].append(record)
             stored[record.variant] |= found
     names = run_names([seeds[0] for seeds in variants.values()])
     for name, (variant, seeds) in zip(names, variants.items(), strict=True):
         yield RunResult(prefix + name, seeds, stored[variant], _checks(seeds[0], folder), prefix)
+
+
+def _is_of(result: FoldResult, number: int, splits: Splits) -> bool:
+    return number < len(splits) and result.patients.tolist() == splits[number].test.tolist()
 
 
 def _checks(record: RunRecord, folder: OutputFolder) -> GraphChecks | None:
@@ -99,8 +180,8 @@ def _checks(record: RunRecord, folder: OutputFolder) -> GraphChecks | None:
 
 def _gaps(run: RunResult) -> Iterator[tuple[str, str]]:
     for record in run.records:
-        lacking = [fold for fold in record.folds.numbers if (record.seed, fold) not in run.folds]
+        lacking = [fold for fold in record.numbers if (record.seed, fold) not in run.folds]
         if lacking and record.is_latest:
             seed = f", seed {record.seed}" if len(run.records) > 1 else ""
-            part = f", folds {some_of(lacking, 10)}" if len(lacking) < len(record.folds.numbers) else ""
+            part = f", folds {some_of(lacking, 10)}" if len(lacking) < len(record.numbers) else ""
             yield run.name + seed + part, record.failure.summary if record.failure else "it did not finish"

@@ -7,26 +7,28 @@ from functools import partial
 
 from cohortkg.checks import Finding, check_cohort_leakage, check_proxies
 from cohortkg.cohort import Cohort, Dataset
-from cohortkg.cohort.rarity import rare_features
+from cohortkg.cohort.rarity import one_per_person, rare_features
 from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.models import GraphModel
 from cohortkg.ontology import Coverage
-from cohortkg.storage import OutputFolder, Unreadable
+from cohortkg.storage import OutputFolder, Unreadable, digest
 from cohortkg.sweep.graphs import load_checks
 from cohortkg.sweep.jobs import Job, attempt
-from cohortkg.sweep.runs import GraphRecipe, Run
+from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import save_dataset
-from cohortkg.sweep.store import Failure, RunRecord, update_index
+from cohortkg.sweep.store import Failure, RunRecord, splits_path, update_index
+from cohortkg.tasks import Folds, Splits, task_of
+from cohortkg.template import load_template
 
-__all__ = ["Launch", "Task", "in_turn", "run_sweep"]
+__all__ = ["Launch", "Work", "in_turn", "run_sweep"]
 
-Task = Callable[[], Failure | None]
-Launch = Callable[[Sequence[Task]], Sequence[Failure | None]]
+Work = Callable[[], Failure | None]
+Launch = Callable[[Sequence[Work]], Sequence[Failure | None]]
 
 log = logging.getLogger(__name__)
 
 
-def in_turn(tasks: Sequence[Task]) -> list[Failure | None]:
+def in_turn(tasks: Sequence[Work]) -> list[Failure | None]:
     return [task() for task in tasks]
 
 
@@ -61,6 +63,7 @@ class _Sweep:
         self._cohorts: dict[tuple[Dataset, object], tuple[Dataset, list[Finding]]] = {}
         self._coverages: dict[object, Coverage | None] = {}
         self._rare: dict[str, set[str]] = {}
+        self._splits: dict[tuple[Dataset, object], Splits] = {}
         self._reasons: set[str] = set()
 
     @property
@@ -70,33 +73,42 @@ class _Sweep:
     def add(self, dataset: Dataset, run: Run, threads: int | None) -> None:
         """Refuses bad input at once. A run that equals an earlier one is the same job."""
         outcome = dataset.require_outcome()
-        run.folds.refuse_small(outcome, dataset)
+        splits = self._split(dataset, run)
         run.checks.refuse_unknown_names(dataset.cohort)
         if dataset not in self._datasets:
             self._datasets[dataset] = save_dataset(dataset, self._folder)
-            self._rare[self._datasets[dataset]] = rare_features(dataset.cohort)
+            self._rare[self._datasets[dataset]] = rare_features(one_per_person(dataset).cohort)
         seen, findings = self._seen_by(run, dataset)
         recipe = run.recipe
         graph = recipe.key(seen.cohort, outcome) if recipe else None
+        method, model = run.method(self._datasets[dataset], splits.key, graph), run.model
+        folds = run.folds if isinstance(run.folds, Folds) else None
         record = RunRecord(
-            key=run.key(self._datasets[dataset], graph),
-            method=replace(run, seed=0, importance=True).key(self._datasets[dataset], graph),
+            # Importance is a loss in the metric.
+            key=digest(method, run.seed, run.importance and [run.metric]),
+            method=method,
             dataset=self._datasets[dataset],
             graph=graph,
             template=recipe.template.key if recipe else None,
             settings=run.settings(),
-            folds=run.folds,
+            folds=folds,
             seed=run.seed,
             label=run.label,
-            transductive=isinstance(run.model, GraphModel) and run.model.transductive,
-            coverage=self._coverage(recipe, seen.cohort) if recipe else None,
+            transductive=isinstance(model, GraphModel) and model.transductive,
+            splits=splits.key,
+            numbers=tuple(sorted(set((folds and folds.only) or range(len(splits))))),
+            information=run.information,
+            metric=run.metric,
+            margin=run.margin,
+            is_control=isinstance(model, GraphModel) and model.is_control,
+            cautions=model.cautions if isinstance(model, GraphModel) else (),
+            coverage=self._coverage(run, seen.cohort),
         )
         if twin := self._jobs.get(record.key):
-            only = tuple(sorted({*twin.run.folds.numbers, *run.folds.numbers}))
-            folds = replace(run.folds, only=only)
-            self._jobs[record.key] = replace(
-                twin, run=replace(twin.run, folds=folds), record=replace(twin.record, folds=folds)
-            )
+            if twin.record.study != record.study:
+                raise InputError("metric= and margin= take one value for the whole sweep.")
+            numbers = tuple(sorted({*twin.record.numbers, *record.numbers}))
+            self._jobs[record.key] = replace(twin, record=replace(twin.record, numbers=numbers))
             return
         self._refuse_namesake(record)
         self._jobs[record.key] = Job(run, record, self._folder, threads)
@@ -131,7 +143,7 @@ class _Sweep:
     def _seen_by(self, run: Run, dataset: Dataset) -> tuple[Dataset, list[Finding]]:
         """The run's part of the dataset, and what the checks that need no graph find in it."""
         if (dataset, run.features) not in self._cohorts:
-            cohort, outcome = run.select(dataset.cohort), dataset.require_outcome()
+            cohort, outcome = select_features(dataset.cohort, run.features), dataset.require_outcome()
             if cohort.observations.empty:
                 raise InputError(
                     f"The cohort {dataset.name!r} has no observations to learn from. Keep some features."
@@ -140,10 +152,20 @@ class _Sweep:
             self._cohorts[dataset, run.features] = replace(dataset, cohort=cohort), findings
         return self._cohorts[dataset, run.features]
 
-    def _coverage(self, recipe: GraphRecipe, cohort: Cohort) -> Coverage | None:
-        asked = (recipe.ontology, cohort.key, recipe.built_from.key, recipe.time)
+    def _split(self, dataset: Dataset, run: Run) -> Splits:
+        """A splitter is asked once, so that even one without a seed gives every run the same folds."""
+        task = task_of(dataset.require_outcome(), run.metric, run.margin)
+        asked = dataset, replace(run.folds, only=None) if isinstance(run.folds, Folds) else id(run.folds)
+        if asked not in self._splits:
+            self._splits[asked] = splits = Splits.create(run.folds, dataset, task)
+            splits.save(splits_path(self._folder, splits.key))
+        return self._splits[asked]
+
+    def _coverage(self, run: Run, cohort: Cohort) -> Coverage | None:
+        template = run.recipe.built_from if run.recipe else run.schema or load_template("sphn")
+        asked = (run.information, cohort.key, template.key)
         if asked not in self._coverages:
-            self._coverages[asked] = recipe.ontology.coverage(cohort, recipe.built_from, recipe.time)
+            self._coverages[asked] = run.ontology.coverage(cohort, template, run.time)
         return self._coverages[asked]
 
     def _findings(self, graph: str) -> list[Finding] | None:

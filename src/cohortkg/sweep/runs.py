@@ -1,6 +1,7 @@
 """A run: one model with one set of settings, over the folds of a cohort."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from cohortkg.checks import Checks
@@ -11,11 +12,12 @@ from cohortkg.errors import InputError, some_of
 from cohortkg.models import GraphModel, Model
 from cohortkg.ontology import Ontology
 from cohortkg.reanalysis.faults import Fault, faulty_template
-from cohortkg.sweep.keys import key_of, settings_of
-from cohortkg.tasks.folds import Folds
+from cohortkg.sweep.keys import key_of
+from cohortkg.sweep.naming import settings_of
+from cohortkg.tasks import Folds, Splitter
 from cohortkg.template import Template, TimeSetting
 
-__all__ = ["GraphRecipe", "Run"]
+__all__ = ["GraphRecipe", "Run", "select_features"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,19 +44,21 @@ class GraphRecipe:
             self.time,
             self.model.direction,
             self.model.layers,
-            replace(self.checks, allow=()),
+            [self.checks.outcome_terms, self.checks.shapes, self.checks.vocabulary],
             self.ontology if self.ontology.adds_triples else None,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """What to train. A model of the table ignores `schema`, `ontology` and `faults`.
+    """What to train. A model of the table ignores `schema` and `faults`, and gets `ontology` in flat form.
 
     Attributes:
         features: Names of the features, groups or kinds of feature to keep; by default all.
         faults: What to get wrong in the graph, on purpose.
-        importance: Whether to measure what `rgcn` and `xgboost` rely on.
+        folds: `Folds`, or any scikit-learn splitter, which sees the patients in the source's order.
+        metric, margin: What runs are compared by, and the difference that still counts as equivalent.
+        importance: Whether to measure permutation importance.
         label: What reports call the run; by default its model and the settings that set it apart.
     """
 
@@ -64,7 +68,9 @@ class Run:
     ontology: Ontology = field(default_factory=Ontology)
     features: tuple[str, ...] | None = None
     faults: tuple[Fault, ...] = ()
-    folds: Folds = field(default_factory=Folds)
+    folds: Folds | Splitter = field(default_factory=Folds)
+    metric: str | None = None
+    margin: float | None = None
     checks: Checks = field(default_factory=Checks)
     seed: int = 0
     importance: bool = True
@@ -81,11 +87,11 @@ class Run:
             check_layers(self.model.layers)
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed={self.seed} should be from 0 to {2**31 - 1}.")
-        if (
-            self.ontology.gives_vectors
-            and isinstance(self.model, GraphModel)
-            and not self.model.takes_vectors
-        ):
+        if isinstance(self.model, GraphModel):
+            is_unread = self.ontology.gives_vectors and not self.model.takes_vectors
+        else:
+            is_unread = not self.ontology.informs_tables
+        if is_unread:
             # Or the report would credit an arm that the model never saw.
             object.__setattr__(self, "ontology", Ontology())
 
@@ -102,44 +108,41 @@ class Run:
             faults=self.faults,
         )
 
-    def select(self, cohort: Cohort) -> Cohort:
-        """The part of the cohort that this run sees."""
-        if self.features is None:
-            return cohort
-        names = {feature.name for feature in cohort.features}
-        kept = set()
-        for wanted in self.features:
-            matches = {f.name for f in cohort.features if wanted in (f.group, f.kind, measurement_of(f.name))}
-            if wanted not in names and not matches:
-                raise InputError(
-                    f"features names {wanted!r}, which is no feature, group or kind of this cohort. "
-                    f"Its features are {some_of(sorted(names), 12)}."
-                )
-            kept |= {wanted} if wanted in names else matches
-        return cohort.select_features(kept)
+    @property
+    def information(self) -> str:
+        """Equal for runs that are told the same facts, whatever their model and schema."""
+        files = self.ontology.reads(self.schema) if self.schema else ()
+        return key_of(self.time, self.features and sorted(self.features), self.ontology, *files)
 
-    def key(self, dataset_key: str, graph_key: str | None) -> str:
-        """Leaves out what cannot change a fold's result: the label, what is allowed, and which folds run."""
-        graph = (
-            [graph_key, self.ontology, *self.ontology.reads(self.schema)]
-            if graph_key and self.schema
-            else None
-        )
-        folds = replace(self.folds, only=None)
-        return key_of(
-            dataset_key, graph, self.model, self.time, self.features, folds, self.seed, self.importance
-        )
+    def method(self, dataset_key: str, splits_key: str, graph_key: str | None) -> str:
+        """The key of all that decides a fold's predictions, but for the seed."""
+        return key_of(dataset_key, splits_key, graph_key, self.information, self.model)
 
     def settings(self) -> dict[str, Any]:
         """What sets one run apart from another, flat and as JSON values. The seed is not among them."""
         # A list, or it would differ from the same setting as read back from the folder.
         features = None if self.features is None else list(self.features)
         settings: dict[str, Any] = {"model": self.model.name, "time": self.time, "features": features}
-        parts: dict[str, object] = {"model": self.model}
         if recipe := self.recipe:
-            settings |= {"schema": recipe.template.name, "ontology": self.ontology.name}
-            settings["faults"] = sorted(set(self.faults)) or None
-            parts["ontology"] = self.ontology
-        for group, part in parts.items():
+            settings |= {"schema": recipe.template.name, "faults": sorted(set(self.faults)) or None}
+        settings["ontology"] = self.ontology.name
+        for group, part in (("model", self.model), ("ontology", self.ontology)):
             settings |= {f"{group}.{name}": value for name, value in settings_of(part).items()}
         return settings
+
+
+def select_features(cohort: Cohort, features: Sequence[str] | None) -> Cohort:
+    """The part of the cohort that `features=` keeps."""
+    if features is None:
+        return cohort
+    names = {feature.name for feature in cohort.features}
+    kept = set()
+    for wanted in features:
+        matches = {f.name for f in cohort.features if wanted in (f.group, f.kind, measurement_of(f.name))}
+        if wanted not in names and not matches:
+            raise InputError(
+                f"features names {wanted!r}, which is no feature, group or kind of this cohort. "
+                f"Its features are {some_of(sorted(names), 12)}."
+            )
+        kept |= {wanted} if wanted in names else matches
+    return cohort.select_features(kept)

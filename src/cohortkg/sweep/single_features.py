@@ -1,159 +1,170 @@
-"""What a cohort's features reach alone, and which of its values are unbelievable."""
+"""What a cohort's strongest features, and its groups of features, reach alone on a study's folds."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from scipy import sparse
+from sklearn.linear_model import ridge_regression
 from threadpoolctl import threadpool_limits
 
 from cohortkg.cohort import Cohort
-from cohortkg.cohort.rarity import SMALLEST_COUNT
+from cohortkg.cohort.rarity import SMALLEST_COUNT, first_rows
 from cohortkg.cohort.summaries import measurement_of
-from cohortkg.comparison.screening import screen
 from cohortkg.models import Table, tabulate
+from cohortkg.models.design import Design
+from cohortkg.models.single_feature import strongest_features
 from cohortkg.storage import OutputFolder, Unreadable, read_arrays, write_arrays
 from cohortkg.sweep.keys import key_of
+from cohortkg.sweep.runs import select_features
 from cohortkg.sweep.study import Study
-from cohortkg.tasks.metrics import auc
+from cohortkg.tasks import Predictions, Split
 from cohortkg.template import TimeSetting
 from cohortkg.template.layout import has_timestamps
 
-__all__ = ["MAX_COLUMNS", "SMALLEST_COUNT", "Alone", "Diagnosis", "Implausible", "diagnose", "implausible"]
+__all__ = ["FEW_PATTERNS", "SingleFeature", "seen_cohort", "single_features"]
 
-# The most recorded columns are screened. The cost grows with the square of their number.
-MAX_COLUMNS = 400
-# With more distinct records than this, an AUC no longer stands for a small cross-table.
-_FEW_PATTERNS = 12
+# With more distinct records than this, a score no longer stands for a small cross-table.
+FEW_PATTERNS = 12
+_SHORTLIST, _COLUMNS_PER_GROUP = 12, 100
+# More training patients would barely move so small a model.
+_MOST_PATIENTS = 10_000
 
 Columns = NDArray[np.int64]
+Kind = Literal["feature", "group"]
 
 
 @dataclass(frozen=True)
-class Alone:
-    """A feature with its summaries and its time, or a group or kind of features as `features=` names it.
+class SingleFeature:
+    """A feature with its summaries and its times, or a group or kind of features as `features=` names it.
 
     Attributes:
-        aucs: By test fold.
+        scores: By test fold.
         has_small_cell: Whether it takes few values, one of which only a few patients of some class have.
     """
 
+    __pydantic_config__ = ConfigDict(ser_json_inf_nan="strings")
+
     name: str
-    kind: Literal["feature", "group"]
-    aucs: dict[int, float]
+    kind: Kind
+    scores: dict[int, float]
     has_small_cell: bool
 
     @property
-    def auc(self) -> float:
-        return float(np.mean(list(self.aucs.values())))
+    def score(self) -> float:
+        return float(pd.Series(self.scores).mean())
 
 
-@dataclass(frozen=True)
-class Implausible:
-    """A feature with values outside its plausible range. The counts and extremes are not for reports.
-
-    Attributes:
-        patients, recorded: How many patients have such a value, and how many have any.
-        extremes: The lowest and the highest value.
-        reached: How far down and how far up `SMALLEST_COUNT` patients go; None where that is in range.
-    """
-
-    name: str
-    plausible: tuple[float, float]
-    patients: int
-    recorded: int
-    extremes: tuple[float, float]
-    reached: tuple[float | None, float | None]
+_STORED = TypeAdapter(list[SingleFeature])
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """Each list has the most striking first. `is_complete` is false if rare columns were left out."""
-
-    alone: list[Alone]
-    is_complete: bool
-    implausible: list[Implausible]
-
-
-_DIAGNOSIS = TypeAdapter(Diagnosis)
+def seen_cohort(study: Study) -> Cohort:
+    """The cohort with the features that at least one of the study's runs was given."""
+    lists = [run.record.settings["features"] for run in study.runs]
+    return select_features(
+        study.dataset.cohort, None if None in lists else sorted({f for own in lists for f in own})
+    )
 
 
-def diagnose(study: Study, folder: OutputFolder) -> Diagnosis:
-    """On the folds that the study's runs have, with times only if a run saw any. Kept in `folder`."""
-    folds = [int(fold) for fold in study.fold_aucs.index]
+def single_features(study: Study, folder: OutputFolder) -> list[SingleFeature]:
+    """The best first. Times count only if a run saw any. The result is kept in `folder`."""
+    if not study.runs:
+        return []
+    folds = sorted({number for run in study.runs for number in run.numbers})
     is_timed = any(has_timestamps(run.record.settings["time"]) for run in study.runs)
     time: TimeSetting = "timestamps" if is_timed else "none"
-    cohort = study.dataset.cohort
-    key = key_of(cohort.key, study.outcome.labels.tolist(), study.folds, folds, time)
-    path = folder.private / "diagnoses" / f"{key}.npz"
+    cohort = seen_cohort(study)
+    key = key_of(study.runs[0].record.dataset, cohort.key, study.splits.key, folds, time, study.task.metric)
+    path = folder.private / "single-features" / f"{key}.npz"
     try:
-        return _DIAGNOSIS.validate_python(read_arrays(path)[0])
+        return _STORED.validate_json(read_arrays(path)[0])
     except (Unreadable, ValidationError):
-        alone, is_complete = _screened(study, tabulate(cohort, time), folds) if folds else ([], True)
-        found = Diagnosis(sorted(alone, key=lambda one: -one.auc), is_complete, implausible(cohort))
-        write_arrays(path, _DIAGNOSIS.dump_python(found, mode="json"), {})
+        with threadpool_limits(1):
+            found = _screen(study, cohort, tabulate(cohort, time), folds)
+        found.sort(key=lambda one: -study.task.sign * one.score)
+        write_arrays(path, _STORED.dump_json(found).decode(), {})
         return found
 
 
-def implausible(cohort: Cohort) -> list[Implausible]:
-    """A measurement's summaries count as that measurement."""
-    families = defaultdict(list)
-    for position, feature in enumerate(cohort.features):
-        if feature.kind == "quantity" and feature.plausible:
-            families[measurement_of(feature.name), feature.plausible].append(position)
-    rows = cohort.observations
-    places = rows.groupby("feature").indices
-    found = []
-    for (name, (low, high)), members in families.items():
-        own = rows.iloc[np.concatenate([places.get(member, np.empty(0, int)) for member in members])]
-        if own["value"].between(low, high).all():
-            continue
-        values = own.groupby("patient")["value"]
-        lowest, highest = values.min(), values.max()
-        below, above = np.sort(lowest[lowest < low]), np.sort(highest[highest > high])[::-1]
-        down, up = (
-            float(s[SMALLEST_COUNT - 1]) if len(s) >= SMALLEST_COUNT else None for s in (below, above)
-        )
-        count, extremes = int(((lowest < low) | (highest > high)).sum()), (lowest.min(), highest.max())
-        found.append(Implausible(name, (low, high), count, len(lowest), extremes, (down, up)))
-    return sorted(found, key=lambda one: -one.patients)
-
-
-def _screened(study: Study, whole: Table, folds: list[int]) -> tuple[list[Alone], bool]:
-    recorded = np.bincount(whole.cells.indices, minlength=len(whole.names))
-    common = np.argsort(-recorded, kind="stable")[:MAX_COLUMNS]
-    table = whole.of_columns(np.sort(common[recorded[common] >= SMALLEST_COUNT]))
-    sets = _sets(table, study.dataset.cohort)
-    labels, aucs = study.outcome.labels, {}
-    with threadpool_limits(1):
-        for split in (study.splits[fold] for fold in folds if sets):
-            predicted = screen(table, list(sets.values()), split.training(study.outcome, 0), split.test)
-            aucs[split.number] = [auc(labels[split.test], probabilities) for probabilities in predicted]
-    by_column = table.cells.tocsc()
-    # A stored zero must differ from a gap.
-    by_column.data = by_column.data + np.pi
-    mixture, alone = np.random.default_rng(0).random(len(table.names)), []
-    for number, ((name, kind), columns) in enumerate(sets.items()):
-        patterns = pd.factorize(by_column[:, columns] @ mixture[columns])[0]
-        cells = np.bincount(patterns * len(study.outcome.classes) + labels)
-        is_small = patterns.max() < _FEW_PATTERNS and cells[cells > 0].min() < SMALLEST_COUNT
-        alone.append(Alone(name, kind, {fold: aucs[fold][number] for fold in folds}, bool(is_small)))
-    return alone, len(table.names) == len(whole.names)
-
-
-def _sets(table: Table, cohort: Cohort) -> dict[tuple[str, Literal["feature", "group"]], Columns]:
-    """Each feature, and each group or kind that has several and is not the same as another."""
-    features = [cohort.features[position] for position in table.features]
-    families = np.array([measurement_of(feature.name) for feature in features], dtype=object)
-    sets: dict[tuple[str, Literal["feature", "group"]], Columns] = {
-        (name, "feature"): np.flatnonzero(families == name) for name in dict.fromkeys(families)
+def _screen(study: Study, cohort: Cohort, whole: Table, folds: list[int]) -> list[SingleFeature]:
+    people = first_rows(study.dataset)
+    recorded = np.bincount(whole[people].cells.indices, minlength=len(whole.names))
+    table = whole.of_columns(np.flatnonzero(recorded >= SMALLEST_COUNT))
+    if not table.names:
+        return []
+    sample = _thinned(np.arange(len(table)))
+    sets = _sets(table, cohort, strongest_features(table[sample], study.labels[sample], study.task))
+    used = np.unique(np.concatenate(list(sets.values())))
+    table, sets = table.of_columns(used), {name: np.searchsorted(used, own) for name, own in sets.items()}
+    scores = {
+        fold: [
+            study.task.score(study.labels[study.splits[fold].test], predictions)
+            for predictions in _predict(study, table, list(sets.values()), study.splits[fold])
+        ]
+        for fold in folds
     }
-    for name in dict.fromkeys([*(f.group for f in features), *(f.kind for f in features)]):
-        columns = np.flatnonzero([name in (feature.group, feature.kind) for feature in features])
-        is_new = not any(np.array_equal(columns, known) for known in sets.values())
-        if is_new and len(set(families[columns])) > 1 and len(columns) < len(features):
-            sets[name, "group"] = columns
+    strata = study.task.strata(study.labels)[people]
+    return [
+        SingleFeature(
+            name,
+            kind,
+            {fold: scores[fold][at] for fold in folds},
+            _has_small_cell(table[people].of_columns(own), strata),
+        )
+        for at, ((name, kind), own) in enumerate(sets.items())
+    ]
+
+
+def _predict(study: Study, table: Table, sets: list[Columns], split: Split) -> list[Predictions]:
+    """One Newton step from the baseline: ridge regression of the task's residuals on each set of columns."""
+    task, train = study.task, _thinned(split.development)
+    design, labels = Design(table, table[train]), study.labels[train]
+    rows, test = (sparse.csc_array(design.smooth(table[part]), dtype=float) for part in (train, split.test))
+    residuals = task.residuals(labels)
+    steps, predictions = residuals / np.maximum(residuals.var(axis=0), 1e-9), []
+    for columns in sets:
+        own = np.flatnonzero(np.isin(design.smooth_columns, columns))
+        given = rows[:, own].toarray()
+        centre = given.mean(axis=0)
+        weights = ridge_regression(given - centre, steps, len(own) / 2, solver="cholesky", check_input=False)
+        weights = weights.reshape(-1, len(own)).T
+        predictions.append(task.link(test[:, own] @ weights - centre @ weights + task.initial_scores(labels)))
+    return predictions
+
+
+def _sets(table: Table, cohort: Cohort, ranked: NDArray[np.int64]) -> dict[tuple[str, Kind], Columns]:
+    """The strongest features, and the strongest columns of each group or kind that has several features."""
+    sets: dict[tuple[str, Kind], Columns] = {
+        (table.feature_names[feature], "feature"): table.columns_of([feature])
+        for feature in ranked[:_SHORTLIST]
+    }
+    strength = np.zeros(len(table.feature_names), dtype=int)
+    strength[ranked] = np.arange(len(ranked))
+    distinct: list[set[int]] = []
+    for name in dict.fromkeys([*(f.group for f in cohort.features), *(f.kind for f in cohort.features)]):
+        names = {measurement_of(f.name) for f in cohort.features if name in (f.group, f.kind)}
+        members = {feature for feature in ranked if table.feature_names[feature] in names}
+        if 1 < len(members) < len(ranked) and members not in distinct:
+            distinct.append(members)
+            columns = table.columns_of(sorted(members))
+            sets[name, "group"] = columns[
+                np.argsort(strength[table.features[columns]], kind="stable")[:_COLUMNS_PER_GROUP]
+            ]
     return sets
+
+
+def _has_small_cell(table: Table, strata: NDArray[np.int64]) -> bool:
+    # Shifted, as a stored zero must differ from a gap.
+    cells = sparse.csr_array(
+        (table.cells.data + np.pi, table.cells.indices, table.cells.indptr), table.cells.shape
+    )
+    patterns = pd.factorize(cells @ np.random.default_rng(0).random(len(table.names)))[0]
+    counts = np.unique(patterns * (strata.max() + 1) + strata, return_counts=True)[1]
+    return bool(patterns.max() < FEW_PATTERNS and counts.min() < SMALLEST_COUNT)
+
+
+def _thinned(patients: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.sort(np.random.default_rng(0).permutation(patients)[:_MOST_PATIENTS])

@@ -26,6 +26,7 @@ class _Details:
     outcome: str
     classes: tuple[str, ...]
     exclusions: tuple[Exclusion, ...]
+    # `Dataset.cleaning`, under its name in format 1.
     treatments: dict[str, int]
 
 
@@ -45,13 +46,16 @@ def save_dataset(dataset: Dataset, folder: OutputFolder) -> str:
         outcome.name,
         outcome.classes,
         dataset.exclusions,
-        {treatment: int(count) for treatment, count in dataset.cleaning.items()},
+        {step: int(count) for step, count in dataset.cleaning.items()},
     )
     arrays = {column: rows[column].to_numpy() for column in _COLUMNS}
     arrays |= {"category": rows["category"].cat.codes.to_numpy(), "labels": outcome.labels}
     if outcome.true_probabilities is not None:
         arrays["true_probabilities"] = outcome.true_probabilities
-    key = digest(cohort.key, outcome.name, outcome.classes, outcome.labels.tolist())
+    if dataset.groups is not None:
+        arrays["groups"] = dataset.groups
+    groups = [] if dataset.groups is None else [dataset.groups.tolist()]
+    key = digest(cohort.key, outcome.name, outcome.classes, outcome.labels.tolist(), *groups)
     write_arrays(
         _path(folder, key), _DETAILS.dump_json(details, fallback=lambda n: n.item()).decode(), arrays
     )
@@ -69,6 +73,7 @@ def load_dataset(key: str, folder: OutputFolder) -> Dataset:
         Outcome(details.outcome, details.classes, arrays["labels"], arrays.get("true_probabilities")),
         details.exclusions,
         details.treatments,
+        arrays.get("groups"),
     )
 
 

@@ -1,6 +1,6 @@
 """What an output folder keeps of each run and each fold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from cohortkg.ontology import Coverage
 from cohortkg.storage import OutputFolder, Unreadable, digest, locked, read_arrays, write_arrays, write_text
-from cohortkg.tasks.folds import Folds
+from cohortkg.tasks import Folds, Predictions
 
-__all__ = ["Failure", "FoldResult", "RunRecord", "fold_path", "read_index", "update_index"]
+__all__ = ["Failure", "FoldResult", "RunRecord", "fold_path", "read_index", "splits_path", "update_index"]
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,18 @@ class Failure:
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
-    """A run as its last sweep asked for it.
+    """A run as its last sweep asked for it. Release 0.1.0 wrote none of the fields from `splits` on.
 
     Attributes:
-        key, dataset, graph, template: Keys of the run and of what it depends on.
+        key, dataset, graph, template, splits: Keys of the run and of what it depends on.
         method: As `key`, without the seed. Only runs that share it are averaged.
+        folds: The settings of the splits, unless a splitter made them.
         allowed: The findings that `checks.allow` let through.
         coverage: What its ontology arm knows, and what it does not.
         is_latest: Whether the folder's latest sweep asked for it.
+        numbers: The folds that were asked for.
+        information: Equal for runs that were told the same facts: features, times and ontology.
+        is_control, cautions: As in `GraphModel`.
     """
 
     key: str
@@ -42,7 +46,7 @@ class RunRecord:
     graph: str | None
     template: str | None
     settings: dict[str, Any]
-    folds: Folds
+    folds: Folds | None
     seed: int
     label: str | None
     transductive: bool
@@ -50,43 +54,63 @@ class RunRecord:
     coverage: Coverage | None = None
     failure: Failure | None = None
     is_latest: bool = True
+    splits: str = ""
+    numbers: tuple[int, ...] = ()
+    information: str = ""
+    metric: str | None = None
+    margin: float | None = None
+    is_control: bool = False
+    cautions: tuple[str, ...] = ()
 
     @property
-    def study(self) -> tuple[str, Folds]:
+    def study(self) -> tuple[object, ...]:
         """Runs are compared only if this is equal."""
-        return self.dataset, replace(self.folds, only=None)
+        return (
+            self.dataset,
+            self.splits or (self.folds and replace(self.folds, only=None)),
+            self.metric,
+            self.margin,
+        )
 
     @property
     def variant(self) -> str:
         """Equal for runs that differ only in their seed."""
-        return digest(self.settings)
+        return digest(self.settings, self.method)
 
 
 @dataclass(frozen=True, eq=False)
 class FoldResult:
-    """Predictions for one fold's test patients, given as positions in the cohort."""
+    """Predictions for one fold's test patients, given as positions in the cohort.
+
+    Attributes:
+        validation: Predictions for its validation patients, from a fit that did not train on them.
+    """
 
     patients: NDArray[np.int64]
-    probabilities: NDArray[np.floating]
-    epochs: int | None
-    train_seconds: float
-    chosen: dict[str, Any]
-    importance: dict[str, float]
+    predictions: Predictions
+    epochs: int | None = None
+    train_seconds: float = 0.0
+    chosen: dict[str, Any] = field(default_factory=dict)
+    importance: dict[str, float] = field(default_factory=dict)
+    validation: Predictions | None = None
 
     def save(self, path: Path) -> None:
         details = dict(vars(self))
-        write_arrays(path, details, {name: details.pop(name) for name in ("patients", "probabilities")})
+        arrays = {stored: details.pop(name) for stored, name in _ARRAYS.items()}
+        write_arrays(path, details, {name: array for name, array in arrays.items() if array is not None})
 
     @classmethod
     def load(cls, path: Path) -> "FoldResult | None":
         """None if it is absent or damaged."""
         try:
             details, arrays = read_arrays(path)
-            return cls(**details, **arrays)
-        except (Unreadable, TypeError):
+            return cls(**details, **{_ARRAYS[stored]: array for stored, array in arrays.items()})
+        except (Unreadable, TypeError, KeyError):
             return None
 
 
+# The fields that are arrays, by their name in the file.
+_ARRAYS = {"patients": "patients", "probabilities": "predictions", "validation": "validation"}
 _INDEX = TypeAdapter(list[RunRecord])
 
 
@@ -94,27 +118,41 @@ def fold_path(folder: OutputFolder, run: str, fold: int) -> Path:
     return folder.private / "runs" / run / f"fold-{fold}.npz"
 
 
+def splits_path(folder: OutputFolder, key: str) -> Path:
+    return folder.private / "splits" / f"{key}.npz"
+
+
 def read_index(folder: OutputFolder) -> list[RunRecord]:
     """The runs that the folder's sweeps asked for. If the list is damaged, the next sweep starts it anew."""
     try:
-        return _INDEX.validate_json((folder.private / "runs.json").read_bytes())
+        records = _INDEX.validate_json((folder.private / "runs.json").read_bytes())
     except (FileNotFoundError, ValidationError):
         return []
+    return [record if record.splits else _completed(record) for record in records]
 
 
 def update_index(folder: OutputFolder, records: list[RunRecord]) -> list[RunRecord]:
-    """Enter a sweep's runs. They supersede those with the same settings, or an older form of a template."""
-    settled = {(record.study, record.variant, record.seed) for record in records}
-    methods = {(record.study, record.variant): record.method for record in records}
-    templates = {record.settings.get("schema"): record.template for record in records}
+    """Enter a sweep's runs as the latest. The folder's other runs stay, as earlier ones."""
+    entered = {record.key for record in records}
     path = folder.private / "runs.json"
     with locked(path):
         earlier = [
-            replace(record, is_latest=False)
-            for record in read_index(folder)
-            if (record.study, record.variant, record.seed) not in settled
-            and methods.get((record.study, record.variant), record.method) == record.method
-            and templates.get(record.settings.get("schema"), record.template) == record.template
+            replace(record, is_latest=False) for record in read_index(folder) if record.key not in entered
         ]
         write_text(path, _INDEX.dump_json([*records, *earlier], indent=1).decode(), overwrite=True)
     return [*records, *earlier]
+
+
+def _completed(record: RunRecord) -> RunRecord:
+    """A record of release 0.1.0, with what follows from its settings. Its tables never had an ontology."""
+    assert record.folds is not None
+    settings = {"ontology": "random"} | record.settings
+    told = {
+        key: value for key, value in settings.items() if key.split(".")[0] in ("time", "features", "ontology")
+    }
+    return replace(
+        record,
+        numbers=tuple(sorted(record.folds.only or range(record.folds.n))),
+        information=digest(told),
+        is_control=settings["model"] == "read_back",
+    )

@@ -1,165 +1,279 @@
 """The runs that share a cohort and its folds, and so can be compared."""
 
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort import Dataset, Outcome
-from cohortkg.comparison.statistics import PairedTest, holm, paired_test, verdict
+from cohortkg.cohort import Dataset
+from cohortkg.cohort.rarity import one_per_person, rare_features
+from cohortkg.comparison.jackknife import Jackknife
+from cohortkg.comparison.statistics import ALPHA, Comparison, Estimate, compare, estimate
 from cohortkg.errors import InputError
-from cohortkg.sweep.graphs import GraphChecks
-from cohortkg.sweep.store import FoldResult, RunRecord
-from cohortkg.tasks.folds import Folds, Split
-from cohortkg.tasks.metrics import auc, calibration_slope, scores
+from cohortkg.sweep.contrasts import contrasts
+from cohortkg.sweep.run_result import RunResult
+from cohortkg.sweep.store import FoldResult
+from cohortkg.tasks import Labels, Splits, Task
 
-__all__ = ["MAX_ALL_PAIRS", "RunResult", "Study"]
+__all__ = ["Study"]
 
-# Beyond this many runs, testing every pair would leave Holm's adjustment no power.
-MAX_ALL_PAIRS = 8
-_SCORE_COLUMNS = [
-    "run",
-    "cohort",
-    "schema",
-    "time",
-    "model",
-    "seed",
-    "fold",
-    "auc",
-    "epochs",
-    "train_seconds",
-]
+_SETTING_COLUMNS = ("schema", "time", "model", "ontology")
 
 
-@dataclass(frozen=True, eq=False)
-class RunResult:
-    """One run with all its seeds. `folds` holds what is stored, by seed and fold."""
-
-    name: str
-    records: list[RunRecord]
-    folds: dict[tuple[int, int], FoldResult]
-    graph: GraphChecks | None
-    # The start of `name` that tells this run from those of other cohorts.
-    prefix: str = ""
-
-    @property
-    def record(self) -> RunRecord:
-        return self.records[0]
-
-    @property
-    def is_graph(self) -> bool:
-        return self.record.graph is not None
-
-    @property
-    def allowed(self) -> list[str]:
-        return sorted({name for record in self.records for name in record.allowed})
-
-    def pooled(self) -> tuple[NDArray[np.int64], NDArray[np.floating]]:
-        """Test patients and their probabilities under the first seed. Averaging seeds would flatter it."""
-        first = [result for (seed, _), result in sorted(self.folds.items()) if seed == min(self.folds)[0]]
-        return np.concatenate([r.patients for r in first]), np.concatenate([r.probabilities for r in first])
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """`runs` have at least one stored fold; `missing` says what is lacking of each run that was asked for."""
+    """One command's runs on one cohort.
+
+    Attributes:
+        runs: Those with at least one stored fold.
+        missing: What is lacking of each run that was asked for, and why.
+        earlier: The folder's other runs on these patients and folds. They enter no test and no answer.
+    """
 
     name: str
     dataset: Dataset
-    folds: Folds
+    task: Task
+    splits: Splits
     runs: list[RunResult]
-    missing: list[tuple[str, str]]
+    missing: list[tuple[str, str]] = field(default_factory=list)
+    earlier: list[RunResult] = field(default_factory=list)
+    _jackknives: dict[tuple[int, ...], Jackknife] = field(default_factory=dict, init=False)
+    _replicates: dict[tuple[RunResult, tuple[int, ...]], NDArray[np.float64]] = field(
+        default_factory=dict, init=False
+    )
+    _fold_scores: dict[RunResult, pd.Series] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return f"<Study of {self.name}: {len(self.runs)} runs, {self.splits.design}>"
 
     @property
-    def outcome(self) -> Outcome:
-        return self.dataset.require_outcome()
+    def labels(self) -> Labels:
+        return self.dataset.require_outcome().labels
 
     @cached_property
-    def splits(self) -> list[Split]:
-        return self.folds.split(self.outcome)
+    def people(self) -> Dataset:
+        return one_per_person(self.dataset)
+
+    @cached_property
+    def rare_features(self) -> set[str]:
+        """The features that reports may not name."""
+        return rare_features(self.people.cohort)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """A row per run, seed and fold."""
+        """A row per run, seed and fold. `score` repeats the column that `metric` names."""
+        return self.scores_of(self.runs)
+
+    def scores_of(self, runs: Sequence[RunResult]) -> pd.DataFrame:
         rows = [
             {
                 "run": run.name,
                 "cohort": self.name,
-                **{key: run.record.settings.get(key, "") for key in ("schema", "time", "model", "ontology")},
+                **{key: run.record.settings.get(key, "") for key in _SETTING_COLUMNS},
                 "seed": seed,
                 "fold": fold,
                 "epochs": result.epochs,
                 "train_seconds": round(result.train_seconds, 3),
-                **scores(self.outcome.labels[result.patients], result.probabilities),
+                **(scores := self.task.scores(self.labels[result.patients], result.predictions)),
+                "metric": self.task.metric,
+                "score": scores[self.task.metric],
                 "allowed": "; ".join(run.allowed),
             }
+            for run in runs
+            for (seed, fold), result in sorted(run.folds.items())
+        ]
+        first = [
+            "run",
+            "cohort",
+            *_SETTING_COLUMNS[:3],
+            "seed",
+            "fold",
+            self.task.metric,
+            "epochs",
+            "train_seconds",
+        ]
+        columns = dict.fromkeys([*first, *(rows[0] if rows else ["metric", "score"])])
+        return pd.DataFrame(rows, columns=list(columns)).astype({"epochs": "Int64", "score": float})
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row per run, seed and test patient."""
+        patients = np.array(self.dataset.cohort.patients, dtype=object)
+        tables = [
+            pd.DataFrame(
+                {
+                    "run": run.name,
+                    "seed": seed,
+                    "fold": fold,
+                    "patient": patients[result.patients],
+                    **self.task.readable(self.labels[result.patients]),
+                    **dict(zip(self.task.columns, result.predictions.T, strict=True)),
+                }
+            )
             for run in self.runs
             for (seed, fold), result in sorted(run.folds.items())
         ]
-        columns = dict.fromkeys([*_SCORE_COLUMNS, *(rows[0] if rows else [])])
-        return pd.DataFrame(rows, columns=list(columns)).astype({"epochs": "Int64", "auc": float})
+        empty = pd.DataFrame(columns=["run", "seed", "fold", "patient", "outcome", *self.task.columns])
+        return pd.concat(tables or [empty], ignore_index=True)
 
     @cached_property
-    def fold_aucs(self) -> pd.DataFrame:
-        """A column per run and a row per fold, with seeds averaged."""
-        table = self.scores.pivot_table("auc", index="fold", columns="run")
-        return table.reindex(columns=[run.name for run in self.runs])
-
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        """Per run, best first: `auc`, its `sd` over folds, `folds`, `brier` and the calibration `slope`."""
-        slopes = {}
+    def importance(self) -> pd.DataFrame:
+        """Per run and feature, the mean loss of score when it is permuted, and its `sd` over folds."""
+        tables = []
         for run in self.runs:
-            patients, probabilities = run.pooled()
-            slopes[run.name] = calibration_slope(self.outcome.labels[patients], probabilities)
-        aucs = self.fold_aucs
-        brier = self.scores.groupby("run")["brier"].mean() if self.runs else {}
-        table = {"auc": aucs.mean(), "sd": aucs.std(), "folds": aucs.count(), "brier": brier, "slope": slopes}
-        return pd.DataFrame(table, index=aucs.columns).sort_values("auc", ascending=False, kind="stable")
+            # A feature that a fold does not list moved nothing there.
+            losses = pd.DataFrame([r.importance for r in run.folds.values() if r.importance]).fillna(0)
+            table = pd.DataFrame(
+                {"run": run.name, "feature": losses.columns, "importance": losses.mean(), "sd": losses.std()}
+            )
+            tables.append(table.sort_values(["importance", "feature"], ascending=[False, True]))
+        empty = pd.DataFrame(columns=["run", "feature", "importance", "sd"])
+        return pd.concat(tables or [empty], ignore_index=True)
 
-    @cached_property
-    def best_possible(self) -> float | None:
-        """The AUC of the true probabilities on the folds that were run, for a generated cohort."""
-        truth, labels = self.outcome.true_probabilities, self.outcome.labels
-        tests = [self.splits[fold].test for fold in self.fold_aucs.index]
-        return (
-            None if truth is None or not tests else float(np.mean([auc(labels[t], truth[t]) for t in tests]))
-        )
-
-    @cached_property
-    def comparisons(self) -> pd.DataFrame:
-        """A row per pair, graph models first. Holm's adjustment covers all of them."""
-        ordered = sorted(self.runs, key=lambda run: not run.is_graph)
-        pairs = [
-            pair for pair in combinations(ordered, 2) if len(ordered) <= MAX_ALL_PAIRS or _are_near(*pair)
-        ]
-        tests = ((a.name, b.name, self.compare(a, b)) for a, b in pairs)
-        rows = [{"a": a, "b": b, **asdict(test)} for a, b, test in tests if test]
-        table = pd.DataFrame(rows, columns=["a", "b", *(field.name for field in fields(PairedTest))])
-        table.insert(table.columns.get_loc("p_equivalent"), "p_holm", holm(table["p_corrected"]))
-        verdicts = list(map(verdict, table["difference"], table["p_holm"], table["p_equivalent"]))
-        table.insert(table.columns.get_loc("p_equivalent"), "verdict", pd.Series(verdicts, dtype=str))
-        return table
-
-    def compare(self, a: RunResult, b: RunResult) -> PairedTest | None:
-        """On the folds that both have; None if there is none."""
-        for run in (a, b):
+    def fold_scores(self, run: RunResult) -> pd.Series:
+        """By fold, with seeds averaged."""
+        if run not in self._fold_scores:
             for (_, fold), result in run.folds.items():
-                if fold >= self.folds.n or not np.array_equal(result.patients, self.splits[fold].test):
+                if fold >= len(self.splits) or not np.array_equal(result.patients, self.splits[fold].test):
                     raise InputError(
                         f"{run.name} was tested on other folds than those of {self.name}, so it cannot be "
                         "compared. Run it again with the same `folds` settings, in a new out=."
                     )
-        differences = (self.fold_aucs[a.name] - self.fold_aucs[b.name]).dropna()
-        ratio = np.mean([len(split.test) / len(split.train) for split in self.splits])
-        return paired_test(differences, float(ratio)) if len(differences) else None
+            scores = [self.task.score(self.labels[r.patients], r.predictions) for r in run.folds.values()]
+            self._fold_scores[run] = (
+                pd.Series(scores).groupby(np.array([fold for _, fold in run.folds])).mean()
+            )
+        return self._fold_scores[run]
 
+    def estimate(self, run: RunResult, less: RunResult | None = None) -> Estimate | None:
+        """A run's mean score, or its paired difference from another; None if they share no fold."""
+        values = (self.fold_scores(run) - (0 if less is None else self.fold_scores(less))).dropna()
+        if values.empty:
+            return None
+        folds = tuple(values.index)
+        if folds not in self._jackknives:
+            tests = [self.splits[fold].test for fold in folds]
+            self._jackknives[folds] = Jackknife(self.task, self.labels, self.dataset.groups, tests)
+        replicates = self._replicates_of(run, folds) - (
+            0 if less is None else self._replicates_of(less, folds)
+        )
+        return estimate(values, self.splits.test_to_train, self._jackknives[folds].fold_variance(replicates))
 
-def _are_near(a: RunResult, b: RunResult) -> bool:
-    """Whether two runs differ in one factor. To change the model is one, whatever settings come with it."""
-    first, second = a.record.settings, b.record.settings
-    differing = {key for key in first.keys() & second.keys() if first[key] != second[key]}
-    return len({key for key in differing if "." not in key or key.split(".")[0] not in differing}) <= 1
+    def test(
+        self, pairs: Sequence[tuple[RunResult, RunResult]]
+    ) -> dict[tuple[RunResult, RunResult], Comparison]:
+        """Compare pairs of runs as one family of tests."""
+        shared = {pair: found for pair in pairs if (found := self.estimate(*pair))}
+        return dict(
+            zip(shared, compare(list(shared.values()), self.task.margin, self.task.sign), strict=True)
+        )
+
+    @cached_property
+    def tests(self) -> dict[tuple[RunResult, RunResult], Comparison]:
+        """The `contrasts` of this study."""
+        return self.test(contrasts(self.runs, self.ranking))
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        rows = [{"a": a.name, "b": b.name, **asdict(test)} for (a, b), test in self.tests.items()]
+        return pd.DataFrame(rows, columns=["a", "b", *(column.name for column in fields(Comparison))])
+
+    @cached_property
+    def validation_scores(self) -> dict[RunResult, float]:
+        """NaN for the runs of release 0.1.0, which kept no predictions for validation patients."""
+        scores = {}
+        for run in self.runs:
+            by_fold = [
+                self.task.score(self.labels[self.splits[fold].validation], result.validation)
+                for (_, fold), result in run.folds.items()
+                if result.validation is not None
+            ]
+            scores[run] = float(pd.Series(by_fold, dtype=float).mean())
+        return scores
+
+    @property
+    def is_ranked_on_validation(self) -> bool:
+        return not np.isnan(list(self.validation_scores.values())).any()
+
+    @cached_property
+    def ranking(self) -> list[RunResult]:
+        """The best run first, by its validation score. Any that a check would refuse come last."""
+        scores = self.validation_scores
+        if not self.is_ranked_on_validation:
+            scores = {run: self.fold_scores(run).mean() for run in self.runs}
+        most = max((len(run.numbers) for run in self.runs), default=0)
+        return sorted(
+            self.runs,
+            key=lambda run: (
+                bool(run.allowed),
+                len(run.numbers) < most,
+                -self.task.sign * scores[run],
+                run.name,
+            ),
+        )
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row per run, in the order of `ranking`, with its score, 95% interval and calibration slope."""
+        rows = {}
+        for run in self.ranking:
+            found, (patients, predictions) = self.estimate(run), run.pooled()
+            low, high = np.clip(found.interval(), *self.task.primary.bounds) if found else (np.nan, np.nan)
+            slope, slope_error = self.task.calibration(self.labels[patients], predictions)
+            rows[run.name] = (
+                self.fold_scores(run).mean(), low, high, self.validation_scores[run], len(run.numbers),
+                slope, slope_error,
+            )  # fmt: skip
+        columns = ["score", "ci_low", "ci_high", "validation", "folds", "slope", "slope_error"]
+        return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="run"), columns=columns)
+
+    @cached_property
+    def chance(self) -> RunResult:
+        """A stand-in for a model that ignores every feature."""
+        results = {
+            (0, split.number): FoldResult(
+                split.test, self.task.baseline(self.labels[split.train], len(split.test))
+            )
+            for split in self.splits
+        }
+        return replace(self.runs[0], name="chance", folds=results)
+
+    def beats_chance(self, run: RunResult, among: int = 1) -> bool | None:
+        """Whether its gain's interval, adjusted for being one `among` several, is above zero.
+
+        None if it has only one fold.
+        """
+        gain = self.estimate(run, self.chance)
+        if gain is None or len(run.numbers) < 2:
+            return None
+        ends = np.nan_to_num(gain.interval(ALPHA / among), nan=gain.mean)
+        return bool((self.task.sign * ends > 0).all())
+
+    def idle_fits(self, run: RunResult) -> int:
+        """How many of its fits did no better on their validation patients than a model without features."""
+        idle = 0
+        for (_, fold), result in run.folds.items():
+            split = self.splits[fold]
+            labels = self.labels[split.validation]
+            if result.validation is not None:
+                baseline = self.task.baseline(self.labels[split.train], len(labels))
+                idle += self.task.loss(labels, result.validation) >= self.task.loss(labels, baseline)
+        return idle
+
+    @cached_property
+    def best_possible(self) -> float | None:
+        """The score of the true probabilities on the folds that were run, for a generated cohort."""
+        truth = self.dataset.require_outcome().true_probabilities
+        tests = [self.splits[fold].test for fold in sorted({n for run in self.runs for n in run.numbers})]
+        if truth is None or not tests:
+            return None
+        return float(np.mean([self.task.score(self.labels[test], truth[test]) for test in tests]))
+
+    def _replicates_of(self, run: RunResult, folds: tuple[int, ...]) -> NDArray[np.float64]:
+        if (run, folds) not in self._replicates:
+            predictions = [run.first_seed[fold].predictions for fold in folds]
+            self._replicates[run, folds] = self._jackknives[folds].replicates(predictions)
+        return self._replicates[run, folds]

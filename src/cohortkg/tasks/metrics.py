@@ -1,32 +1,29 @@
-"""How well probabilities rank patients, and how far they can be believed."""
+"""The metrics of classification. Labels are class numbers, and probabilities have a column per class."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
+from scipy.special import expit, logit
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
+from sklearn.metrics import average_precision_score
 
-__all__ = ["auc", "calibration_slope", "scored_classes", "scores"]
+__all__ = [
+    "accuracy",
+    "auc",
+    "auprc",
+    "brier",
+    "calibration_slope",
+    "f1",
+    "log_loss",
+    "macro_f1",
+    "scored_classes",
+]
 
 Labels = NDArray[np.integer]
 Probabilities = NDArray[np.floating]
-
-
-def auc(labels: Labels, probabilities: Probabilities) -> float:
-    """One-versus-rest AUC, weighted by class size. With two classes, the plain AUC.
-
-    >>> auc(np.array([0, 0, 1, 1]), np.array([[0.9, 0.1], [0.4, 0.6], [0.5, 0.5], [0.2, 0.8]]))
-    0.75
-    """
-    is_class = labels[:, None] == np.arange(probabilities.shape[1])
-    chosen = [k for k in scored_classes(probabilities.shape[1]) if 0 < is_class[:, k].sum() < len(labels)]
-    if not chosen:
-        return float("nan")
-    inside = is_class[:, chosen].sum(axis=0)
-    rank_sums = (rankdata(probabilities[:, chosen], axis=0) * is_class[:, chosen]).sum(axis=0)
-    areas = (rank_sums - inside * (inside + 1) / 2) / (inside * (len(labels) - inside))
-    return float(np.average(areas, weights=inside))
+_CLIP = 1e-7
 
 
 def scored_classes(count: int) -> range:
@@ -34,34 +31,85 @@ def scored_classes(count: int) -> range:
     return range(1, 2) if count == 2 else range(count)
 
 
-def scores(labels: Labels, probabilities: Probabilities) -> dict[str, float]:
-    """AUC, accuracy, Brier score, log loss and each class's F1."""
-    classes = np.arange(probabilities.shape[1])
-    is_class, guessed = labels[:, None] == classes, probabilities.argmax(axis=1)
-    errors = (probabilities - is_class)[:, scored_classes(len(classes))]
-    f1 = f1_score(labels, guessed, labels=classes, average=None, zero_division=0)
-    return {
-        "auc": auc(labels, probabilities),
-        "accuracy": float((guessed == labels).mean()),
-        "brier": float((errors**2).sum(axis=1).mean()),
-        "log_loss": float(-np.log(np.maximum(probabilities[is_class], 1e-12)).mean()),
-        **{f"f1_{k}": float(f1[k]) for k in classes},
-    }
+def auc(labels: Labels, probabilities: Probabilities) -> float:
+    """One-versus-rest AUC, weighted by class size. With two classes, the plain AUC.
 
+    This is the Mann-Whitney statistic on SciPy's ranks. Permutation importance and the jackknife call it
+    thousands of times on a few hundred patients, where `roc_auc_score` spends nine tenths of its time on
+    checking its input.
 
-def calibration_slope(labels: Labels, probabilities: Probabilities) -> float:
-    """The slope of the outcome on the predicted log odds, averaged over classes by size.
-
-    One is ideal. Below one, predictions are too extreme; above it, too timid. Predictions that never
-    vary have no slope.
+    >>> auc(np.array([0, 0, 1, 1]), np.array([[0.9, 0.1], [0.4, 0.6], [0.5, 0.5], [0.2, 0.8]]))
+    0.75
     """
-    slopes, sizes = [], []
-    for k in scored_classes(probabilities.shape[1]):
-        odds = logit(probabilities[:, [k]].astype(float).clip(1e-7, 1 - 1e-7))
-        if not np.ptp(odds):
-            continue
-        slopes.append(
-            LogisticRegression(C=np.inf, solver="newton-cholesky").fit(odds, labels == k).coef_[0, 0]
-        )
-        sizes.append((labels == k).sum())
-    return float(np.average(slopes, weights=sizes)) if slopes else float("nan")
+    is_class = labels[:, None] == np.arange(probabilities.shape[1])
+    if not (chosen := _present(labels, probabilities)):
+        return float("nan")
+    inside = is_class[:, chosen].sum(axis=0)
+    ranks = rankdata(probabilities[:, chosen].astype(float), axis=0)
+    pairs_won = (ranks * is_class[:, chosen]).sum(axis=0) - inside * (inside + 1) / 2
+    return float(np.average(pairs_won / (inside * (len(labels) - inside)), weights=inside))
+
+
+def auprc(labels: Labels, probabilities: Probabilities) -> float:
+    """One-versus-rest average precision, weighted by class size."""
+    return float(_weighted(average_precision_score, labels, probabilities))
+
+
+def accuracy(labels: Labels, probabilities: Probabilities) -> float:
+    return float((probabilities.argmax(axis=1) == labels).mean())
+
+
+def f1(labels: Labels, probabilities: Probabilities) -> NDArray[np.float64]:
+    """Each class's F1 when the likeliest class is predicted; zero for one that neither occurs nor is."""
+    predicted, count = probabilities.argmax(axis=1), probabilities.shape[1]
+    right, true, said = (
+        np.bincount(of, minlength=count) for of in (labels[predicted == labels], labels, predicted)
+    )
+    return 2 * right / np.maximum(true + said, 1)
+
+
+def macro_f1(labels: Labels, probabilities: Probabilities) -> float:
+    """The mean F1 of the classes that occur."""
+    return float(f1(labels, probabilities)[np.unique(labels)].mean())
+
+
+def brier(labels: Labels, probabilities: Probabilities) -> float:
+    errors = probabilities - (labels[:, None] == np.arange(probabilities.shape[1]))
+    return float((errors[:, scored_classes(probabilities.shape[1])] ** 2).sum(axis=1).mean())
+
+
+def log_loss(labels: Labels, probabilities: Probabilities) -> float:
+    return float(-np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-12)).mean())
+
+
+def calibration_slope(labels: Labels, probabilities: Probabilities) -> tuple[float, float]:
+    """The slope of the outcome on the predicted log odds, and its standard error, weighted by class size.
+
+    One is ideal. Below one, predictions are too extreme; above it, too timid.
+    """
+    slope, error = np.broadcast_to(_weighted(_slope, labels, probabilities), 2)
+    return float(slope), float(error)
+
+
+def _slope(is_class: NDArray[np.bool_], probability: Probabilities) -> tuple[float, float]:
+    odds = logit(probability.astype(float).clip(_CLIP, 1 - _CLIP))
+    if np.ptp(odds) < _CLIP:
+        return np.nan, np.nan
+    # The slight penalty keeps the slope finite where the predictions separate the classes.
+    line = LogisticRegression(C=1e6, solver="newton-cholesky").fit(odds[:, None], is_class)
+    fitted = expit(line.decision_function(odds[:, None]))
+    weights = fitted * (1 - fitted) + 1e-300
+    information = weights @ (odds - np.average(odds, weights=weights)) ** 2
+    return line.coef_[0, 0], information**-0.5
+
+
+def _present(labels: Labels, probabilities: Probabilities) -> list[int]:
+    sizes = np.bincount(labels, minlength=probabilities.shape[1])
+    return [label for label in scored_classes(len(sizes)) if 0 < sizes[label] < len(labels)]
+
+
+def _weighted(score: Callable[..., object], labels: Labels, probabilities: Probabilities) -> NDArray:
+    if not (chosen := _present(labels, probabilities)):
+        return np.array(np.nan)
+    scores = np.array([score(labels == label, probabilities[:, label]) for label in chosen])
+    return np.average(scores, axis=0, weights=np.bincount(labels)[chosen])

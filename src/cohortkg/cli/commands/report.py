@@ -17,28 +17,34 @@ if TYPE_CHECKING:
 __all__ = ["run", "show"]
 
 
+_MOST_ROWS = 15
+
+
 def run(invocation: Invocation) -> int:
     from cohortkg.report.benchmark import write_report
-    from cohortkg.sweep.results import load_results
 
-    results = load_results(typed(invocation.config()["out"], str, "out"))
-    write_report(results)
-    return show(results)
+    return show(write_report(typed(invocation.config()["out"], str, "out")))
 
 
 def show(results: "Results") -> int:
     """Print the results, and give the exit status."""
-    from cohortkg.report.benchmark.single_features import one_feature_sentences, range_sentences
-    from cohortkg.report.benchmark.text import answer, cautions, comparison_table, run_table
+    from cohortkg.cohort.plausibility import implausible
+    from cohortkg.report.benchmark.answer import answer
+    from cohortkg.report.benchmark.cautions import cautions
+    from cohortkg.report.benchmark.precision import Precision
+    from cohortkg.report.benchmark.ranges import range_sentences
+    from cohortkg.report.benchmark.single_features import one_feature_sentences
+    from cohortkg.report.benchmark.tables import comparison_table, run_table
 
     for study in results.studies:
-        if study.runs:
-            print_table(run_table(study), study.name)
-        if not study.comparisons.empty:
-            print_table(comparison_table(study).drop(columns=["p plain", "p corr."]))
-        diagnosis = results.diagnoses[study]
-        print(*answer(study), *one_feature_sentences(study, diagnosis), sep="\n")
-        print(*cautions(study), *range_sentences(diagnosis, exact=True), "", sep="\n")
+        shown, alone = Precision(study), results.single_features[study]
+        comparisons = comparison_table(shown).drop(columns=["p plain", "p corrected"])
+        for title, table in ((study.name, run_table(shown)), ("Differences", comparisons)):
+            if len(table):
+                more = f" (the first {_MOST_ROWS} of {len(table):,})" * (len(table) > _MOST_ROWS)
+                print_table(table.head(_MOST_ROWS), title + more)
+        print(*answer(shown), *one_feature_sentences(shown, alone), *cautions(shown, alone), sep="\n")
+        print(*range_sentences(implausible(study.dataset.cohort), exact=True), "", sep="\n")
     print(f"Report: {results.folder.report / 'index.html'}")
     if results.failures:
         print(f"Every reason: {results.folder.private / 'runs.json'}")

@@ -1,14 +1,36 @@
 """What was checked before a benchmark's runs were trained. Nothing here counts patients."""
 
+from typing import NamedTuple
+
 import pandas as pd
 
 from cohortkg.checks.findings import CHECK_NAMES
-from cohortkg.cohort.rarity import rare_features
+from cohortkg.cohort.summaries import measurement_of
 from cohortkg.errors import some_of
 from cohortkg.sweep.graphs import GraphChecks
-from cohortkg.sweep.study import RunResult, Study
+from cohortkg.sweep.run_result import RunResult
+from cohortkg.sweep.single_features import seen_cohort
+from cohortkg.sweep.study import Study
 
-__all__ = ["checks_table", "hops_table"]
+__all__ = ["Timing", "checks_table", "hops_table", "timing_of"]
+
+
+class Timing(NamedTuple):
+    """Whether any time was checked against a landmark, and the features for which none was."""
+
+    is_checked: bool
+    unverified: set[str]
+
+
+def timing_of(study: Study) -> Timing:
+    """Under a landmark a summary counts as checked, as it is refused if made of a late measurement."""
+    cohort = seen_cohort(study)
+    rows, names = cohort.observations, [feature.name for feature in cohort.features]
+    untimed = {names[position] for position in rows["feature"][rows["hours"].isna()].unique()}
+    if cohort.landmark is None:
+        return Timing(False, set(map(measurement_of, names)))
+    declared = {name for name in untimed if measurement_of(name) == name}
+    return Timing(len(declared) < len(names) or bool(rows["hours"].notna().any()), declared)
 
 
 def checks_table(study: Study) -> pd.DataFrame:
@@ -16,11 +38,13 @@ def checks_table(study: Study) -> pd.DataFrame:
     groups: dict[object, list[RunResult]] = {}
     for run in study.runs:
         groups.setdefault((run.record.graph, tuple(run.allowed)), []).append(run)
-    rows = []
+    rows, timing = [], timing_of(study)
     for runs in groups.values():
         graph, allowed = runs[0].graph, runs[0].allowed
         applies = ["leakage", "proxies", *(["reach", "accounting", "shapes"] if runs[0].is_graph else [])]
         states = [_state(check, allowed) if check in applies else "" for check in CHECK_NAMES]
+        if states[0] == "passed" and timing.unverified:
+            states[0] = "passed; untimed features not verified" if timing.is_checked else "not verified"
         if graph and states[-1] == "passed":
             states[-1] = _structure(graph)
         size = f"{_rounded(graph.triples)}, {graph.layers} layers" if graph else ""
@@ -38,7 +62,7 @@ def hops_table(study: Study) -> pd.DataFrame:
         for run in runs
         if run.graph
     }
-    table = pd.DataFrame(columns).drop(index=list(rare_features(study.dataset.cohort)), errors="ignore")
+    table = pd.DataFrame(columns).drop(index=list(study.rare_features), errors="ignore")
     return table.astype("Int64").astype("string").fillna("").reset_index(names="Feature")
 
 

@@ -5,12 +5,14 @@ import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from cohortkg.cohort.rarity import rare_features
-from cohortkg.comparison.statistics import MARGIN
-from cohortkg.report.benchmark.text import marked
+from cohortkg.cohort.rarity import first_rows
+from cohortkg.report.benchmark.answer import marked
+from cohortkg.report.benchmark.precision import Precision
+from cohortkg.report.benchmark.tables import shared_importance
 from cohortkg.report.disclosure import HIDDEN, calibration_points, roc_points, shown_partition
 from cohortkg.report.page import COLOURS, MUTED, colour, plotting, svg
-from cohortkg.sweep.study import RunResult, Study
+from cohortkg.sweep.run_result import RunResult
+from cohortkg.sweep.study import Study
 from cohortkg.tasks.metrics import scored_classes
 
 __all__ = ["curves_plot", "folds_plot", "forest_plot", "hops_plot", "importance_plot"]
@@ -30,72 +32,72 @@ _PART_MARKS = {
 }
 
 
-def forest_plot(study: Study) -> Markup | None:
-    pairs = study.comparisons.dropna(subset="ci_low").head(_MOST_PAIRS)
-    if pairs.empty:
+def forest_plot(shown: Precision) -> Markup | None:
+    study, label = shown.study, shown.study.task.primary.label
+    tests = [(pair, test) for pair, test in study.tests.items() if not np.isnan(test.ci_low)][:_MOST_PAIRS]
+    if not tests or shown.hides_scores:
         return None
-    names = {run.name: marked(run) for run in study.runs}
-    with plotting(9, 0.8 + 0.3 * len(pairs)) as figure:
+    with plotting(9, 0.8 + 0.3 * len(tests)) as figure:
         axes = figure.subplots()
-        axes.axvspan(-MARGIN, MARGIN, color="#f3f4f6")
+        axes.axvspan(-study.task.margin, study.task.margin, color="#f3f4f6")
         axes.axvline(0, color=MUTED, linewidth=0.8)
-        for y, row in enumerate(pairs.itertuples()):
-            shade = _VERDICT_COLOURS[row.verdict]
-            axes.plot([row.ci_low, row.ci_high], [y, y], color=shade, linewidth=2)
-            axes.plot(row.difference, y, "o", color=shade)
-            axes.text(1.02, y, row.verdict, color=shade, va="center", transform=axes.get_yaxis_transform())
-        _rows(
-            axes,
-            [
-                f"{_short(names[a])}  −  {_short(names[b])}"
-                for a, b in zip(pairs["a"], pairs["b"], strict=True)
-            ],
-        )
-        axes.set_xlabel("Difference in AUC")
-        return svg(figure, "Differences in AUC between pairs of runs, with corrected 95% intervals")
+        for y, (pair, test) in enumerate(tests):
+            shade = _VERDICT_COLOURS[test.verdict]
+            low, middle, high = (
+                shown.number(end, *pair) for end in (test.ci_low, test.difference, test.ci_high)
+            )
+            axes.plot([low, high], [y, y], color=shade, linewidth=2)
+            axes.plot(middle, y, "o", color=shade)
+            axes.text(1.02, y, test.verdict, color=shade, va="center", transform=axes.get_yaxis_transform())
+        _rows(axes, [f"{_short(marked(a))}  −  {_short(marked(b))}" for (a, b), _ in tests])
+        axes.set_xlabel(f"Difference in {label}")
+        return svg(figure, f"Differences in {label} between pairs of runs, with adjusted 95% intervals")
 
 
-def folds_plot(study: Study) -> Markup:
-    runs = _best_first(study)[:_MOST_RUNS]
-    aucs = study.fold_aucs[[run.name for run in runs]]
+def folds_plot(shown: Precision) -> Markup | None:
+    study, runs, label = shown.study, shown.study.ranking[:_MOST_RUNS], shown.study.task.primary.label
+    if shown.hides_scores:
+        return None
+    scores = pd.concat([shown.by_fold(study.fold_scores(run), run) for run in runs], axis=1).to_numpy().T
     with plotting(9, 0.8 + 0.35 * len(runs)) as figure:
         axes = figure.subplots()
-        axes.plot(aucs.to_numpy().T, range(len(runs)), color="#e5e7eb", linewidth=0.8)
-        for y, run in enumerate(runs):
-            axes.plot(
-                aucs[run.name], [y] * len(aucs), "o", color=_colour(study, run), markersize=4, alpha=0.75
-            )
-            axes.plot(aucs[run.name].mean(), y, "|", color="black", markersize=14, markeredgewidth=2)
+        axes.plot(scores, range(len(runs)), color="#e5e7eb", linewidth=0.8)
+        for y, (run, own) in enumerate(zip(runs, scores, strict=True)):
+            axes.plot(own, [y] * len(own), "o", color=_colour(study, run), markersize=4, alpha=0.75)
+            mean = shown.number(study.fold_scores(run).mean(), run)
+            axes.plot(mean, y, "|", color="black", markersize=14, markeredgewidth=2)
         if study.best_possible is not None:
-            axes.axvline(
-                study.best_possible, color=MUTED, linestyle="--", linewidth=1, label="true probabilities"
-            )
+            best = shown.number(study.best_possible)
+            axes.axvline(best, color=MUTED, linestyle="--", linewidth=1, label="true probabilities")
             figure.legend(loc="outside upper right")
         _rows(axes, [_short(marked(run)) for run in runs])
-        axes.set_xlabel("AUC")
-        return svg(figure, "Each run's AUC in each fold")
+        axes.set_xlabel(label)
+        return svg(figure, f"Each run's {label} in each fold")
 
 
-def curves_plot(study: Study) -> Markup | None:
-    # A curve's rates are fractions of its class's size, so a class whose size is hidden has none.
-    sizes = shown_partition(np.bincount(study.outcome.labels))
+def curves_plot(shown: Precision) -> Markup | None:
+    """ROC and calibration curves, from each person's first row and first prediction."""
+    study, outcome = shown.study, shown.study.people.require_outcome()
+    # A curve's rates are fractions of its class's size and of the rest, so neither may be hidden.
+    sizes = shown_partition(np.bincount(outcome.labels))
     classes = [k for k in scored_classes(len(sizes)) if sizes[k] != HIDDEN][:_MOST_CLASSES]
-    if not classes:
+    if not classes or not shown.is_described:
         return None
-    is_binary, is_drawn = len(classes) == 1, False
+    is_binary, is_drawn, people = len(classes) == 1, False, first_rows(study.dataset)
     with plotting(9, 4.3 if is_binary else 6.4) as figure:
         grid = figure.subplots(1, 2) if is_binary else figure.subplots(2, len(classes))
         lines = {}
         for k, (roc, calibration) in zip(classes, np.reshape(grid, (2, -1)).T, strict=True):
-            for run in _best_first(study)[:_MOST_CURVES]:
+            for run in study.ranking[:_MOST_CURVES]:
                 patients, probabilities = run.pooled()
-                cases = study.outcome.labels[patients] == k, probabilities[:, k]
+                kept = np.intersect1d(patients, people, return_indices=True)[1]
+                cases = study.labels[patients[kept]] == k, probabilities[kept, k]
                 style = {"color": _colour(study, run), "linewidth": 1.2}
                 points = roc_points(*cases)
                 lines[_short(marked(run))] = roc.plot(*points, **style)[0]
                 calibration.plot(*calibration_points(*cases), marker="o", markersize=3, **style)
                 is_drawn |= len(points[0]) > 2
-            name = _short(f"{study.outcome.name}: {study.outcome.classes[k]}")
+            name = _short(f"{outcome.name}: {outcome.classes[k]}")
             roc.set(title=name, xlabel="False positive rate", ylabel="True positive rate")
             calibration.set(xlabel="Predicted", ylabel="Observed", title="Calibration")
             for axes in (roc, calibration):
@@ -104,26 +106,28 @@ def curves_plot(study: Study) -> Markup | None:
         return svg(figure, "ROC and calibration curves of the best runs") if is_drawn else None
 
 
-def importance_plot(study: Study) -> Markup | None:
-    measured = [run for run in _best_first(study) if any(result.importance for result in run.folds.values())]
-    runs = [*[r for r in measured if r.is_graph][:3], *[r for r in measured if not r.is_graph][:1]]
+def importance_plot(shown: Precision) -> Markup | None:
+    study, table = shown.study, shared_importance(shown).dropna(subset="importance")
+    measured = [run for run in study.ranking if run.name in set(table["run"])]
+    runs = [*[r for r in measured if r.is_graph][:2], *[r for r in measured if not r.is_graph][:2]]
     if not runs:
         return None
-    drops = {run: pd.DataFrame([result.importance for result in run.folds.values()]) for run in runs}
-    means = pd.concat([table.mean() for table in drops.values()], axis=1)
-    means = means[~means.index.isin(rare_features(study.dataset.cohort))]
-    if means.empty:
-        return None
-    features = means.max(axis=1).nlargest(_MOST_FEATURES).index
+    table = table[table["run"].isin([run.name for run in runs])]
+    features = table.groupby("feature")["importance"].max().nlargest(_MOST_FEATURES).index
     with plotting(9, 1.1 + (0.16 + 0.07 * len(runs)) * len(features)) as figure:
         axes, height = figure.subplots(), 0.8 / len(runs)
-        for number, (run, table) in enumerate(drops.items()):
-            shown = table.reindex(columns=features)
+        for number, run in enumerate(runs):
+            own = (
+                table[table["run"] == run.name]
+                .set_index("feature")[["importance", "sd"]]
+                .reindex(features)
+                .fillna(0)
+            )
             places = np.arange(len(features)) - 0.4 + (number + 0.5) * height
-            errors = {"xerr": shown.std().fillna(0), "error_kw": {"linewidth": 0.6, "ecolor": MUTED}}
+            errors = {"xerr": own["sd"], "error_kw": {"linewidth": 0.6, "ecolor": MUTED}}
             axes.barh(
                 places,
-                shown.mean().fillna(0),
+                own["importance"],
                 height,
                 color=_colour(study, run),
                 label=_short(marked(run)),
@@ -131,9 +135,9 @@ def importance_plot(study: Study) -> Markup | None:
             )
         _rows(axes, [_short(name) for name in features])
         axes.axvline(0, color=MUTED, linewidth=0.8)
-        axes.set_xlabel("AUC lost when the feature is shuffled")
+        axes.set_xlabel(f"Loss of {study.task.primary.label} when the feature is permuted")
         axes.legend(loc="lower right")
-        return svg(figure, "The features on which the models rely")
+        return svg(figure, "The permutation importance of the features on which the models rely")
 
 
 def hops_plot(study: Study) -> Markup | None:
@@ -146,7 +150,7 @@ def hops_plot(study: Study) -> Markup | None:
         return None
     tables = [pd.DataFrame(graph.hops).set_index(["feature", "part"]) for _, graph in graphs]
     distances = pd.concat([table["hops"].unstack() for table in tables], axis=1)
-    rows = _hop_rows(distances[~distances.index.isin(rare_features(study.dataset.cohort))])
+    rows = _hop_rows(distances[~distances.index.isin(study.rare_features)])
     if not rows:
         return None
     with plotting(9, 1.3 + 0.2 * len(rows)) as figure:
@@ -181,12 +185,8 @@ def _hop_rows(hops: pd.DataFrame) -> dict[str, str]:
     return {_short(names[0]) + (" and others like it" if len(names) > 1 else ""): names[0] for names in alike}
 
 
-def _best_first(study: Study) -> list[RunResult]:
-    return sorted(study.runs, key=lambda run: -study.summary["auc"][run.name])
-
-
 def _colour(study: Study, run: RunResult) -> str:
-    return colour(_best_first(study).index(run))
+    return colour(study.ranking.index(run))
 
 
 def _rows(axes: Axes, labels: list[str]) -> None:

@@ -1,0 +1,111 @@
+"""What stands beside a benchmark's answer: what was not verified, what is missing, and what not to trust."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from scipy import stats
+
+from cohortkg.comparison.statistics import ALPHA
+from cohortkg.errors import some_of
+from cohortkg.report.benchmark.checks import timing_of
+from cohortkg.report.benchmark.precision import Precision
+from cohortkg.sweep.run_result import RunResult
+from cohortkg.sweep.single_features import SingleFeature
+
+__all__ = ["cautions"]
+
+_CALIBRATED = (0.8, 1.2)
+_MOST_RUNS, _MOST_FEATURES, _MOST_MISSING = 8, 5, 12
+
+
+def cautions(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[str]:
+    study = shown.study
+    for name, reason in study.missing[:_MOST_MISSING]:
+        yield f"Missing: {name}, because {reason}."
+    if len(study.missing) > _MOST_MISSING:
+        yield (
+            f"{len(study.missing) - _MOST_MISSING:,} more runs are missing; private/runs.json has every "
+            "reason."
+        )
+    if not study.runs:
+        return
+    yield from _unverified(shown, alone)
+    for allowed, names in _grouped(study.runs, lambda run: [", ".join(run.allowed)] * bool(run.allowed)):
+        yield f"! {names}: checks.allow let through {allowed}. Such a score may be an artefact."
+    if names := _names(run for run in study.runs if run.record.transductive):
+        yield f"† {names}: transductive. Training may draw on test patients' records, never their outcomes."
+    for clause, names in _grouped(study.runs, _clauses):
+        yield f"In {names}, {clause}."
+    yield from _nothing_learned(shown)
+    yield from _miscalibrated(shown)
+    if len(study.runs) > 1 and not study.is_ranked_on_validation:
+        yield (
+            "These runs have no scores on validation patients, so they are ranked by test score, which "
+            "flatters "
+            "the first. Holm's adjustment allows for that only where every pair was tested."
+        )
+
+
+def _unverified(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[str]:
+    """Numbers cannot show when a column became known, so the reader is pointed to the ones that matter."""
+    timing, label = timing_of(shown.study), shown.study.task.primary.label
+    if not timing.unverified:
+        return
+    strongest = [
+        one.name
+        if one.has_small_cell or shown.hides_scores
+        else f"{one.name} ({label} {shown.text(one.score)} alone)"
+        for one in alone
+        if one.kind == "feature" and one.name in timing.unverified
+    ]
+    named = f" The strongest of them: {', '.join(strongest[:_MOST_FEATURES])}." * bool(strongest)
+    if timing.is_checked:
+        yield f"Features without a time are declared known at baseline, which is not verified.{named}"
+    else:
+        yield (
+            "Leakage in time is not verified: no time could be checked against a landmark, so any feature "
+            "may "
+            f"date from after the moment of prediction.{named} If one does, leave it out, or list those that "
+            "were known by then in 'cohort.known=[a,b]'."
+        )
+
+
+def _nothing_learned(shown: Precision) -> Iterator[str]:
+    study = shown.study
+    at_chance = [run for run in study.ranking if study.beats_chance(run) is False]
+    if at_chance and len(at_chance) < len(study.runs):
+        yield f"{_names(at_chance)}: not shown to do better than chance, and may have learned nothing."
+    for run in study.ranking[:_MOST_RUNS]:
+        # One small validation set often favours the baseline by chance.
+        if run not in at_chance and 2 * (idle := study.idle_fits(run)) >= len(run.folds):
+            yield (
+                f"{run.name}: {idle} of {len(run.folds)} fits learned nothing that showed on their "
+                "validation "
+                "patients, where they did no better than a model without features."
+            )
+
+
+def _miscalibrated(shown: Precision) -> Iterator[str]:
+    table = shown.study.summary
+    is_clear = (table["slope"] - 1).abs() > stats.norm.isf(ALPHA / 2) * table["slope_error"]
+    if len(off := table.index[is_clear & ~table["slope"].between(*_CALIBRATED)]):
+        yield (
+            f"The calibration slope of {some_of(off, _MOST_RUNS)} lies outside {_CALIBRATED[0]} to "
+            f"{_CALIBRATED[1]}, and its interval excludes 1. Do not read such predictions as risks."
+        )
+
+
+def _clauses(run: RunResult) -> list[str]:
+    return [*run.record.cautions, *(run.record.coverage.gaps if run.record.coverage else ())]
+
+
+def _grouped(runs: Sequence[RunResult], said: Callable[[RunResult], Sequence[str]]) -> list[tuple[str, str]]:
+    """Each thing that is said of some runs, with their names."""
+    subjects: dict[str, list[RunResult]] = {}
+    for run in runs:
+        for text in said(run):
+            subjects.setdefault(text, []).append(run)
+    return [(text, _names(own)) for text, own in subjects.items()]
+
+
+def _names(runs: Iterable[RunResult]) -> str:
+    return some_of((run.name for run in runs), _MOST_RUNS)
