@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cohortkg.stratify.biomarkers import compare_held_out
+from cohortkg.comparison.group_tests import compare_held_out
 
 
 def test_statistics_agree_with_their_definitions(cohort_of):

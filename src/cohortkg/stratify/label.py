@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort, Dataset
+from cohortkg.comparison.group_tests import patient_values
 from cohortkg.errors import InputError, some_of
-from cohortkg.stratify.biomarkers import patient_values
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.levels import discretise, number_text, one_per_patient
 

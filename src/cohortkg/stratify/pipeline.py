@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.cohort import Cohort, Dataset, Exclusion
+from cohortkg.comparison.group_tests import compare_held_out
 from cohortkg.errors import InputError
-from cohortkg.stratify.biomarkers import compare_held_out
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.label import Label, find_giveaways, labels_from
 from cohortkg.stratify.levels import one_per_patient

@@ -6,12 +6,12 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from cohortkg.comparison.group_tests import patient_values
 from cohortkg.report.cohort_tables import table_one
 from cohortkg.report.disclosure import HIDDEN
 from cohortkg.report.page import MUTED, colour, plotting, svg
 from cohortkg.report.stratify.text import cluster_names, shareable_biomarkers
 from cohortkg.stratify import Stratification
-from cohortkg.stratify.biomarkers import patient_values
 from cohortkg.stratify.masks import MECHANISMS
 from cohortkg.stratify.missingness import UNMASKED, floor_and_range
 

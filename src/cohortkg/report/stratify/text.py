@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from cohortkg.errors import some_of
 from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, describable, shown_partition
+from cohortkg.report.group_tests import group_test_table, shareable_tests
 from cohortkg.stratify import Stratification
-from cohortkg.stratify.biomarkers import patient_values
 from cohortkg.stratify.missingness import floor_and_range, paired_differences
 from cohortkg.stratify.stability import DOUBTFUL
 
@@ -212,26 +212,11 @@ def giveaway_table(result: Stratification) -> pd.DataFrame:
 
 
 def shareable_biomarkers(result: Stratification) -> pd.DataFrame:
-    """Rounded, and blank where they rest on a few patients, whose number they could be solved for."""
-    table = result.biomarkers.drop(columns="statistic").round({"effect_size": 2})
-    table[["p", "q"]] = table[["p", "q"]].map(lambda value: float(f"{value:.2g}"))
-    for position in range(len(table)):
-        counts = patient_values(result.held_out, position).value_counts()
-        if counts.iloc[1:].sum() < SMALLEST_COUNT:
-            table.loc[position, ["effect_size", "p", "q"]] = np.nan
-    return table
+    return shareable_tests(result.biomarkers, result.held_out)
 
 
 def biomarker_table(result: Stratification) -> pd.DataFrame:
-    rows = []
-    for row in shareable_biomarkers(result).sort_values("q", kind="stable").itertuples():
-        figures = [HIDDEN] * 3
-        if not np.isnan(row.q):
-            chances = (f"{value:.2g}" if value > 1e-300 else "< 1e-300" for value in (row.p, row.q))
-            figures = [f"{row.effect} {row.effect_size:.2f}", *chances]
-        differs = "yes" if row.feature in result.discoveries else "no"
-        rows.append((row.feature, row.test, *([*figures, differs] if row.effect else [""] * 4)))
-    return pd.DataFrame(rows, columns=["Feature", "Test", "Effect size", "p", "q", "Differs"])
+    return group_test_table(shareable_biomarkers(result), result.discoveries)
 
 
 def floor_table(runs: pd.DataFrame, score: str) -> pd.DataFrame:

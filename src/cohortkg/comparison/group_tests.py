@@ -1,4 +1,4 @@
-"""External validation: do features that were kept out of the graph differ between its clusters?"""
+"""Test whether features that played no part in forming some groups of patients differ between them."""
 
 import numpy as np
 import pandas as pd
