@@ -28,6 +28,7 @@ folds:
 
 checks:
   allow: []  # features or checks whose findings do not stop a run; the report marks such results
+  diagnostic: false  # true if the features are meant to settle the outcome, as findings do a diagnosis
   outcome_terms: []  # predicates, classes or individuals that give the outcome away, besides those known
   shapes: []  # SHACL files of your own
   vocabulary: []  # RDF files whose class hierarchy those shapes rely on

@@ -19,5 +19,6 @@ value_predicates: []  # those whose numbers the model reads; by default the sche
 
 checks:
   allow: []  # features, predicate paths or checks whose findings do not count
+  diagnostic: false  # true if the features are meant to settle the outcome, as findings do a diagnosis
 
 out: results/validate

@@ -1,7 +1,7 @@
 """What a check found, and whether the user has let it through."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -12,6 +12,9 @@ __all__ = ["CHECK_NAMES", "CheckName", "Checks", "Finding", "merge_findings"]
 
 CheckName = Literal["leakage", "proxies", "reach", "accounting", "shapes"]
 CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
+# A user must be able to exclude exactly what a refusal names, so only a list beyond all reading is cut.
+_NAMED_FEATURES = 1000
+_EXAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Finding:
 
     Attributes:
         features: Names of features or, for a graph from a file, predicate paths. Never a node of the graph.
+        evidence: What was seen of each feature, for the terminal. It may hold small counts.
+        passes_if_diagnostic: Whether a diagnostic question has this finding by its nature.
     """
 
     check: CheckName
@@ -27,10 +32,16 @@ class Finding:
     remedy: str
     features: tuple[str, ...] = ()
     patients: tuple[str, ...] = ()
+    evidence: dict[str, str] = field(default_factory=dict, compare=False)
+    passes_if_diagnostic: bool = False
 
     def __str__(self) -> str:
         lines = [f"{self.check}: {self.problem}"]
-        lines += [f"features: {some_of(self.features, 8)}"] if self.features else []
+        lines += [f"features: {some_of(self.features, _NAMED_FEATURES)}"] if self.features else []
+        explained: dict[str, list[str]] = {}
+        for name in filter(self.evidence.__contains__, self.features):
+            explained.setdefault(self.evidence[name], []).append(name)
+        lines += [f"  {some_of(names)}: {text}" for text, names in explained.items()][:_EXAMPLES]
         lines += [f"patients: {some_of(self.patients)}"] if self.patients else []
         return "\n    ".join([*lines, f"remedy: {self.remedy}"])
 
@@ -54,12 +65,15 @@ class Checks:
 
     Attributes:
         allow: Names of features or checks whose findings do not stop a run. Reports mark such results.
+        diagnostic: The outcome is a diagnosis that the features are meant to settle, so strong features
+            are no finding. Copies of the outcome, follow-up times and repeated people still are.
         outcome_terms: IRIs of further predicates, classes or individuals that give the outcome away.
         shapes: SHACL files to run on every patient.
         vocabulary: RDF files whose class hierarchy those shapes rely on, such as a standard's schema.
     """
 
     allow: tuple[str, ...] = ()
+    diagnostic: bool = False
     outcome_terms: tuple[str, ...] = ()
     shapes: tuple[Path, ...] = ()
     vocabulary: tuple[Path, ...] = ()
@@ -76,6 +90,8 @@ class Checks:
         """The findings that stop a run, less their allowed features, and what is let through."""
         refused, let_through = [], []
         for finding in findings:
+            if self.diagnostic and finding.passes_if_diagnostic:
+                continue
             barred = tuple(name for name in finding.features if name not in self.allow)
             if finding.check in self.allow:
                 let_through.append(str(finding.check))
@@ -89,9 +105,20 @@ class Checks:
         """Raise `CheckFailed` unless every finding is allowed. Returns what was let through, for reports."""
         refused, let_through = self.sift(findings)
         if refused:
-            listing = "\n".join(f"  {finding}" for finding in refused)
-            raise CheckFailed(
-                f"refused by the checks.\n{listing}\n"
-                "To go on regardless, name the check or the features in 'checks.allow=[...]'."
-            )
+            listing = [f"  {finding}" for finding in refused]
+            raise CheckFailed("\n".join(["refused by the checks.", *listing, *_ways_round(refused)]))
         return let_through
+
+
+def _ways_round(refused: list[Finding]) -> Iterator[str]:
+    if any(finding.evidence for finding in refused):
+        yield (
+            "Other columns may date from after the prediction too, and numbers cannot show them all. The "
+            "safe way round is to list what was known when the prediction is made, with 'cohort.known=[a,b]'."
+        )
+    if any(finding.passes_if_diagnostic for finding in refused):
+        yield (
+            "If the question is diagnostic, so that findings are meant to settle the class, give "
+            "checks.diagnostic=true."
+        )
+    yield "To go on regardless, name the check or the features in 'checks.allow=[...]'. The report says so."

@@ -148,7 +148,10 @@ class _Sweep:
                 raise InputError(
                     f"The cohort {dataset.name!r} has no observations to learn from. Keep some features."
                 )
-            findings = [*check_cohort_leakage(cohort, [outcome.name]), *check_proxies(cohort, outcome)]
+            findings = [
+                *check_cohort_leakage(cohort, [outcome.name]),
+                *check_proxies(cohort, outcome, groups=dataset.groups),
+            ]
             self._cohorts[dataset, run.features] = replace(dataset, cohort=cohort), findings
         return self._cohorts[dataset, run.features]
 

@@ -58,6 +58,7 @@ def run(invocation: Invocation) -> int:
     settings = _Settings(**typed_arguments(_Settings, own | {key: listed(own[key]) for key in _LISTS}))
     checks = Checks(
         allow=typed(listed(config["checks"]["allow"]), tuple[str, ...], "checks.allow"),
+        diagnostic=typed(config["checks"]["diagnostic"], bool, "checks.diagnostic"),
         outcome_terms=settings.outcome_terms,
         shapes=settings.shapes,
         vocabulary=settings.vocabulary,
@@ -133,7 +134,8 @@ def _check_cohort(
     reach = result.hops.drop(columns="passable").assign(reached=reached.map({True: "yes", False: "no"}))
     grouped = reach.groupby(["hops", "part", "reached"], as_index=False)["feature"]
     print_table(grouped.agg(features=lambda names: some_of(names, 3)), "Reach")
-    return result, [*result.findings, *(check_proxies(cohort, outcome) if outcome else [])], reach
+    proxies = check_proxies(cohort, outcome, groups=dataset.groups) if outcome else []
+    return result, [*result.findings, *proxies], reach
 
 
 def _check_files(
