@@ -21,10 +21,7 @@ margin: null  # the largest difference in that metric that counts as equivalent;
 label: null  # what reports call a run
 
 folds:
-  n: 10
-  only: null  # a list of fold numbers, from 0
-  seed: 77
-  stratify_validation: true
+  _target_: cohortkg.tasks.Folds
 
 checks:
   allow: []  # features or checks whose findings do not stop a run; the report marks such results

@@ -1,5 +1,2 @@
 # Transductive. A literal is a node like any other, so numbers have no order.
 _target_: cohortkg.models.embedded.TransE
-dimensions: 64
-epochs: 100
-learning_rate: 0.01

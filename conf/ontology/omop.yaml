@@ -1,4 +1,3 @@
 # Each record is linked to its code's ancestors in the OMOP vocabularies.
 _target_: cohortkg.ontology.OmopAncestors
 path: ???  # the folder of an Athena download
-levels: null  # how far up to go; by default to the top

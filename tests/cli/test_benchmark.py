@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 
@@ -10,7 +11,6 @@ import cohortkg
 from cohortkg import generate_stays
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.main import COMMANDS
-from cohortkg.cli.sweeping import expand
 from cohortkg.errors import InputError
 from cohortkg.models.rgcn import RGCN
 from cohortkg.resources import data_folder
@@ -21,9 +21,7 @@ MARKUP = "<img src=x onerror=alert(1)> $1-$2"
 
 
 def expanded(*overrides):
-    invocation = Invocation("benchmark", overrides)
-    with invocation.hydra():
-        return expand(invocation)
+    return Invocation("benchmark", overrides).jobs()
 
 
 @pytest.fixture(scope="module")
@@ -242,7 +240,8 @@ def test_python_takes_lists_and_a_home_folder(tmp_path, monkeypatch):
 def test_help_explains_the_settings_of_what_is_chosen(cli):
     shown = cli("benchmark", "cohort=table", "folds.only=[1]", "--help").out
     assert "    outcome: null  # the column to predict\n" in shown
-    assert "    only:  # a list of fold numbers, from 0\n    - 1\n" in shown
+    assert re.search(r"    # The folds to run.*\n    only:\n    - 1\n", shown)
+    assert re.search(r"    # .+\n    layers: null\n", shown) and f"    width: {RGCN().width}\n" in shown
     assert "hydra:" not in shown
 
 
@@ -255,9 +254,9 @@ def test_report_needs_a_benchmark_and_creates_nothing(cli, tmp_path):
     "name", sorted(path.stem for path in (data_folder("conf") / "experiment").glob("*.yaml"))
 )
 def test_every_experiment_expands(name):
-    invocation = Invocation("benchmark", (f"experiment={name}",))
-    with invocation.hydra():
-        base = invocation.compose(invocation.overrides)
+    composer = Invocation("benchmark").composer
+    with composer.hydra():
+        base = composer.compose([f"experiment={name}"])
     needed = ["cohort.path=folder"] if "path" in set(base.cohort) else []
     assert len(expanded(f"experiment={name}", *needed)) > 1
 

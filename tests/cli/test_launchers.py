@@ -1,5 +1,6 @@
 """Sweeps in other processes: launched, killed and resumed."""
 
+import os
 import subprocess
 import sys
 import time
@@ -67,7 +68,7 @@ def test_a_worker_that_dies_takes_no_other_job_along(tmp_path, monkeypatch):
     (tmp_path / "mine/model").mkdir(parents=True)
     (tmp_path / "mine/model/dying.yaml").write_text("_target_: dying_model.Dying\n")
     (tmp_path / "mine/dying_model.py").write_text(DYING_MODEL)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "mine"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "mine"), prepend=os.pathsep)
     overrides = [
         *SWEEP[:3],
         "model=dying,logreg",
@@ -108,5 +109,5 @@ def test_workers_share_out_the_cores(overrides, threads, tmp_path, monkeypatch):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     monkeypatch.setattr(launching, "usable_cores", lambda: 12)
     invocation = Invocation("benchmark", tuple(overrides))
-    with invocation.hydra():
+    with invocation.composer.hydra():
         assert launching.Launcher(invocation, tmp_path).threads == threads

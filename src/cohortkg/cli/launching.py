@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 from uuid import uuid4
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.quoting import quoted
-from cohortkg.errors import InputError, import_extra
+from cohortkg.cli.sweeping import sweep_wide
 from cohortkg.sweep.jobs import usable_cores
 from cohortkg.sweep.runner import Work, in_turn
 from cohortkg.sweep.store import Failure
@@ -27,21 +28,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Launcher:
-    """Runs tasks as `hydra/launcher=` says. Use it inside `invocation.hydra()`.
+    """Runs tasks as `hydra/launcher=` says. Use it inside `invocation.composer.hydra()`.
 
     Hydra's own sweeper is not used: it could neither skip stored runs nor check all graphs first.
     """
 
     invocation: Invocation
     logs: Path
-
-    def __post_init__(self) -> None:
-        chosen = [o.partition("=")[2] for o in self._overrides if o.startswith("hydra/launcher=")]
-        for plugin in ("joblib", "submitit"):
-            if any(name.startswith(plugin) for name in chosen):
-                import_extra(f"hydra_plugins.hydra_{plugin}_launcher", "sweeps")
-        if any("," in name for name in chosen):
-            raise InputError("hydra/launcher= takes one value for the whole sweep.")
 
     @property
     def threads(self) -> int | None:
@@ -64,25 +57,25 @@ class Launcher:
             log.warning(f"A worker was lost ({type(error).__name__}). Launching the jobs again, in halves.")
             return [*self(tasks[: len(tasks) // 2]), *self(tasks[len(tasks) // 2 :])]
 
-    @property
-    def _overrides(self) -> list[str]:
-        return [
-            override for override in self.invocation.overrides if override.lstrip("+~").startswith("hydra")
-        ]
-
     def _config(self) -> DictConfig:
-        folder = f"hydra.sweep.dir={quoted(str(self.logs / uuid4().hex[:12]))}"
+        folder = [
+            f"hydra.sweep.dir={quoted(str(self.logs / uuid4().hex[:12]))}",
+            "hydra.sweep.subdir=${hydra.job.num}",
+        ]
         quiet = ["hydra/hydra_logging=none", "hydra/job_logging=none", "hydra.output_subdir=null"]
-        return self.invocation.compose([folder, *quiet, *self._overrides], with_hydra=True)
+        return self.invocation.composer.compose([*sweep_wide(self.invocation.overrides), *folder, *quiet])
 
     def _launch(self, tasks: Sequence[Work]) -> list[Failure | None]:
         config = self._config()
-        context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
+        # A callback that does nothing stands in for the list of them, whose class is private to Hydra.
+        context = HydraContext(GlobalHydra.instance().config_loader(), cast(Any, Callback()))
         launcher = Plugins.instance().instantiate_launcher(context, partial(_do, tuple(tasks)), config)
         log.info(f"Launching {len(tasks)} jobs.")
-        returns = launcher.launch([[f"+task={number}"] for number in range(len(tasks))], initial_job_idx=0)
-        return [job.return_value for job in returns]
+        # An experiment may choose the launcher, so each job is composed with it again.
+        common = OmegaConf.to_container(config.hydra.overrides.task)
+        jobs = [[*cast(list[str], common), f"+job_number={number}"] for number in range(len(tasks))]
+        return [job.return_value for job in launcher.launch(jobs, initial_job_idx=0)]
 
 
 def _do(tasks: Sequence[Work], config: DictConfig) -> Failure | None:
-    return tasks[config.task]()
+    return tasks[config.job_number]()

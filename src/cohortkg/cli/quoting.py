@@ -10,11 +10,15 @@ from hydra.errors import HydraException
 
 from cohortkg.errors import InputError
 
-__all__ = ["parseable", "parsed", "quoted"]
+__all__ = ["key_of", "parseable", "parsed", "quoted"]
 
 # They name what is yet to be written. As a number, the folder 2024.10 would become 2024.1.
 _NEW_PATHS = ("out", "output", "new")
 _ITEM = re.compile(r"""\s*(?:'[^']*'|"[^"]*"|(?:\([^()]*\)|[^,])+)""")
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
 
 
 def quoted(text: str) -> str:

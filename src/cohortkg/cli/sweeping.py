@@ -1,142 +1,207 @@
-"""Expand a benchmark's overrides into runs."""
+"""Expand a command's overrides into jobs, and give each job its settings as plain values."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice, product
-from math import prod
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Glob
+from omegaconf import DictConfig, OmegaConf
 
-from cohortkg.arguments import typed, typed_arguments
-from cohortkg.checks import Checks
-from cohortkg.cli.config import Invocation, chosen_template, create, plain
-from cohortkg.cli.quoting import parsed
-from cohortkg.cohort import Dataset
+from cohortkg.arguments import typed
+from cohortkg.cli.composing import Composer
+from cohortkg.cli.hydra_node import SWEEPING_COMMANDS, changed_settings, refuse_unsupported
+from cohortkg.cli.keys import section_signature, unknown_keys
+from cohortkg.cli.quoting import key_of, parsed
 from cohortkg.errors import InputError
-from cohortkg.models import GraphModel, TableModel
-from cohortkg.storage import digest
-from cohortkg.sweep.naming import spelled
-from cohortkg.sweep.runs import Run
-from cohortkg.tasks import Folds
-from cohortkg.template import Template
+from cohortkg.sweep.grid import MAX_RUNS, expand_grid
 
-__all__ = ["MAX_RUNS", "expand", "runs_of"]
+__all__ = ["Settings", "axes_of", "expand", "sweep_wide"]
 
-MAX_RUNS = 5000
 Settings = dict[str, Any]
-# Groups whose choices have different settings, so that `model.layers=4` is for the models that have layers.
+# The choices in these groups have different settings, so `model.layers=4` is for the models that have layers.
 _UNEVEN_GROUPS = ("model", "ontology")
-_WHOLE_SWEEP = ("out", "threads", "experiment", "sweep", "runs")
+_SWEEP_WIDE = ("out", "threads", "experiment", "sweep", "runs")
+_PARAMS = "hydra.sweeper.params"
+_OUTPUT_FILES = ("output", "outcomes")
 
 
-def expand(invocation: Invocation) -> list[Settings]:
-    """The settings of each run. Call it inside `invocation.hydra()`.
+def expand(composer: Composer, overrides: Sequence[str], *, multirun: bool = False) -> list[Settings]:
+    """The settings of each job. Call it inside `composer.hydra()`.
 
-    A key on the command line replaces the same key in an entry of `runs`, and that replaces it in `sweep`.
+    A key on the command line replaces the same key in an entry of `runs`, which replaces it in
+    `hydra.sweeper.params`, which replaces it in `sweep`.
     """
-    given = _axes([o for o in invocation.overrides if not _key(o).startswith("hydra")])
-    if swept := [key for key in _WHOLE_SWEEP if len(given.get(key, ())) > 1]:
-        raise InputError(
-            f"{swept[0]}= takes one value for the whole sweep. Write a comma as \"{swept[0]}='a,b'\"."
-        )
-    base = invocation.compose([given[key][0] for key in _WHOLE_SWEEP if key in given])
-    sweep = _axes(typed(OmegaConf.to_object(base.sweep), list[str], "sweep"))
-    entries = typed(OmegaConf.to_object(base.runs), list[list[str]], "runs")
-    grids = [sweep | _axes(entry) | given for entry in entries]
-    if not 1 <= (count := sum(prod(map(len, grid.values())) for grid in grids)) <= MAX_RUNS:
-        raise InputError(
-            f"This sweep has {count:,} runs. Give 1 to {MAX_RUNS:,}; several sweeps may share an out=."
-        )
+    given = axes_of(composer, overrides)
+    for key, values in given.items():
+        if len(values) > 1 and (composer.command not in SWEEPING_COMMANDS or _is_sweep_wide(key)):
+            raise InputError(
+                f"{key}= gives several values, and takes one value for the whole sweep or command. "
+                f"Write a list as '{key}=[a,b]', and text with a comma as \"{key}='a,b'\"."
+            )
+    # A benchmark's other overrides may fit only once `sweep` and `runs` have chosen a cohort.
+    first = sweep_wide(overrides) if composer.command == "benchmark" else [axis[0] for axis in given.values()]
+    base = composer.compose(first)
+    changed = changed_settings(base)
+    refuse_unsupported(changed, composer.command, "out" in composer.packaged)
+    grids = [axes | given for axes in _configured_axes(composer, base, changed)]
+    jobs = [list(job.values()) for job in expand_grid(*grids)]
 
-    unused, settings = {key for key in given if _is_uneven(key)}, []
-    for overrides in (overrides for grid in grids for overrides in product(*grid.values())):
-        optional = [o for o in overrides if _is_uneven(_key(o)) and _key(o) in given and o[0] not in "+~"]
-        config = invocation.compose([o for o in overrides if o not in optional])
-        # `in` alone would overlook a required setting that has no value yet.
-        fitting = [o for o in optional if _key(o).split(".")[1] in set(config[_key(o).split(".")[0]])]
-        if fitting:
-            config = invocation.compose([o for o in overrides if o in fitting or o not in optional])
-        unused -= {_key(o) for o in overrides if o in fitting or o not in optional}
-        settings.append(plain(config))
-    if unused:
-        group, _, name = min(unused).partition(".")
-        known = sorted({key for one in settings for key in one[group]} - {"_target_"})
-        raise InputError(
-            f"No {group} of this sweep has the setting {name!r}. They have: {', '.join(known) or 'none'}."
-        )
+    is_sweep = multirun or len(jobs) > 1
+    folder_keys = _folder_keys(changed, is_sweep or composer.command == "benchmark")
+    if folder_keys and "out" in given:
+        raise InputError(f"out= and {folder_keys[0]} both name the folder of results. Leave one out.")
+    configs = [base] if jobs == [first] else [composer.compose(job) for job in jobs]
+    _drop_settings_of_other_choices(configs, jobs)
+    settings = []
+    for number, (config, job) in enumerate(zip(configs, jobs, strict=True)):
+        # `${now:...}` is cached in each config, and should be one moment for the whole sweep.
+        OmegaConf.copy_cache(base, config)
+        config.hydra.job.num, config.hydra.job.id = number, str(number)
+        settings.append(_resolved(composer, config, job, folder_keys))
+        OmegaConf.copy_cache(config, base)
+    if len(jobs) > 1 and composer.command != "benchmark":
+        _keep_outputs_apart(settings, jobs)
     return settings
 
 
-def runs_of(settings: Sequence[Settings]) -> list[tuple[Dataset, Run]]:
-    """Every run is put together before any cohort is read, so a typo costs no wait."""
-    templates: dict[str, Template] = {}
-    runs = []
-    for one in settings:
-        if digest(one["schema"]) not in templates:
-            templates[digest(one["schema"])] = chosen_template(one)
-        runs.append(_run(one, templates[digest(one["schema"])]))
-    cohorts = {digest(one["cohort"]): one for one in settings}
-    datasets = dict(zip(cohorts, _named_apart(list(cohorts.values())), strict=True))
-    return [(datasets[digest(one["cohort"])], run) for one, run in zip(settings, runs, strict=True)]
-
-
-def _run(settings: Settings, template: Template) -> Run:
-    model = create(settings, "model")
-    if not isinstance(model, TableModel | GraphModel):
-        raise InputError(f"{settings['model']['_target_']} should be a subclass of TableModel or GraphModel.")
-    simple = {key: settings[key] for key in ("time", "seed", "features", "faults", "importance", "label")}
-    simple |= {key: [simple[key]] for key in ("features", "faults") if isinstance(simple[key], str)}
-    return Run(
-        model=model,
-        schema=template,
-        ontology=create(settings, "ontology"),
-        folds=Folds(**typed_arguments(Folds, settings["folds"], "folds.")),
-        checks=Checks(**typed_arguments(Checks, settings["checks"], "checks.")),
-        **typed_arguments(Run, simple),
-    )
-
-
-def _named_apart(settings: Sequence[Settings]) -> Iterator[Dataset]:
-    """Cohorts of one name get the settings in which they differ, as in `mimic (landmark=48)`."""
-    datasets = [create(one, "cohort") for one in settings]
-    counts = Counter(dataset.name for dataset in datasets)
-    for one, dataset in zip(settings, datasets, strict=True):
-        peers = [
-            s["cohort"] for s, other in zip(settings, datasets, strict=True) if other.name == dataset.name
-        ]
-        differing = [
-            f"{key}={Path(spelled(value)).name}"
-            for key, value in one["cohort"].items()
-            if any(peer.get(key) != value for peer in peers)
-        ]
-        yield (
-            dataset
-            if counts[dataset.name] == 1
-            else replace(dataset, name=f"{dataset.name} ({', '.join(differing)})")
-        )
-
-
-def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:
+def axes_of(composer: Composer, overrides: Sequence[str]) -> dict[str, list[str]]:
     """For each key, one override per value."""
-    axes = {}
-    for override in overrides:
-        axis = parsed(override)
-        if axis.is_interval_sweep() or (axis.is_sweep_override() and not axis.is_discrete_sweep()):
+    axes: dict[str, list[str]] = {}
+    for override in _with_params_spelled_out(overrides):
+        key, stem = key_of(override), override.partition("=")[0]
+        axes.pop(key, None)
+        if key == "sparql" or not (axis := parsed(override)).is_sweep_override():
+            axes[key] = [override]
+        elif isinstance(pattern := axis.value(), Glob):
+            choices = list(composer.files(key))
+            if not (matches := pattern.filter(choices)):
+                raise InputError(
+                    f"{override} matches none of the choices: {', '.join(choices) or 'it has none'}."
+                )
+            axes[key] = [f"{stem}={choice}" for choice in matches]
+        elif axis.is_discrete_sweep():
+            axes[key] = [f"{stem}={value}" for value in islice(axis.sweep_string_iterator(), MAX_RUNS + 1)]
+        if not axes.get(key):
             raise InputError(f"{override} is not a list of values. Write key=a,b or key=range(0,3).")
-        if not axis.is_sweep_override():
-            axes[_key(override)] = [override]
-            continue
-        values = list(islice(axis.sweep_string_iterator(), MAX_RUNS + 1))
-        axes[_key(override)] = [f"{override.partition('=')[0]}={value}" for value in values]
     return axes
 
 
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
+def sweep_wide(overrides: Sequence[str]) -> list[str]:
+    """The overrides that hold for a sweep as a whole."""
+    return [override for override in overrides if _is_sweep_wide(key_of(override))]
 
 
-def _is_uneven(key: str) -> bool:
-    return "." in key and key.split(".")[0] in _UNEVEN_GROUPS
+def _is_sweep_wide(key: str) -> bool:
+    return key in _SWEEP_WIDE or (key.startswith(("hydra.", "hydra/")) and not key.startswith(_PARAMS))
+
+
+def _with_params_spelled_out(overrides: Sequence[str]) -> Iterator[str]:
+    """`hydra.sweeper.params.seed='0,1'` is `seed=0,1`. Hydra itself takes these keys only from a file."""
+    for override in overrides:
+        if not key_of(override).startswith(_PARAMS):
+            yield override
+            continue
+        axis, key = parsed(override), key_of(override).removeprefix(_PARAMS).lstrip(".")
+        value = axis.get_value_string() if axis.is_sweep_override() else axis.value()
+        params = {key: value} if key else typed(value, dict[str, Any], _PARAMS)
+        yield from (f"{name}={values}" for name, values in params.items())
+
+
+def _configured_axes(
+    composer: Composer, base: DictConfig, changed: dict[str, Any]
+) -> list[dict[str, list[str]]]:
+    """The grids that the config files ask for, one for each entry of `runs`."""
+    prefix = "sweeper.params."
+    params = [
+        f"{key.removeprefix(prefix)}={value}" for key, value in changed.items() if key.startswith(prefix)
+    ]
+    if composer.command != "benchmark":
+        return [axes_of(composer, params)]
+    sweep = typed(_plain(base.sweep), list[str], "sweep")
+    if sweep == composer.packaged["sweep"]:
+        # The default sweep gives way to a choice that the user's own config makes.
+        chosen = base.hydra.runtime.choices
+        sweep = [axis for axis in sweep if chosen[key_of(axis)] == composer.groups[key_of(axis)]]
+    entries = typed(_plain(base.runs), list[list[str]], "runs")
+    return [axes_of(composer, [*sweep, *params, *entry]) for entry in entries]
+
+
+def _folder_keys(changed: dict[str, Any], is_sweep: bool) -> list[str]:
+    """The keys of Hydra's that make up `out`. Where both folders are set, the one for this mode counts."""
+    folders = [key for key in ("run.dir", "sweep.dir") if key in changed]
+    keys = [f"hydra.{folders[-1 if is_sweep else 0]}"] if folders else []
+    if "sweep.subdir" in changed and is_sweep:
+        return [*(keys or ["hydra.sweep.dir"]), "hydra.sweep.subdir"]
+    return keys
+
+
+def _drop_settings_of_other_choices(configs: Sequence[DictConfig], jobs: Sequence[list[str]]) -> None:
+    """Take from each job the settings that are meant for another model, and refuse one that none has."""
+    for group in _UNEVEN_GROUPS:
+        given, used, known = set[str](), set[str](), set[str]()
+        for config, job in zip(configs, jobs, strict=True):
+            if (signature := section_signature(config, group)) is None:
+                continue
+            names = {key_of(o).split(".")[1] for o in job if key_of(o).startswith(f"{group}.")}
+            own = {"_target_", config.hydra.runtime.choices.get(group), *signature.names}
+            given, known = given | names, known | set(signature.names)
+            used |= names if signature.takes_any else names & own
+            OmegaConf.set_struct(config[group], False)
+            for name in () if signature.takes_any else (names - own) & set(config[group]):
+                del config[group][name]
+        if unused := given - used:
+            raise InputError(
+                f"No {group} of this sweep has the setting {min(unused)!r}, or is called that. "
+                f"Their settings: {', '.join(sorted(known)) or 'none'}."
+            )
+
+
+def _resolved(composer: Composer, config: DictConfig, job: Sequence[str], folder_keys: list[str]) -> Settings:
+    unknown = list(unknown_keys(config, composer.packaged, composer.groups))
+    # A key of the user's own is read if an interpolation names it.
+    text = OmegaConf.to_yaml(config) if unknown else ""
+    for key in unknown:
+        if "." in key or not re.search(rf"\$\{{(oc\.select:)?{re.escape(key)}[.,}}]", text):
+            raise composer.unknown_setting(key, job)
+    with _as_current_job(config):
+        settings = {str(key): _plain(config[key]) for key in config if key not in ("hydra", *unknown)}
+        if folder_keys:
+            settings["out"] = str(Path(*(str(OmegaConf.select(config, key)) for key in folder_keys)))
+    # The query is taken as it was typed.
+    return settings | dict(override.split("=", 1) for override in job if override.startswith("sparql="))
+
+
+@contextmanager
+def _as_current_job(config: DictConfig) -> Iterator[None]:
+    """Let `${hydra:...}` refer to this job."""
+    HydraConfig.instance().set_config(config)
+    try:
+        yield
+    finally:
+        HydraConfig.instance().cfg = None
+
+
+def _plain(value: Any) -> Any:
+    is_container = OmegaConf.is_config(value)
+    return OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_container else value
+
+
+def _keep_outputs_apart(settings: Sequence[Settings], jobs: Sequence[list[str]]) -> None:
+    """Jobs with the same `out` each get a folder in it, named after the values that set them apart."""
+    for key in _OUTPUT_FILES:
+        names = [one[key] for one in settings if one.get(key) is not None]
+        if len(set(map(str, names))) < len(names):
+            raise InputError(
+                f"Several jobs of this sweep would write {key}={names[0]}. Put what is swept in the name, "
+                f"as in '{key}=${{schema.template}}-${{time}}{Path(str(names[0])).suffix}'."
+            )
+    if len({str(one["out"]) for one in settings}) == len(settings):
+        return
+    common = set(jobs[0]).intersection(*jobs)
+    names = ["_".join(re.sub(r"[^\w.]+", "-", o).strip("-") for o in job if o not in common) for job in jobs]
+    for number, (one, name) in enumerate(zip(settings, names, strict=True)):
+        one["out"] = str(Path(str(one["out"]), name if names.count(name) == 1 else f"{name}_{number}"))

@@ -8,10 +8,12 @@ Every graph is checked before anything is trained. Run a command again and it do
 DIR/report/ holds aggregates only. DIR/private/ holds all that is patient-level.
 """
 
+from collections import defaultdict
 from pathlib import Path
 
 from cohortkg.arguments import typed
-from cohortkg.cli.config import Invocation
+from cohortkg.cli.config import Invocation, input_files
+from cohortkg.storage import protecting
 
 __all__ = ["run"]
 
@@ -22,12 +24,16 @@ def run(invocation: Invocation) -> int:
     from cohortkg.api.benchmark import benchmark_runs
     from cohortkg.cli.commands.report import show
     from cohortkg.cli.launching import Launcher
-    from cohortkg.cli.sweeping import expand, runs_of
+    from cohortkg.cli.runs import runs_of
 
-    with invocation.hydra():
-        settings = expand(invocation)
-        out = Path(typed(settings[0]["out"], str, "out")).expanduser()
-        launcher = Launcher(invocation, out.absolute() / "private" / "launcher")
-        threads = typed(settings[0]["threads"], PositiveInt | None, "threads") or launcher.threads
-        results = benchmark_runs(runs_of(settings), out, launch=launcher, threads=threads)
-    return show(results)
+    jobs, statuses = invocation.jobs(), []
+    # An interpolation such as `out=results/${seed}` gives the jobs different folders.
+    by_folder = defaultdict(list)
+    for job, pair in zip(jobs, runs_of(jobs), strict=True):
+        by_folder[Path(typed(job["out"], str, "out")).expanduser()].append(pair)
+    with invocation.composer.hydra(), protecting(input_files(jobs)):
+        for out, runs in by_folder.items():
+            launcher = Launcher(invocation, out.absolute() / "private" / "launcher")
+            threads = typed(jobs[0]["threads"], PositiveInt | None, "threads") or launcher.threads
+            statuses.append(show(benchmark_runs(runs, out, launch=launcher, threads=threads)))
+    return max(statuses)

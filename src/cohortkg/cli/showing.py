@@ -1,0 +1,155 @@
+"""Show a command's settings instead of running it: `--help`, `--cfg`, `--info` and tab completion."""
+
+import logging
+import re
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from cohortkg.cli.config import Invocation
+from cohortkg.cli.keys import DECLARED_IN_CODE, all_keys, section_signature
+from cohortkg.cli.signatures import Signature
+from cohortkg.cli.sweeping import axes_of
+from cohortkg.errors import InputError
+
+__all__ = ["completions", "config_text", "help_text", "run_hydra"]
+
+_KEY = re.compile(r"( *)'?(\w+)'?:(?: .*?)??(  # .*)?")
+_WIDTH = 100
+
+
+def help_text(invocation: Invocation) -> str:
+    """The settings as commented YAML, followed by the choices in each of their groups."""
+    composer = invocation.composer
+    with composer.hydra():
+        config = next(_configs(invocation))
+    sources = {"": (composer.folders[0] / f"{composer.primary}.yaml").read_text(encoding="utf-8")}
+    for group, choice in config.hydra.runtime.choices.items():
+        if path := composer.files(group).get(choice):
+            sources[group] = path.read_text(encoding="utf-8")
+    for name in DECLARED_IN_CODE:
+        if signature := section_signature(config, name):
+            sources[name] = _as_comments(signature) + sources.get(name, "")
+            for setting in set(signature.names) - set(config[name]):
+                OmegaConf.update(config[name], setting, "(set in the code)", force_add=True)
+    lines = _commented(OmegaConf.to_yaml(_part(config, "job")), sources)
+    groups = [f"  {group}: {', '.join(composer.files(group))}" for group in sorted(composer.groups)]
+    return "".join(f"  {line}\n" for line in lines) + ("\nchoices:\n" + "\n".join(groups) if groups else "")
+
+
+def config_text(invocation: Invocation, part: str, package: str | None, *, resolve: bool) -> str:
+    """What Hydra's `--cfg` prints, with the defaults that the code declares; a document for each job."""
+    documents = []
+    with invocation.composer.hydra():
+        for config in _configs(invocation):
+            shown = _part(config, part)
+            if package not in (None, "_global_"):
+                shown = OmegaConf.select(shown, package, default=...)
+            if shown is ...:
+                raise InputError(f"--package {package} is not in the config.")
+            if not OmegaConf.is_config(shown):
+                documents.append(f"{shown}\n")
+                continue
+            HydraConfig.instance().set_config(config)
+            try:
+                documents.append(OmegaConf.to_yaml(shown, resolve=resolve))
+            finally:
+                HydraConfig.instance().cfg = None
+    return "---\n".join(documents)
+
+
+def run_hydra(invocation: Invocation, flags: Sequence[str]) -> None:
+    """Leave a flag that runs no job, such as `--info`, to Hydra's own entry point."""
+    composer = invocation.composer
+    first = [values[0] for values in axes_of(composer, invocation.overrides).values()]
+    overrides = first if "--shell-completion" in flags else composer.hydra_overrides(first)
+    # Hydra's entry point reads its arguments from nowhere else.
+    arguments, sys.argv = sys.argv, ["cohortkg", *overrides, *flags]
+    level, handlers = logging.root.level, list(logging.root.handlers)
+    try:
+        hydra.main(str(composer.folders[0]), composer.primary, version_base="1.3")(_no_job)()
+    finally:
+        sys.argv, logging.root.handlers = arguments, handlers
+        logging.root.setLevel(level)
+
+
+def completions(invocation: Invocation, word: str) -> list[str]:
+    """The choices or keys that start as `word` does, up to their next dot."""
+    composer = invocation.composer
+    key, equals, _ = word.partition("=")
+    if equals:
+        start = word[: max(word.rfind(","), word.find("=")) + 1]
+        found = {start + choice for choice in composer.files(key)}
+    else:
+        with composer.hydra():
+            keys = {*all_keys(next(_configs(invocation))), *composer.groups}
+        sections = {key.rpartition(".")[0] for key in keys}
+        found = {f"{key}." for key in sections - {""}} | {
+            f"{key}=" for key in keys - (sections - {*composer.groups})
+        }
+        found = {text for text in found if text[:-1].count(".") == word.count(".") and "_target_" not in text}
+    return sorted(text for text in found if text.startswith(word))
+
+
+def _no_job(config: DictConfig) -> None:
+    raise AssertionError("Hydra was only asked for information.")
+
+
+def _configs(invocation: Invocation) -> Iterator[DictConfig]:
+    composer = invocation.composer
+    return map(composer.compose, product(*axes_of(composer, invocation.overrides).values()))
+
+
+def _part(config: DictConfig, part: str) -> Any:
+    keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
+    return OmegaConf.masked_copy(config, keys)
+
+
+def _as_comments(signature: Signature) -> str:
+    """YAML without values, in which each setting stands below its description."""
+    return "".join(
+        textwrap.fill(text, _WIDTH, initial_indent="# ", subsequent_indent="# ") + f"\n{name}:\n"
+        for name, text in signature.descriptions.items()
+    )
+
+
+def _commented(settings: str, sources: Mapping[str, str]) -> list[str]:
+    r"""The lines of `settings`, with the comments above and beside the same keys in `sources`.
+
+    Args:
+        sources: The YAML of each file, by the key under which it was composed; "" for the top.
+
+    >>> _commented("model:\n  width: 16", {"model": "# Size.\nwidth: 32  # of a layer"})
+    ['model:', '  # Size.', '  width: 16  # of a layer']
+    """
+    comments = {}
+    for group, source in sources.items():
+        above: list[str] = []
+        for line, key, beside in _keyed(source):
+            if key and (above or beside):
+                comments[f"{group}.{key}".lstrip(".")] = above, beside
+            above = [*above, line.strip()] if line.lstrip().startswith("# ") else []
+    lines = []
+    for line, key, _ in _keyed(settings):
+        above, beside = comments.get(key, ([], ""))
+        indent = line.removesuffix(line.lstrip())
+        lines += [*(indent + comment for comment in above), line + beside]
+    return lines
+
+
+def _keyed(text: str) -> Iterator[tuple[str, str, str]]:
+    """Each line, the dotted key that it sets and the comment beside that; "" for what it lacks."""
+    parents: dict[int, str] = {}
+    for line in text.splitlines():
+        if match := _KEY.fullmatch(line):
+            depth = len(match[1])
+            parents = {at: name for at, name in parents.items() if at < depth} | {depth: match[2]}
+            yield line, ".".join(parents.values()), match[3] or ""
+        else:
+            yield line, "", ""
