@@ -7,6 +7,8 @@ group: null  # the column that the rows of one person or family share; they stay
 known: []  # the columns and events known at prediction time; if any are given, all others are left out
 exclude: []  # columns to leave out, such as those known only at discharge
 categories: []  # columns whose numbers are codes
+quantities: []  # columns of measurements that look like codes, dates or identifiers
+missing: []  # texts or numbers that mean "not recorded", such as [-99,U]
 not_identifiers: []  # columns that look like record numbers, but identify nobody
 file: null  # a cohort file, as `cohortkg describe` writes it
 name: null  # what results call the cohort; by default the file's name
@@ -21,7 +23,7 @@ follow_up_unit: null  # minutes, hours or days, if that column has numbers and i
 all_at_risk: null  # true in place of follow_up, if nobody died or left before the landmark
 baseline: []  # under a landmark: the untimed columns that are known at admission
 
-encoding: null  # UTF-8 by default; cp1252 or utf-16 for many Windows files
+encoding: null  # UTF-8 by default; cp1252 for many Windows files. A byte-order mark overrides it
 separator: null  # by default, whichever of tab ; | , splits the rows evenly
 decimal: null  # '.' or ',', if the numbers leave it open
 day_first: null  # whether 01/02/2024 is in February, if the dates leave it open

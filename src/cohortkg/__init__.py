@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cohortkg.api.benchmark import benchmark, benchmark_runs
+    from cohortkg.api.describe import describe
     from cohortkg.checks import Checks, verify
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
@@ -21,6 +22,7 @@ __all__ = [
     "benchmark",
     "benchmark_runs",
     "build_graph",
+    "describe",
     "from_frame",
     "generate_stays",
     "load_results",
@@ -33,6 +35,7 @@ __all__ = [
 # Imported on first use, so that `cohortkg --help` answers at once.
 _HOMES = {
     "api.benchmark": ("benchmark", "benchmark_runs"),
+    "api.describe": ("describe",),
     "checks": ("Checks", "verify"),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),

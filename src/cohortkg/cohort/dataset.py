@@ -12,7 +12,7 @@ from cohortkg.errors import InputError, some_of
 __all__ = ["Dataset", "Exclusion", "Outcome"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Outcome:
     """One class per patient. No graph builder ever receives it.
 
@@ -25,6 +25,9 @@ class Outcome:
     classes: tuple[str, ...]
     labels: NDArray[np.int64]
     true_probabilities: NDArray[np.float64] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Outcome {self.name!r}: {len(self.classes):,} classes>"
 
     @classmethod
     def create(
@@ -50,7 +53,7 @@ class Exclusion:
     patients: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """What every source returns.
 
@@ -72,6 +75,11 @@ class Dataset:
     cleaning: Mapping[str, int] = field(default_factory=dict)
     groups: NDArray[np.int64] | None = None
     source_rows: NDArray[np.int64] | None = None
+
+    def __repr__(self) -> str:
+        outcome = f"outcome {self.outcome.name!r}" if self.outcome else "no outcome"
+        groups = "" if self.groups is None else f", {len(np.unique(self.groups)):,} groups"
+        return f"<Dataset {self.name!r}: {self.cohort.summary()}{groups}, {outcome}>"
 
     def require_outcome(self) -> Outcome:
         if self.outcome is None:

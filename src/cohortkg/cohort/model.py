@@ -21,7 +21,7 @@ MILLISECONDS_PER_HOUR = 3_600_000
 MAX_HOURS = 2**53 // MILLISECONDS_PER_HOUR
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
     """What is known of some patients, without their outcome. Make one with `Cohort.create`.
 
@@ -80,6 +80,15 @@ class Cohort:
 
     def __len__(self) -> int:
         return len(self.patients)
+
+    def __repr__(self) -> str:
+        return f"<Cohort: {self.summary()}>"
+
+    def summary(self) -> str:
+        """Its sizes and its landmark, without any identifier."""
+        sizes = f"{len(self):,} patients, {len(self.features):,} features, "
+        sizes += f"{len(self.observations):,} observations"
+        return sizes if self.landmark is None else f"{sizes} before {self.landmark:g} hours"
 
     def select_patients(self, positions: NDArray[np.integer]) -> "Cohort":
         """The patients at these positions, in the cohort's order, with all its features."""

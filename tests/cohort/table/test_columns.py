@@ -150,7 +150,7 @@ def test_a_faulty_cell_is_refused_with_its_row(load, cells, message):
         (["70 kg", "100 lbs"], "unit: kg, convert: {lb: 0.45}", [70, 45], "converted to kg", 1),
         (["37", "212 °F"], "unit: Cel, convert: {°F: [0.5, -6]}", [37, 100], "converted to Cel", 1),
         ([50, 455], "plausible: [0, 110]", [50, 455], "outside the plausible range, and kept", 1),
-        ([50, -999], "", [50, -999], "may be a code for missing, and was kept", 1),
+        ([50, -999], "plausible: [-900, 90]", [50, -999], "outside the plausible range, and kept", 1),
         ([2, "none", 3], "", [2, 3], "'none' or '-' read as missing", 1),
         (
             both := [0.7, 0.8, 0.9, 1, 1.1, 1.4, 62, 71, 80, 88, 97],

@@ -1,14 +1,15 @@
 """Complete a cohort file against the table of patients: which column has which role, and which type."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec
 from cohortkg.cohort.table.identifiers import repeating_identifiers
-from cohortkg.cohort.table.infer import IDENTIFIER, infer, is_patient_id, special_group
+from cohortkg.cohort.table.infer import IDENTIFIER, infer
 from cohortkg.cohort.table.levels import recoded
-from cohortkg.cohort.table.missing import NEVER_A_CLASS
+from cohortkg.cohort.table.missing import NEVER_A_CLASS, with_missing
+from cohortkg.cohort.table.names import is_patient_id, special_group
 from cohortkg.cohort.table.units import known_unit
 from cohortkg.errors import InputError, some_of
 from cohortkg.files import Cells
@@ -53,12 +54,13 @@ def fixed_hours(time: str | None) -> float | None:
 
 
 def resolve_patients(
-    cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping[str, object]]
+    cells: Cells, spec: CohortFile, edits: Mapping[str, Mapping[str, object]], missing: Sequence[str]
 ) -> PatientTable:
     """Infer whatever the cohort file leaves open.
 
     Args:
         edits: For some columns, keys that settings put in place of the file's.
+        missing: Texts that mean "not recorded" in every column.
     """
     cells = _named_as_in(spec, cells)
     roles = {role: cells.require(name, f"cohort.{role}") for role in ROLES if (name := getattr(spec, role))}
@@ -89,8 +91,10 @@ def resolve_patients(
     resolved = {}
     for name, column in columns.items():
         known = given.get(name, ColumnSpec())
+        if name not in (roles.get("id"), roles.get("group")):
+            known = with_missing(column, known, missing)
         if name in roles.values():
-            if name in given:
+            if name in given or known.missing:
                 resolved[name] = _for_role(known)
         elif name in identifiers:
             resolved[name] = ColumnSpec(type="ignore", why=IDENTIFIER, identifier=known.identifier)

@@ -1,6 +1,6 @@
 """The long file: one row per observation, with a patient, a time, a feature and perhaps a value."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec, EventsSpec
-from cohortkg.cohort.table.infer import code_in, infer, is_patient_id
+from cohortkg.cohort.table.infer import infer
 from cohortkg.cohort.table.levels import one_spelling, recoded
-from cohortkg.cohort.table.missing import NO, marked_missing
+from cohortkg.cohort.table.missing import NO, marked_missing, with_missing
+from cohortkg.cohort.table.names import code_in, is_patient_id
 from cohortkg.cohort.table.observations import Block, Reader, feature_of
 from cohortkg.cohort.table.times import Times, time_unit_in
 from cohortkg.errors import InputError, some_of
@@ -102,7 +103,11 @@ class EventTable:
 
 
 def resolve_events(
-    cells: Cells, spec: EventsSpec, id_name: str, edits: Mapping[str, Mapping[str, object]]
+    cells: Cells,
+    spec: EventsSpec,
+    id_name: str,
+    edits: Mapping[str, Mapping[str, object]],
+    missing: Sequence[str],
 ) -> EventTable:
     roles = {role: _role(cells, spec, role, id_name) for role in ("patient", *_USUAL_NAMES)}
     spec = spec.model_copy(update=roles)
@@ -132,7 +137,7 @@ def resolve_events(
             )
         if all_values is not None and not all_values.blank[all_values.codes[at]].all():
             values[name] = recoded(all_values.select(at, name), known)
-            features[name] = infer(values[name], name, known)
+            features[name] = infer(values[name], name, with_missing(values[name], known, missing))
         else:
             features[name] = known.model_copy(
                 update={"type": known.type or "event", "code": known.code or code_in(name)}

@@ -1,80 +1,25 @@
-"""Infer what a column is from its name and its cells. Faults are left for the reading to name."""
+"""Infer a column's type from its values, with its name as a hint. Faulty cells are refused later."""
 
 import numpy as np
 
-from cohortkg.cohort.features import CODE_SYSTEMS, Code, Group
+from cohortkg.cohort.table import names
 from cohortkg.cohort.table.cohort_file import ColumnSpec
+from cohortkg.cohort.table.levels import RANGE
 from cohortkg.cohort.table.missing import missing_levels, missing_numbers
 from cohortkg.cohort.table.units import known_unit, split_unit
-from cohortkg.files.cells import words
 from cohortkg.files.column import Column, Mask
 from cohortkg.files.dates import dates_in
+from cohortkg.files.typed import is_number
 
-__all__ = [
-    "IDENTIFIER",
-    "MAX_LEVELS",
-    "code_in",
-    "infer",
-    "is_patient_id",
-    "names_a_code",
-    "names_an_identifier",
-    "special_group",
-]
+__all__ = ["IDENTIFIER", "MAX_LEVELS", "infer"]
 
 IDENTIFIER = "it looks like an identifier"
 MAX_LEVELS = 1000
 # Below this many distinct texts, a column is a category however few rows it has.
 _FEW_LEVELS = 20
-
-_PATIENT = ("patient", "pat", "pt", "subject", "subj", "person", "participant")
-_NUMBERING = ("", "id", "no", "nr", "num", "nbr", "number", "#")
-_PATIENT_IDS = {"id", "pid", "mrn", "usubjid", "recordid"} | {a + b for a in _PATIENT for b in _NUMBERING} - {
-    "pt",
-    "pat",
-}
-_ID_WORDS = {"id", "identifier", "mrn", "ssn", "uuid", "phone"}
-_REGISTERS = {"hospital", "nhs", "record", "chart", "case", "study", "insurance", "security", "chi"}
-_CODE_WORDS = {"code", "icd", "icd9", "icd10", "dx", "diagnosis", "drg", "cpt", "zip", "postcode", "id"}
-_AGES = {
-    "age",
-    "ageyears",
-    "ageyrs",
-    "ageinyears",
-    "ageatadmission",
-    "admissionage",
-    "patientage",
-    "anchorage",
-}
-_SEXES = {"sex", "gender", "patientsex", "administrativesex", "sexatbirth"}
-
-
-def is_patient_id(name: str) -> bool:
-    return "".join(words(name)) in _PATIENT_IDS
-
-
-def names_an_identifier(name: str) -> bool:
-    """Such as `study_id` and `nhs_number`, but not `visit_number`, which counts."""
-    *stem, last = words(name) or ("",)
-    return last in _ID_WORDS or (last in _NUMBERING[1:] and bool(_REGISTERS & set(stem)))
-
-
-def names_a_code(name: str) -> bool:
-    """Such as `icd9` and `site_code`, but not `age at diagnosis`."""
-    parts = words(name)
-    return bool(parts) and parts[-1] in _CODE_WORDS and not {"at", "to", "since", "from"} & set(parts)
-
-
-def special_group(name: str) -> Group | None:
-    plain = "".join(words(split_unit(name)[0]))
-    return "age" if plain in _AGES else "sex" if plain in _SEXES else None
-
-
-def code_in(name: str) -> str | None:
-    """A feature named like `LOINC:2160-0` carries that code."""
-    system, _, value = name.partition(":")
-    if system.strip() and value.strip() and (code := Code.parse(name)).system in CODE_SYSTEMS:
-        return str(code)
-    return None
+_COMPACT_DATE = r"(?:18|19|20|21)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\d{4}|\d{6})?(?:\.0)?"
+# A spreadsheet counts days from 1900. These are the years 1990 to 2039.
+_SERIAL_DATES = (32_874, 51_135)
 
 
 def infer(column: Column, name: str, spec: ColumnSpec) -> ColumnSpec:
@@ -86,11 +31,12 @@ def infer(column: Column, name: str, spec: ColumnSpec) -> ColumnSpec:
         return spec
     unit = split_unit(name)[1] if spec.type == "quantity" else None
     return spec.model_copy(
-        update={"why": None, "unit": spec.unit or unit, "code": spec.code or code_in(name)}
+        update={"why": None, "unit": spec.unit or unit, "code": spec.code or names.code_in(name)}
     )
 
 
 def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]:
+    """The type, and the reason if that is `ignore`."""
     if spec.levels or spec.codes:
         return "category", None
     if spec.unit or spec.plausible or spec.convert:
@@ -99,11 +45,17 @@ def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]
     if not present.any():
         is_empty = missing_levels(column, spec, outcome=True).all()
         return ("ignore", "it has no values") if is_empty else ("category", None)
+    if doubt := _dates_as_numbers(column, name, present):
+        return "ignore", doubt
     if spec.identifier is None and _is_identifier(column, name, present):
         return "ignore", IDENTIFIER
     if _is_numeric(column, present) and not _numbers_are_codes(column, name, present):
         return "quantity", None
-    if 2 * column.count(present & dates_in(column)) > column.count(present):
+    # Dates among ranges were ranges themselves, until a spreadsheet changed them. Reading refuses them.
+    if (
+        2 * column.count(present & dates_in(column)) > column.count(present)
+        and not column.matching(RANGE).any()
+    ):
         return "ignore", "it holds dates"
     levels = ~missing_levels(column, spec)
     distinct, filled = int(levels.sum()), column.count(levels)
@@ -112,15 +64,38 @@ def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]
     return "category", None
 
 
+def _dates_as_numbers(column: Column, name: str, present: Mask) -> str | None:
+    """Why the numbers are no quantity, if they are dates such as 19450312, or a spreadsheet's day numbers."""
+    if not column.numbers.bare[present].all() or split_unit(name)[1]:
+        return None
+    values = np.fmin(column.numbers.point, column.numbers.comma)[present]
+    if np.median(values) > 1e7 and column.matching(_COMPACT_DATE)[present].mean() > 0.95:
+        return "it holds dates"
+    if names.names_a_date(name) and np.median(values) > 3000:
+        return "it holds dates stored as numbers"
+    in_range = _SERIAL_DATES[0] <= values.min() and values.max() <= _SERIAL_DATES[1]
+    if in_range and len(values) >= _FEW_LEVELS and not names.names_a_code(name) and (values % 10).any():
+        return "it may hold dates stored as numbers"
+    return None
+
+
 def _is_identifier(column: Column, name: str, present: Mask) -> bool:
+    """Whether nearly every row has a number of its own. `identifiers` finds those that repeat."""
     distinct, filled = int(present.sum()), column.count(present)
-    if is_patient_id(name) or _ID_WORDS & set(words(name)[-1:]):
+    if names.is_patient_id(name):
+        return True
+    if names.names_an_identifier(name):
         return 2 * distinct > filled
-    if distinct < max(filled, _FEW_LEVELS) or not column.texts[present].str.isdecimal().all():
+    values = column.numbers.point[present]
+    if distinct < max(0.9 * filled, _FEW_LEVELS) or not ((values >= 0) & (values == np.floor(values))).all():
         return False
-    lengths, values = column.texts[present].str.len(), column.numbers.point[present]
-    is_row_number = values.min() in (0, 1) and np.ptp(values) == distinct - 1
-    return bool(is_row_number or lengths.min() == lengths.max() >= 7)
+    if distinct == filled and values.min() in (0, 1) and np.ptp(values) == distinct - 1:
+        return True
+    # Record numbers have one length. Large measurements have several, and are often rounded.
+    digits = column.texts[present].str.removesuffix(".0").str.len() if values.max() >= 1e6 else None
+    return bool(
+        digits is not None and (digits == max(7, digits.median())).mean() > 0.85 and (values % 100).any()
+    )
 
 
 def _is_numeric(column: Column, present: Mask) -> bool:
@@ -138,15 +113,22 @@ def _is_numeric(column: Column, present: Mask) -> bool:
 
 
 def _numbers_are_codes(column: Column, name: str, present: Mask) -> bool:
-    if special_group(name) == "age":
-        return False
+    if group := names.special_group(name):
+        return group == "sex"
     numbers = column.numbers
-    bare = present & numbers.bare
-    binary = bare[present].all() and np.isin(np.fmax(numbers.point, numbers.comma)[bare], (0, 1)).all()
-    named = names_a_code(name)
-    numbered = any(word.startswith(("icd", "dx")) for word in words(name)[:1])
-    banded = (
-        present.sum() <= 8 and (present & numbers.bounded).any() and column.matching(r"\D*\d+")[present].all()
-    )
-    leading_zero = (present & column.matching(r"0\d[\d.]*")).any()
-    return bool(binary or named or numbered or banded or leading_zero or special_group(name) == "sex")
+    values = np.fmax(numbers.point, numbers.comma)[present & numbers.bare]
+    others = present & ~numbers.bare
+    if not others.any() and np.isin(values, (0, 1)).all():
+        return True
+    if not is_number(column.distinct) and (present & column.matching(r"0\d[\d.]*")).any():
+        return True
+    # ICD-9 has V30 and E888 among its numbers.
+    if others.sum() > 1 and column.matching(r"[A-Z]\d[\d.]*")[others].all():
+        return True
+    if present.sum() <= 8 and (present & numbers.bounded).any() and column.matching(r"\D*\d+")[present].all():
+        return True
+    if (values < 0).sum() > 2 or (np.round(values, 2) != values).any():
+        return False
+    # A measurement fills its range, and a terminology's codes are scattered over theirs.
+    fills_range = len(values) > 10 and len(values) > np.ptp(values) / 2
+    return names.names_a_code(name) or (names.starts_like_a_code(name) and not fills_range)

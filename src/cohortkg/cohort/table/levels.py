@@ -5,15 +5,21 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
+from cohortkg.cohort.rarity import SMALLEST_COUNT
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.missing import NO, YES, missing_levels, missing_numbers
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column, Mask
 
-__all__ = ["one_spelling", "read_levels", "read_presence", "recoded", "with_levels"]
+__all__ = ["RANGE", "one_spelling", "read_levels", "read_presence", "recoded", "with_levels"]
 
+RANGE = r"\d+ ?(?:[-–/]|to) ?\d+"
+# What a spreadsheet makes of "5-10" or "SEPT2": a date, which it may save as 05-Oct or Oct-05.
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MADE_A_DATE = rf"\d{{4}}-\d\d-\d\d(?: 00:00:00)?|\d\d?/\d\d?/\d{{4}}|\d\d?-{_MONTH}(?:-\d+)?|{_MONTH}-\d\d"
 _LISTED_LEVELS = 20
+_UNKNOWN = ("u", "unk", "unknown", "nk", "not known", "missing", "-", "-9", "-99", "99", "999", "-999")
 _SHORT_WORDS = ("f", "m", "n", "no", "t", "y")
 
 
@@ -35,8 +41,11 @@ def read_levels(
     )
     texts = _canonical(column, ~missing, outcome, cleaning)
     if spec.levels is None:
+        _refuse_dates_among_levels(column, ~missing)
         levels = one_spelling(column, texts, cleaning, "list both under `levels` in the cohort file")
         _warn_of_lookalikes(column, levels, cleaning)
+        if outcome:
+            _check_classes(column, levels, cleaning)
     else:
         levels = _listed(column, texts, spec.levels, cleaning)
     distinct = pd.Categorical(levels)
@@ -93,6 +102,47 @@ def one_spelling(column: Column, texts: pd.Series, cleaning: Cleaning, how_to_ke
         f"If they differ, {how_to_keep}.",
     )
     return texts.mask(respelled, texts.map(usual)) if usual else texts
+
+
+def _refuse_dates_among_levels(column: Column, present: Mask) -> None:
+    if column.only_numbers:
+        return
+    dates = present & column.matching(_MADE_A_DATE)
+    if (present & ~dates).any():
+        column.refuse(
+            dates,
+            "is a date among other texts. A spreadsheet turns entries such as 5-10 into dates: format the "
+            "column as text and enter them again, or `recode` them in the cohort file. If they are meant, "
+            "list them under `levels`.",
+        )
+
+
+def _check_classes(column: Column, classes: pd.Series, cleaning: Cleaning) -> None:
+    """A code for "unknown" must not become a class: its few patients would hide most of a report."""
+    present = classes.notna().to_numpy()
+    if classes.nunique() < 3:
+        return
+    sizes = pd.Series(column.counts).groupby(classes).transform("sum").to_numpy(float)
+    rare = present & (sizes < SMALLEST_COUNT)
+    doubtful = present & column.among(_UNKNOWN)
+    if classes[present & ~rare].nunique() == 2 and column.among((*YES, *NO))[present & ~rare].all():
+        doubtful |= rare & ~column.among(["2", "2.0"])
+
+    def if_unknown(marked: Mask) -> str:
+        text = column.texts[marked].iloc[0]
+        return f"If it means unknown, say 'cohort.missing=[{text}]', which leaves those patients out."
+
+    if doubtful.any():
+        column.refuse(
+            doubtful,
+            f"would be a class of the outcome. {if_unknown(doubtful)} If it is a class, list the outcome's "
+            "`levels` in the cohort file.",
+        )
+    if rare.any() and not rare[present].all():
+        cleaning.warn(
+            f"{column.place(rare)} is a class of fewer than {SMALLEST_COUNT} patients, so reports must hide "
+            f"much. {if_unknown(rare)} Otherwise, merge it with another by `recode` in the cohort file."
+        )
 
 
 def _warn_of_lookalikes(column: Column, levels: pd.Series, cleaning: Cleaning) -> None:

@@ -8,7 +8,12 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec
-from cohortkg.cohort.table.missing import declared_missing, marked_missing, missing_numbers
+from cohortkg.cohort.table.missing import (
+    declared_missing,
+    marked_missing,
+    missing_numbers,
+    refuse_missing_codes,
+)
 from cohortkg.cohort.table.units import known_unit, ucum
 from cohortkg.files.column import Column, Mask
 from cohortkg.files.decimals import DecimalMarks
@@ -17,7 +22,6 @@ __all__ = ["read_quantity"]
 
 Floats = NDArray[np.float64]
 
-_SENTINELS = (-9999, -999, -99, 999, 9999, 99999)
 # Creatinine in mg/dL and umol/L differ 88 times, and glucose 18 times; each spreads over part of that.
 _SCALE_GAP = 5
 _SCALE_VALUES = 5
@@ -45,6 +49,8 @@ def read_quantity(
     )
     values = marks.read(column, ~missing)
     column.refuse(np.isinf(values), "is infinite. Correct the cell, or list it under `missing`.")
+    if not spec.plausible:
+        refuse_missing_codes(column, values)
     maybe_zero = column.among(() if column.only_numbers else ["none", "-"]) & ~declared_missing(column, spec)
     cleaning.cells(column, maybe_zero, "'none' or '-' read as missing", "If it means 0, `recode` it.")
     cleaning.cells(column, missing & ~maybe_zero & ~column.blank, "marker read as missing")
@@ -132,11 +138,6 @@ def _note_unlikely(column: Column, spec: ColumnSpec, values: Floats, cleaning: C
         note(outside, "outside the plausible range, and kept", "To drop a value, list it under `missing`.")
         return
     settle = "Giving the feature a `plausible` range ends this warning."
-    sentinel = np.isin(values, _SENTINELS)
-    ordinary = np.abs(values[~sentinel & ~np.isnan(values)])
-    if len(ordinary):
-        far = sentinel & (np.abs(values) > 3 * ordinary.max())
-        note(far, "may be a code for missing, and was kept", f"If it is, list it under `missing`. {settle}")
     positive = np.unique(values[values > 0])
     lower, upper = (
         positive[_SCALE_VALUES - 1 : -_SCALE_VALUES],

@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ from cohortkg.cohort.table.assemble import assemble
 from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec, EventsSpec
 from cohortkg.cohort.table.columns import PatientTable, resolve_patients, with_special_groups
 from cohortkg.cohort.table.events import EventTable, resolve_events
-from cohortkg.cohort.table.infer import is_patient_id
 from cohortkg.cohort.table.input_table import PathOrFrame, read_table
 from cohortkg.cohort.table.known import NOT_KNOWN, only_known
 from cohortkg.cohort.table.levels import with_levels
+from cohortkg.cohort.table.names import is_patient_id
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.cells import words
 from cohortkg.files.header import ROW_NAME
@@ -30,6 +31,7 @@ __all__ = ["TableDataset", "TableSource", "cohort_file_text", "from_frame", "loa
 log = logging.getLogger(__name__)
 
 _EDITS: dict[str, dict[str, object]] = {
+    "quantities": {"type": "quantity", "why": None},
     "categories": {"type": "category", "why": None},
     "baseline": {"baseline": True},
     "not_identifiers": {"identifier": False},
@@ -37,7 +39,7 @@ _EDITS: dict[str, dict[str, object]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TableDataset(Dataset):
     """A dataset with the cohort file that reads its table the same way again, and the files it came from."""
 
@@ -45,7 +47,7 @@ class TableDataset(Dataset):
     files: tuple[Path, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TableSource:
     """Tables whose types are settled, but whose cells have not yet been checked."""
 
@@ -53,7 +55,7 @@ class TableSource:
     events: EventTable | None
     files: tuple[Path, ...] = ()
 
-    @property
+    @cached_property
     def cohort_file(self) -> CohortFile:
         """Columns and levels are listed, so a new one in a later export is refused and does not slip in."""
         table, columns = self.patients, dict(self.patients.spec.columns)
@@ -93,6 +95,8 @@ def open_table(
     events: PathOrFrame | None = None,
     exclude: Sequence[str] = (),
     categories: Sequence[str] = (),
+    quantities: Sequence[str] = (),
+    missing: Sequence[str | int] = (),
     baseline: Sequence[str] = (),
     known: Sequence[str] = (),
     not_identifiers: Sequence[str] = (),
@@ -104,6 +108,7 @@ def open_table(
     if events is None and spec.events is not None:
         raise InputError("The cohort file describes events. Add cohort.events=FILE, or remove that section.")
     lists = {
+        "quantities": quantities,
         "categories": categories,
         "baseline": baseline,
         "not_identifiers": not_identifiers,
@@ -115,8 +120,13 @@ def open_table(
         for name in names:
             edits[name] |= _EDITS[setting]
 
-    patients = resolve_patients(read_table(path, spec, "cohort.", "data frame"), spec, edits)
-    long = None if events is None else _open_events(events, patients, edits, id_given=spec.id is not None)
+    markers = [str(marker) for marker in listed(missing)]
+    patients = resolve_patients(read_table(path, spec, "cohort.", "data frame"), spec, edits, markers)
+    long = (
+        None
+        if events is None
+        else _open_events(events, patients, edits, markers, id_given=spec.id is not None)
+    )
     in_events = {words(name) for name in long.positions} if long else set()
     for setting, names in lists.items():
         for name in names:
@@ -139,6 +149,8 @@ def load_table(
     known: Sequence[str] = (),
     exclude: Sequence[str] = (),
     categories: Sequence[str] = (),
+    quantities: Sequence[str] = (),
+    missing: Sequence[str | int] = (),
     baseline: Sequence[str] = (),
     not_identifiers: Sequence[str] = (),
     file: str | Path | CohortFile | None = None,
@@ -147,7 +159,7 @@ def load_table(
     repeated: Repeated = "summaries",
     **settings: Any,
 ) -> TableDataset:
-    """Load a table with one row per patient.
+    """Load a table with one row per patient, or per stay if `group` is given.
 
     Args:
         path: A CSV, TSV, Excel or Parquet file, compressed or not.
@@ -159,6 +171,9 @@ def load_table(
             given, they count as `baseline` and all others are left out.
         exclude: Columns, or features of the events file, to leave out.
         categories: Those whose numbers are codes.
+        quantities: Those whose numbers are measurements, although they look like codes, dates or identifiers.
+        missing: Texts or numbers that mean "not recorded" in every column, such as -99. A number inside the
+            range of a quantity's other values is a measurement, and stays.
         baseline: Those that have no time and are known at admission.
         not_identifiers: Columns that look like record numbers, but identify nobody.
         file: A cohort file. The other arguments take the place of its keys.
@@ -173,6 +188,8 @@ def load_table(
         events=events,
         exclude=exclude,
         categories=categories,
+        quantities=quantities,
+        missing=missing,
         baseline=baseline,
         outcome=outcome,
         id=id,
@@ -221,13 +238,20 @@ def _without_former_roles(stored: CohortFile, spec: CohortFile) -> CohortFile:
 
 
 def _open_events(
-    events: PathOrFrame, patients: PatientTable, edits: Mapping[str, Mapping[str, object]], *, id_given: bool
+    events: PathOrFrame,
+    patients: PatientTable,
+    edits: Mapping[str, Mapping[str, object]],
+    missing: Sequence[str],
+    *,
+    id_given: bool,
 ) -> EventTable:
     spec = patients.spec
     if spec.id is None or (spec.id == ROW_NAME and not id_given):
         raise InputError("Events are linked to patients by their identifier. Name it with cohort.id=COLUMN.")
     own = spec.events or EventsSpec()
-    return resolve_events(read_table(events, own, "cohort.events_", "events frame"), own, spec.id, edits)
+    return resolve_events(
+        read_table(events, own, "cohort.events_", "events frame"), own, spec.id, edits, missing
+    )
 
 
 def _log_types(source: TableSource) -> None:
@@ -253,4 +277,7 @@ def _log_types(source: TableSource) -> None:
         if column.why not in (None, NOT_KNOWN)
     ]
     if left_out:
-        log.warning(f"Left out: {some_of(left_out, 8)}. A `type` in the cohort file brings a column in.")
+        log.warning(
+            f"Left out: {some_of(left_out, 8)}. To bring a column in, name it in 'cohort.quantities=[a]' "
+            "or 'cohort.categories=[a]'."
+        )
