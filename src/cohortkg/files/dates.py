@@ -1,4 +1,8 @@
-"""Dates as people write them. The order of day and month is proved by the data or named by the user."""
+"""Dates as people write them. The order of day and month is proved by the data or named by the user.
+
+pandas parses the days, by explicit formats. Its own guessing (`format="mixed"`) is 30 times slower, reads
+2024-02-01 as 2 January under `dayfirst`, and takes a bare 8:30 for today.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

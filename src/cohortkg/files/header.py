@@ -1,4 +1,8 @@
-"""Find the table in a grid: below any title, with a name for each column."""
+"""Find the table in a grid: below any title, with a name for each column.
+
+DuckDB's sniffer does not serve here: it takes a title that is padded with separators for the header, and
+cannot read a workbook's rows.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

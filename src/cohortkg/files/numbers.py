@@ -14,7 +14,11 @@ __all__ = ["Numbers", "extract", "matches", "parse_numbers"]
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?"
 _PLAIN = rf"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}|[-+]?(?i:inf|infinity)"
 _MAYBE_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
-_DRESSED = (
+# The minus sign, narrow spaces, and the full-width digits and signs of East Asian keyboards.
+_TO_ASCII = str.maketrans("−\xa0\u202f\u2009", "-   ") | {
+    code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)
+}
+_ANNOTATED = (
     rf"(?P<bound>[<>]=?|[≤≥]|) *(?P<number>[-+]?[.,]?[0-9]+(?:[.,'’][0-9]+| [0-9]{{3}}\b)*{_EXPONENT})"
     r"(?P<suffix>.*)"
 )
@@ -77,12 +81,16 @@ def parse_numbers(texts: pa.Array) -> Numbers:
     grouped = matches(texts, _MAYBE_THOUSANDS)
     comma[grouped] = np.round(point[grouped] * 1000)
     bounded, suffix = np.zeros(len(texts), bool), np.zeros(len(texts), np.intp)
-    if plain.all() or not (rest := ~plain & matches(texts, r"[<>=≤≥\s\pZ+−.,-]*[0-9].*")).any():
+    if (
+        plain.all()
+        or not (rest := ~plain & matches(texts, r"[<>=≤≥$€£\s\pZ+−.,-]*[0-9\x{ff10}-\x{ff19}].*")).any()
+    ):
         return Numbers(point, comma, bounded, [""], suffix)
-    dressed = pd.Series(texts.filter(rest), dtype="str")
-    parts = extract(
-        dressed.str.replace("−", "-").str.replace("[\xa0\u202f\u2009]", " ", regex=True), _DRESSED
-    )
+    annotated = pd.Series(texts.filter(rest), dtype="str")
+    if not annotated.str.isascii().all():
+        annotated = annotated.str.translate(_TO_ASCII)
+    # A currency sign is a unit that comes first.
+    parts = extract(annotated.str.replace(r"^(-?)([$€£]) ?(.*)", r"\1\3 \2", regex=True), _ANNOTATED)
     point[rest] = _read(parts["number"], mark=".", grouping=", '’")
     comma[rest] = _read(parts["number"], mark=",", grouping=". '’")
     bounded[rest] = parts["bound"] != ""

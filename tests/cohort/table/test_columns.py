@@ -127,6 +127,7 @@ def test_one_age_and_one_sex(load):
         ([1.5, 0, "1e999"], "is infinite"),
         (["70 kg", "80kg", "154 lb"], "row 4.*another unit than 'kg'.*convert"),
         ([70, 80, "154 lb"], "row 2.*has no unit"),
+        (["5.2 cmH2O", "7 cmH2O"], "row 2.*is not a number.*name its `unit`"),
         (["AA", "Aa", "aa", "AA"], "row 3.*only in letter case"),
         (["a", "b", "#REF!"], "row 4.*spreadsheet error"),
     ],
@@ -151,6 +152,9 @@ def test_a_faulty_cell_is_refused_with_its_row(load, cells, message):
         (["37", "212 °F"], "unit: Cel, convert: {°F: [0.5, -6]}", [37, 100], "converted to Cel", 1),
         ([50, 455], "plausible: [0, 110]", [50, 455], "outside the plausible range, and kept", 1),
         ([50, -999], "plausible: [-900, 90]", [50, -999], "outside the plausible range, and kept", 1),
+        (["$1200.50", "-$3", "$ 4"], "", [1200.5, -3, 4], "unit read from the cell", 3),
+        (["\uff11\uff0e\uff15 kg", "2 kg"], "", [1.5, 2], "unit read from the cell", 2),
+        (["5.2 cmH2O", "7 cmH2O"], "unit: cmH2O", [5.2, 7], "unit read from the cell", 2),
         ([2, "none", 3], "", [2, 3], "'none' or '-' read as missing", 1),
         (
             both := [0.7, 0.8, 0.9, 1, 1.1, 1.4, 62, 71, 80, 88, 97],

@@ -66,6 +66,7 @@ def test_follow_up_in_days(load, name):
         ("a,1,crea,1.1,mg/dL\nb,1,crea,1,mg/dL\nb,2,crea,88,umol/L\n", {}, "row 4.*another unit"),
         ("a,1,bleed,,\nB,1,bleed,,\n", {}, "row 3.*'B' is written otherwise"),
         ("z,1,bleed,,\n", {}, "nor is any other"),
+        ("a,1,sodium,,mmol/L\n", {}, "no row has a value"),
         ("a,1,,3,\n", {}, "names no feature"),
     ],
 )
@@ -90,6 +91,11 @@ def test_repeats_become_summaries_or_stay_single(load, seen):
     single = load(PATIENTS, events=events, repeated="single", **AT_24)
     assert seen(single, "sodium") == [("a", 140), ("a", 130)]
     assert single.cohort.features[-1].unit == "mmol/L"
+
+
+def test_a_feature_named_almost_like_another_is_told(load, caplog):
+    load(PATIENTS, events=HEADER + "a,1,bleed,,\nb,1,bleed,,\nb,2,bleed.,,\n")
+    assert "events.csv, row 4, 'feature': 'bleed.'" in caplog.text
 
 
 def test_values_under_an_unusual_name_are_not_lost(load, seen):

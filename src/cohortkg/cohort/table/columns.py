@@ -36,7 +36,7 @@ class PatientTable:
     identifiers: tuple[str, ...] = ()
 
     def spec_of(self, name: str) -> ColumnSpec:
-        return self.spec.columns.get(name, ColumnSpec())
+        return self.spec.columns.get(name) or ColumnSpec()
 
     @property
     def features(self) -> dict[str, ColumnSpec]:

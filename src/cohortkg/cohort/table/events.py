@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec, EventsSpec
 from cohortkg.cohort.table.infer import infer
-from cohortkg.cohort.table.levels import one_spelling, recoded
+from cohortkg.cohort.table.levels import one_spelling, recoded, warn_of_lookalikes
 from cohortkg.cohort.table.missing import NO, marked_missing, with_missing
 from cohortkg.cohort.table.names import code_in, is_patient_id
 from cohortkg.cohort.table.observations import Block, Reader, feature_of
@@ -123,6 +123,7 @@ def resolve_events(
         )
     cleaning = Cleaning()
     spelled = _as_listed(names, spec, cleaning)
+    warn_of_lookalikes(names, spelled.where(~spelled.isin(spec.features)), cleaning)
     names = names.respelled(spelled.tolist())
     by_feature = np.split(np.argsort(names.codes, kind="stable"), np.cumsum(names.counts)[:-1])
     positions = dict(sorted(zip(names.texts, by_feature, strict=True), key=lambda pair: pair[0]))
@@ -177,6 +178,12 @@ def _other_columns(cells: Cells, spec: EventsSpec) -> list[str]:
 
 def _refuse_unnamed_values(cells: Cells, spec: EventsSpec) -> None:
     """Without its column of values, every measurement would pass for a bare event."""
+    has_values = spec.value is not None and not Column.of(cells, spec.value).blank.all()
+    if spec.unit and not has_values and not _other_columns(cells, spec) and not spec.features:
+        units = Column.of(cells, spec.unit)
+        units.refuse(
+            ~units.blank, "is a unit, but no row has a value. Export the values, or delete the units."
+        )
     if spec.value is None and (others := _other_columns(cells, spec)):
         raise InputError(
             f"{cells.path}: does {some_of(map(repr, others))} hold the values? Say "

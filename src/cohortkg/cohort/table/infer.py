@@ -104,6 +104,9 @@ def _is_numeric(column: Column, present: Mask) -> bool:
     if not (present & numbers.readable).any():
         return False
     is_unit = np.array([suffix == "" or known_unit(suffix) is not None for suffix in numbers.suffixes])
+    # A unit that we do not know, such as that of "5.2 cmH2O": one word after numbers that have decimals.
+    if len(is_unit) == 2 and numbers.suffixes[1].startswith(" ") and (numbers.point[present] % 1 > 0).any():
+        is_unit[1] = True
     numeric = present & numbers.readable & is_unit[numbers.suffix]
     exact = numeric & ~numbers.bounded
     # Bands such as "<30", "30-50", ">50" have no exact number.

@@ -12,7 +12,15 @@ from cohortkg.cohort.table.missing import NO, YES, missing_levels, missing_numbe
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column, Mask
 
-__all__ = ["RANGE", "one_spelling", "read_levels", "read_presence", "recoded", "with_levels"]
+__all__ = [
+    "RANGE",
+    "one_spelling",
+    "read_levels",
+    "read_presence",
+    "recoded",
+    "warn_of_lookalikes",
+    "with_levels",
+]
 
 RANGE = r"\d+ ?(?:[-–/]|to) ?\d+"
 # What a spreadsheet makes of "5-10" or "SEPT2": a date, which it may save as 05-Oct or Oct-05.
@@ -43,7 +51,7 @@ def read_levels(
     if spec.levels is None:
         _refuse_dates_among_levels(column, ~missing)
         levels = one_spelling(column, texts, cleaning, "list both under `levels` in the cohort file")
-        _warn_of_lookalikes(column, levels, cleaning)
+        warn_of_lookalikes(column, levels, cleaning)
         if outcome:
             _check_classes(column, levels, cleaning)
     else:
@@ -145,15 +153,15 @@ def _check_classes(column: Column, classes: pd.Series, cleaning: Cleaning) -> No
         )
 
 
-def _warn_of_lookalikes(column: Column, levels: pd.Series, cleaning: Cleaning) -> None:
+def warn_of_lookalikes(column: Column, levels: pd.Series, cleaning: Cleaning) -> None:
     """`female.` beside `female` is most likely one level, but `m²` beside `m2` need not be."""
     counts = pd.Series(column.counts).groupby(levels).sum().sort_values(ascending=False, kind="stable")
     bare = counts.index.astype("str").str.normalize("NFKC").str.rstrip(".").str.casefold()
     cleaning.cells(
         column,
         levels.isin(counts.index[bare.duplicated()]).to_numpy(bool),
-        "level like a commoner one but for a full stop or the form of a letter, and kept apart",
-        "If they are one, `recode` it in the cohort file.",
+        "text like a commoner one but for a full stop or the form of a letter, and kept apart",
+        "If they are one, write them alike. In the cohort file, `recode` joins levels, and `name` features.",
     )
 
 

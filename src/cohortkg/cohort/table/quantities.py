@@ -45,7 +45,7 @@ def read_quantity(
     column.refuse(
         ~missing & ~(numbers.readable & understood),
         "is not a number. Correct the cell, or list the text under `missing` or `recode` in the cohort "
-        "file. If the column holds codes, name it in cohort.categories=[...].",
+        "file, or name its `unit` there. If the column holds codes, name it in cohort.categories=[...].",
     )
     values = marks.read(column, ~missing)
     column.refuse(np.isinf(values), "is infinite. Correct the cell, or list it under `missing`.")

@@ -274,8 +274,10 @@ def _log_types(source: TableSource) -> None:
     left_out = [
         f"{name!r} ({column.why})"
         for name, column in (spec.columns | in_events).items()
-        if column.why not in (None, NOT_KNOWN)
+        if column.why not in (None, NOT_KNOWN) and name not in source.patients.identifiers
     ]
+    if identifiers := some_of(map(repr, source.patients.identifiers)):
+        log.warning(f"No feature, as it identifies people: {identifiers}. See cohort.not_identifiers.")
     if left_out:
         log.warning(
             f"Left out: {some_of(left_out, 8)}. To bring a column in, name it in 'cohort.quantities=[a]' "

@@ -37,6 +37,9 @@ _SPELLINGS = {
     "Cel": "°c degc cel",
     "[degF]": "°f degf",
     "/min": "bpm",
+    "{dollar}": "$",
+    "{euro}": "€",
+    "{pound}": "£",
 }
 _UCUM = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _IN_BRACKETS = re.compile(r"(?P<name>.+?)\s*[(\[](?P<unit>[^()\[\]]+)[)\]]")
