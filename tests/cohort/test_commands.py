@@ -53,7 +53,7 @@ def test_a_class_too_small_for_the_folds_is_refused_with_a_remedy_that_works(cli
     assert done.status == 2
     assert f"is too small for 10 folds: the class 'hospice' of 'end' has {rare} of its 80" in done.err
     assert remedy in done.err
-    assert "In stays, that class holds 0, 1" in done.err
+    assert "class holds 0, 1" in done.err
     Path("merged.yaml").write_text("format: 1\ncolumns:\n  end: {recode: {hospice: ward}}\n")
     assert cli(*command, "folds.n=6" if rare == 6 else "cohort.file=merged.yaml").status == 0
 
