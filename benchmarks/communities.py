@@ -3,8 +3,10 @@
 Both sides start from a table of edges and find components, diameter, communities from several seeds with
 their agreement, and, for the network and each community, conductance, both algebraic connectivities and the
 Fiedler vector. NetworkX runs Louvain, as it has no Leiden of its own, and its fastest solver here, LOBPCG.
+NetworkX is given no shuffles, so ours are timed apart.
 """
 
+import inspect
 import random
 import signal
 import time
@@ -41,16 +43,22 @@ def edges(patients):
 
 def ours(patients):
     import igraph  # noqa: F401
+    import pyamg  # noqa: F401
 
     from cohortkg.communities import Network, analyse
+    from cohortkg.communities.shuffles import shuffle_test
 
     table = edges(patients)
     start = time.process_time()
-    found = analyse(Network.create(table), seeds=SEEDS)
+    found = analyse(Network.create(table), seeds=SEEDS, shuffles=0)
     seconds = time.process_time() - start
+    shuffles = inspect.signature(analyse).parameters["shuffles"].default
+    test = shuffle_test(found.network, found.partition, shuffles=shuffles)
+    on_shuffles = time.process_time() - start - seconds
     spectra = [s for part in (found, *found.communities) for s in (part.plain, part.normalised)]
     assert all(spectrum.state != "unconverged" for spectrum in spectra)
-    return seconds, len(table), str(found.diameter), found.algebraic_connectivity, found.partition.modularity
+    measures = (str(found.diameter), found.algebraic_connectivity, found.partition.modularity)
+    return seconds, len(table), *measures, on_shuffles, test.modularity
 
 
 def networkx(patients):
@@ -121,10 +129,14 @@ def main():
         "| patients | edges | diameter | cohortkg, CPU s | peak GB | NetworkX, CPU s | "
         "of which on the diameter | ratio | modularity of each |\n" + "|---" * 9 + "|"
     )
-    pace = 0.0
+    pace, shuffle_rows = 0.0, []
     for patients in SIZES:
         mine = measure(ours, patients)
-        seconds, count, diameter, connectivity, modularity = mine.result
+        seconds, count, diameter, connectivity, modularity, on_shuffles, shuffled = mine.result
+        shuffle_rows.append(
+            f"| {count:,} | {seconds:.1f} | {seconds + on_shuffles:.1f} | {1 + on_shuffles / seconds:.2f} | "
+            f"{modularity:.3f}, {shuffled:.3f} |"
+        )
         is_tried = pace * patients < NETWORKX_LIMIT_SECONDS
         theirs = measure(networkx, patients).result if is_tried else None
         pace = theirs[0] / patients if theirs else np.inf
@@ -135,6 +147,9 @@ def main():
             peer += f" | {modularity:.3f}, {theirs[4]:.3f}"
         size = f"{patients:,} | {count:,} | {diameter}"
         print(f"| {size} | {seconds:.1f} | {mine.peak_gb:.2f} | {peer} |", flush=True)
+
+    print("\n| edges | without shuffles, CPU s | with them, CPU s | ratio | modularity, real and shuffled |")
+    print("|---" * 5 + "|", *shuffle_rows, sep="\n")
 
     print("\n| distinct mentions | diseases | merging, CPU s | peak GB | all pairs at a byte each, GB |")
     print("|---|---|---|---|---|")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cohortkg.api.benchmark import benchmark, benchmark_runs
+    from cohortkg.api.communities import find_communities
     from cohortkg.api.describe import describe
     from cohortkg.checks import Checks, verify
     from cohortkg.cohort.synthetic import generate_stays
@@ -23,6 +24,7 @@ __all__ = [
     "benchmark_runs",
     "build_graph",
     "describe",
+    "find_communities",
     "from_frame",
     "generate_stays",
     "load_results",
@@ -35,6 +37,7 @@ __all__ = [
 # Imported on first use, so that `cohortkg --help` answers at once.
 _HOMES = {
     "api.benchmark": ("benchmark", "benchmark_runs"),
+    "api.communities": ("find_communities",),
     "api.describe": ("describe",),
     "checks": ("Checks", "verify"),
     "cohort.synthetic": ("generate_stays",),

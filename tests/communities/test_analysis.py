@@ -8,10 +8,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.communities import Network, analyse, detection, read_edges, read_names
-from cohortkg.communities.notes import Layout
+from cohortkg.communities.notes import TableFile
 from cohortkg.communities.notes.synthetic import synthetic_notes
+from cohortkg.communities.shuffles import shuffled
 from cohortkg.errors import InputError
-from cohortkg.report.communities import warnings
+from cohortkg.report.communities.text import findings, technical_remarks, warnings
 
 
 def clique(name, patients=6, diseases=4):
@@ -35,10 +36,14 @@ def test_the_published_network(shared):
     assert round(found.algebraic_connectivity, 4) == 0.1102
     assert found.partition.modularity >= 0.54
 
+    assert found.shuffle_test.modularity == pytest.approx(0.36, abs=0.01)
+    assert "well above chance" in findings(found)[0]
+    assert "no structure" in findings(analyse(shuffled(network, seed=99)))[0]
+
     graph = nx.Graph(network.edges.tolist())
     groups = [part.nodes.tolist() for part in found.communities]
     assert found.partition.modularity == pytest.approx(nx.community.modularity(graph, groups))
-    for part in found.parts():
+    for part in found.walk():
         assert part.conductance == pytest.approx(nx.conductance(graph, part.nodes.tolist()))
     for part, nodes in zip(found.communities, groups, strict=True):
         inner = graph.subgraph(nodes)
@@ -58,7 +63,7 @@ def test_two_cliques_with_a_bridge_are_recovered(method):
     nodes = found.nodes()
     assert adjusted_rand_score(nodes["id"].str[0], nodes["community"]) == 1
     assert found.communities[0].conductance == pytest.approx(1 / 49)
-    assert {trait.disease for trait in found.communities[0].traits} == {f"a-d{j}" for j in range(4)}
+    assert {each.disease for each in found.communities[0].characteristic} == {f"a-d{j}" for j in range(4)}
 
 
 def test_shuffled_rows_give_the_same_communities_and_splits():
@@ -71,7 +76,42 @@ def test_shuffled_rows_give_the_same_communities_and_splits():
 def test_a_random_network_is_reported_as_unstable():
     found = analyse(network_of(random_pairs()), seeds=4)
     assert found.partition.stable is False
-    assert "unstable" in warnings(found)[0]
+    assert "unstable" in warnings(found)[1]
+    assert found.shuffle_test.structure == "none"
+    assert found.partition.modularity > 0.3
+
+
+def test_a_shuffle_keeps_degrees_and_sides_and_little_else():
+    network = Network.create(synthetic_notes(200).edges)
+    copy = shuffled(network)
+    before, after = ({*map(tuple, each.edges)} for each in (network, copy))
+    assert np.array_equal(copy.degrees, network.degrees)
+    assert len(after) == len(before)
+    assert copy.edges[:, 0].max() < len(network.patients) <= copy.edges[:, 1].min()
+    assert len(before & after) < 0.15 * len(before)
+    assert np.array_equal(shuffled(network).edges, copy.edges)
+    assert not np.array_equal(shuffled(network, seed=1).edges, copy.edges)
+
+
+def test_a_sparse_network_of_high_modularity_is_not_oversold():
+    """Each patient has one to three diseases, of which a share come from the patient's own group."""
+
+    def sparse(share):
+        draw = random.Random(0)
+        return network_of(
+            (f"p{i}", i % 10 * 15 + draw.randrange(15) if draw.random() < share else draw.randrange(150))
+            for i in range(500)
+            for _ in range(draw.randint(1, 3))
+        )
+
+    found = [analyse(sparse(share), seeds=3) for share in (0, 0.7, 1)]
+    assert min(each.partition.modularity for each in found) > 0.55
+    assert [each.shuffle_test.structure for each in found] == ["none", "weak", "clear"]
+
+
+def test_label_propagation_is_not_credited_with_failing_on_the_shuffles():
+    found = analyse(Network.create(synthetic_notes(200).edges), method="label_propagation", seeds=2)
+    assert found.shuffle_test.modularity > 0.25
 
 
 def test_leiden_stops_although_every_iteration_gains(monkeypatch):
@@ -103,10 +143,12 @@ def test_the_split_finds_the_planted_subtypes(laplacian):
     for _, group in patients.groupby("community"):
         assert adjusted_rand_score(group["subtype"], group["side"].str[0]) > 0.85
     assert set(patients["side"]) == {"AA", "AB", "BA", "BB"}
-    for part in found.parts():
+    for part in found.walk():
         if part.sides:
             assert sorted(np.concatenate([side.nodes for side in part.sides])) == part.nodes.tolist()
-    sides = [{trait.disease for trait in part.traits[:4]} for part in found.parts() if len(part.name) == 2]
+    sides = [
+        {each.disease for each in part.characteristic[:4]} for part in found.walk() if len(part.number) == 2
+    ]
     assert {"gout", "tophi", "kidney stones", "hyperuricemia"} in sides
 
 
@@ -114,12 +156,18 @@ def test_a_disconnected_network():
     found = analyse(network_of([*clique("a"), ("x", "gout")]), seeds=2)
     assert (found.components, found.algebraic_connectivity, str(found.diameter)) == (2, 0, "2")
     assert found.plain.value == pytest.approx(4)
-    assert "disconnected" in warnings(found)[0]
+    assert "disconnected" in technical_remarks(found)[0]
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"resolution": 0}, {"seeds": 0}, {"depth": 99}, {"method": "label_propagation", "resolution": 2}],
+    [
+        {"resolution": 0},
+        {"seeds": 0},
+        {"shuffles": 1},
+        {"depth": 99},
+        {"method": "label_propagation", "resolution": 2},
+    ],
 )
 def test_bad_settings_are_refused(options):
     with pytest.raises(InputError):
@@ -150,16 +198,16 @@ def test_a_cohort_gives_its_events_and_levels():
 @pytest.mark.parametrize(
     ("text", "layout"),
     [
-        ("patient,disease\n007,NA\n7,NA\n7,7\n", None),
-        ("\ufeffPatient;Disease;Note\r\n\r\n7; 7 ;x\r\n7;NA;\r\n007;NA;\r\n7;NA;again\r\n", None),
-        (",patient,disease\n0,007,NA\n1,7,NA\n2,7,7\n", None),
-        ("007\tNA\n7\tNA\n7\t7\n", Layout(header=False)),
-        ("Code,Patient ID\nNA,007\nNA,7\n7,7\n", Layout(columns=("patient_id", "code"))),
+        ("patient,disease\n007,NA\n7,NA\n7,7\n", {}),
+        ("\ufeffPatient;Disease;Note\r\n\r\n7; 7 ;x\r\n7;NA;\r\n007;NA;\r\n7;NA;again\r\n", {}),
+        (",patient,disease\n0,007,NA\n1,7,NA\n2,7,7\n", {}),
+        ("007\tNA\n7\tNA\n7\t7\n", {"header": False}),
+        ("Code,Patient ID\nNA,007\nNA,7\n7,7\n", {"columns": ("patient_id", "code")}),
     ],
 )
 def test_an_edge_file_however_it_is_saved(tmp_path, text, layout):
     (tmp_path / "edges.csv").write_text(text, encoding="utf-8", newline="")
-    network = read_edges(tmp_path / "edges.csv", layout)
+    network = read_edges(TableFile(tmp_path / "edges.csv", **layout))
     assert (network.patients, network.diseases) == (("007", "7"), ("7", "NA"))
     assert network.edges.tolist() == [[0, 3], [1, 2], [1, 3]]
 

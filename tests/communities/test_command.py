@@ -5,6 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from cohortkg import find_communities
+from cohortkg.communities.notes import TableFile, TermList
+from cohortkg.communities.notes.synthetic import SYNTHETIC_TERMS, synthetic_notes
+from cohortkg.errors import InputError
+
 QUICK = ("communities", "seeds=2", "export=[]", "out=out")
 
 
@@ -30,19 +35,22 @@ def test_the_bare_command_recovers_the_planted_syndromes(cli):
         "components",
         "diameter",
         "modularity",
+        "modularity_shuffled",
         "algebraic_connectivity",
     }
     assert fixed <= summary("results/communities").keys()
     assert all((private / name).exists() for name in ("graph.nt", "graph.graphml", "neo4j", "explorer.html"))
 
 
-def test_the_published_notes_run_from_text_to_report(cli, shared):
+def test_the_published_notes_run_from_text_to_report_with_the_hpo(cli, shared):
     blog = shared / "data/notes/spectral-blog"
-    finished = cli(*QUICK, f"notes={blog / 'cases.csv'}", f"terms={blog / 'disease_entities.csv'}")
+    finished = cli(*QUICK, f"notes={blog / 'cases.csv'}", f"terms={shared / 'standards/hpo/hp.obo.gz'}")
     assert "error messages in place of a note, left out: 1\n" in finished.out
     assert summary()["patients"] == 739
-    assert ("P0002", "hemoptysis") in edges()
-    assert ("P0002", "calf swelling") not in edges()
+    assert ("P0002", "Hemoptysis") in edges()
+    assert ("P0002", "Pulmonary embolism") not in edges()
+    assert not {"Severe", "Chronic", "Left"} & {disease for _, disease in edges()}
+    assert summary()["structure"] == "clear"
     assert "P0002" not in Path("out/report/index.html").read_text(encoding="utf-8")
 
 
@@ -80,6 +88,14 @@ def test_corrected_merges_are_used_and_never_overwritten(cli):
         (["edges=absent.csv"], "absent.csv"),
         (["method=kmeans"], "'leiden'"),
         (["export=[svg]"], "'rdf'"),
+        (["edges=e.csv", "threshold=90"], "do not go together"),
+        (["edges=e.csv", "generate.patients=9"], "do not go together"),
+        (["notes=n.csv", "terms=t.txt", "ner.min_score=0.5"], "do not go together"),
+        (["notes=n.csv", "ignore_case=true"], "for the diseases of edges="),
+        (["terms_layout.sheet=a"], "a table that is not given"),
+        (["patients.id=id"], "patients.path"),
+        (["sections.ignore=[plan]"], "sections.column"),
+        (["term_roots=[A]"], "terms="),
         (["generate.model=m"], "generate.endpoint"),
         (["notes=wide.csv"], "columns=[PATIENT,NOTE]"),
         (
@@ -93,3 +109,94 @@ def test_mistakes_get_a_message(cli, arguments, message):
     finished = cli("communities", *arguments)
     assert finished.status == 2
     assert message in finished.err
+
+
+def test_the_headline_says_how_many_patients_have_no_edge(cli):
+    notes = synthetic_notes(100).table[["patient", "note"]]
+    notes.loc[38:, "note"] = "Well."
+    notes.to_csv("notes.csv", index=False)
+    Path("terms.txt").write_text("\n".join(SYNTHETIC_TERMS))
+    finished = cli(*QUICK, "notes=notes.csv", "terms=terms.txt")
+    page = Path("out/report/index.html").read_text("utf-8")
+    assert '<div class="answer"><p>38 of 100 patients (38%) are in the network.' in page
+    assert "No disease was found for 62 patients" in finished.out
+    assert summary()["patients_without_edge"] == 62
+
+
+def test_a_few_patients_without_an_edge_do_not_follow_from_the_headline():
+    edges = pd.concat([synthetic_notes(60).edges, pd.DataFrame({"patient": ["x", "y", "z"]})])
+    assert "60 patients are in the network; <11 more" in repr(find_communities(edges=edges, seeds=1))
+
+
+def test_sections_and_cues(cli):
+    rows = ["a,FAM/SOCHX,Gout.", "a,HPI,Asthma. Query lupus.", "b,Allergy,Rash.", "b,Family medicine,Gout."]
+    Path("notes.csv").write_text("\n".join(["patient,part,note", *rows]))
+    Path("terms.txt").write_text("asthma\ngout\nlupus\nrash\n")
+    Path("cues.csv").write_text("Cue;Status\nquery;Hypothetical\n")
+    command = (*QUICK, "notes=notes.csv", "terms=terms.txt", "sections.column=part", "cues=cues.csv")
+    assert cli(*command, "sections.ignore=[allergy]").status == 0
+    assert edges() == {("a", "asthma"), ("b", "gout")}
+    assert cli(*command, "sections.family=[Allergy]").status == 0
+    assert edges() == {("a", "asthma"), ("a", "gout"), ("b", "gout")}
+    assert "'Allergy', 'FAM/SOCHX'" in cli(*command, "sections.ignore=[allergies]").err
+    Path("cues.csv").write_text("cue,status\nquery,maybe\n")
+    assert "row 2: 'maybe' should be one of" in cli(*command).err
+
+
+def test_single_mentions_are_corrected_and_the_corrections_never_lost(cli):
+    Path("notes.csv").write_text("patient,note\na,Has gout. No asthma.\nb,Has gout. No asthma.\n")
+    Path("terms.txt").write_text("asthma\ngout\n")
+    command, path = (*QUICK, "notes=notes.csv", "terms=terms.txt"), Path("out/private/mentions.csv")
+    assert cli(*command).status == 0
+    assert "corrects nothing" in cli(*command, f"mentions={path}").err
+    table = pd.read_csv(path).assign(correction=["ignored", "Affirmed", "", ""])
+    table[::-1].to_csv(path, index=False)
+    edited = path.read_text()
+    assert "has been edited" in cli(*command).err
+
+    # The corrections still find their mentions after another note has been added in front.
+    Path("notes.csv").write_text(Path("notes.csv").read_text() + "a,A quiet day.\n")
+    assert cli(*command, f"mentions={path}").status == 0
+    assert edges() == {("a", "asthma"), ("b", "gout")}
+    assert path.read_text() == edited
+    Path("notes.csv").write_text("patient,note\na,Had gout. No asthma.\n")
+    assert "not among this run's mentions" in cli(*command, f"mentions={path}").err
+
+
+def test_the_function_writes_nothing_until_saved_and_then_what_the_command_writes(cli):
+    table = synthetic_notes(80).table[["patient", "note"]]
+    results = find_communities(notes=table, terms=TermList(SYNTHETIC_TERMS), seeds=2)
+    assert not list(Path().iterdir())
+    assert len(repr(results)) < 200
+    assert set(results.memberships["patient"]) == set(table["patient"])
+    results.save("saved", export=[])
+
+    table.to_csv("notes.csv", index=False)
+    Path("terms.txt").write_text("\n".join(SYNTHETIC_TERMS))
+    assert cli(*QUICK, "notes=notes.csv", "terms=terms.txt").status == 0
+    ours, theirs = (
+        {path.relative_to(out): path.read_bytes() for path in Path(out).glob("*/[!.]*")}
+        for out in ("saved", "out")
+    )
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"edges": "e.csv", "terms": "t.txt"}, {"edges": "absent.csv"}, {"method": "kmeans"}, {"names": "n.csv"}],
+)
+def test_the_function_refuses_what_the_command_refuses(cli, settings):
+    with pytest.raises(InputError) as refusal:
+        find_communities(**settings)
+    assert (
+        str(refusal.value) in cli("communities", *(f"{key}={value}" for key, value in settings.items())).err
+    )
+
+
+def test_saving_does_not_replace_an_input(cli):
+    assert cli(*QUICK, "generate.patients=30").status == 0
+    results = find_communities(
+        notes=TableFile("out/private/notes.csv", columns=("patient", "note")), terms="out/private/merges.csv"
+    )
+    with pytest.raises(InputError, match="also an input"):
+        results.save("out")

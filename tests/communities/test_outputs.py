@@ -9,8 +9,9 @@ import rdflib
 from cohortkg.communities import Network, analyse
 from cohortkg.communities.export import write_exports
 from cohortkg.communities.notes.synthetic import synthetic_notes
-from cohortkg.report.communities import community_table, summary, write_report
+from cohortkg.report.communities import summary, write_report
 from cohortkg.report.communities.private import write_explorer, write_tables
+from cohortkg.report.communities.tables import community_table
 from cohortkg.storage import OutputFolder
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>gout</b> &amp;"
@@ -115,7 +116,7 @@ def test_the_private_tables_list_everyone_and_run_no_formula(analysis, tmp_path)
     members = pd.read_csv(tmp_path / "memberships.csv", dtype=str, keep_default_na=False).set_index("patient")
     assert len(members) == 202
     assert members.loc["unlinked", "community"] == ""
-    assert members.loc["007"].tolist() == ["7", "", "", "3"]
+    assert members.loc["007"].tolist() == ["7", "", "", "3", "007; rare one; rare two"]
     assert "'=1+1" in set(pd.read_csv(tmp_path / "diseases.csv")["name"])
 
 
@@ -139,7 +140,11 @@ def test_a_listed_community_does_not_give_a_small_one_away(sizes, shown, tmp_pat
     assert community_table(found)["patients"].tolist() == shown
     assert summary(found)["patients"] == (sum(sizes) if shown else "<11")
     write_report(found, OutputFolder.open(tmp_path))
-    cells = re.findall(r"<td>d\d</td><td>(\d+)", (tmp_path / "report/index.html").read_text(encoding="utf-8"))
+    commonest = re.search(
+        r"(?s)Commonest diseases.*?</table>|$", (tmp_path / "report/index.html").read_text("utf-8")
+    )
+    cells = re.findall(r"<td>d\d</td><td>(\d+)", commonest[0])
+    assert len(cells) == sum(size >= 11 for size in sizes)
     assert all(int(cell) >= 11 for cell in cells)
 
 
@@ -161,14 +166,17 @@ def test_the_explorer_draws_each_split_and_keeps_markup_as_text(analysis, page, 
     page.on("dialog", lambda dialog: pytest.fail("a name was run as a script"))
     page.goto((tmp_path / "explorer.html").as_uri())
     for i, part in enumerate(analysis.communities):
-        page.select_option("#part", index=i)
+        page.select_option("#community", index=i)
         assert page.locator("#network circle").count() == part.patients
         assert page.locator("#network line").count() == part.edges
         assert page.locator("#network .B").count() == (len(part.sides[1].nodes) if part.sides else 0)
+        assert page.locator("#title").text_content() == f"{part.number}: {part.name}"
         assert "NaN" not in page.locator("#network").inner_html()
     assert "repeated" in page.locator("#notice").inner_text()
 
-    page.select_option("#part", index=analysis.nodes().set_index("name").loc[MARKUP, "community"].item() - 1)
+    page.select_option(
+        "#community", index=analysis.nodes().set_index("name").loc[MARKUP, "community"].item() - 1
+    )
     assert MARKUP in page.locator("#groups td").all_inner_texts()
     page.fill("#find", "<B>GOUT")
     page.locator("#network .node:not(.faded)").dispatch_event("click")

@@ -15,18 +15,10 @@ def largest_component(graph):
     return graph.subgraph(max(nx.connected_components(graph), key=len))
 
 
-@pytest.fixture(params=["dense", "iteration", "factorisation"])
+@pytest.fixture(params=["dense", "sparse"])
 def solver(request, monkeypatch):
-    """Leaves one method as the only way to an answer."""
-    if request.param != "dense":
-        work = 0 if request.param == "iteration" else np.inf
-        for name, value in {
-            "DENSE_NODES": 20,
-            "MAX_DENSE_NODES": 20,
-            "CHEAP_FACTOR": work,
-            "MAX_FACTOR": work,
-        }.items():
-            monkeypatch.setattr(spectral, name, value)
+    if request.param == "sparse":
+        monkeypatch.setattr(spectral, "DENSE_NODES", 20)
 
 
 @pytest.mark.parametrize("normalised", [False, True])
@@ -65,6 +57,12 @@ def test_a_path_of_5000_nodes():
     assert found.residual < 1e-12
 
 
+def test_the_sparse_solver_repeats_itself_and_leaves_the_global_generator_alone():
+    graph, before = adjacency(nx.grid_2d_graph(20, 50)), np.random.get_state()[1:3]  # noqa: NPY002
+    assert np.array_equal(fiedler(graph).vector, fiedler(graph).vector)
+    np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+
+
 def test_a_star_too_large_for_the_dense_solver():
     found = fiedler(adjacency(nx.star_graph(20_000)))
     assert (found.state, found.value) == ("repeated", pytest.approx(1))
@@ -92,13 +90,7 @@ def test_rounding_does_not_choose_a_side(solver):
 
 
 def test_a_solver_that_runs_out_says_so(monkeypatch):
-    for name, value in {
-        "MAX_DENSE_NODES": 0,
-        "CHEAP_FACTOR": 0,
-        "MAX_FACTOR": 0,
-        "MAX_ITERATIONS": 9,
-    }.items():
-        monkeypatch.setattr(spectral, name, value)
+    monkeypatch.setattr(spectral, "MAX_ITERATIONS", 1)
     found = fiedler(adjacency(nx.path_graph(2000)))
     assert (found.state, found.vector) == ("unconverged", None)
     assert np.isnan(found.value)

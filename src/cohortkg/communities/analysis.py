@@ -11,56 +11,66 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from cohortkg.communities.characteristic import CharacteristicDisease, characteristic_diseases
 from cohortkg.communities.detection import Method, Partition, detect
 from cohortkg.communities.distances import Diameter, diameter
 from cohortkg.communities.network import Network
-from cohortkg.communities.profiles import Trait, traits
+from cohortkg.communities.shuffles import ShuffleTest, shuffle_test
 from cohortkg.communities.spectral import Spectrum, fiedler
 from cohortkg.errors import InputError
 from cohortkg.progress import track
 
-__all__ = ["Analysis", "Laplacian", "Part", "analyse"]
+__all__ = ["DISEASES_IN_NAME", "Analysis", "Community", "Laplacian", "analyse"]
 
 Laplacian = Literal["plain", "normalised"]
 
+DISEASES_IN_NAME = 3
 MAX_DEPTH = 10
+MAX_SHUFFLES = 1_000
 # A side with fewer patients than this is not split again.
 MIN_PATIENTS_TO_SPLIT = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Community:
     """A community, or one side of a split.
 
     Attributes:
-        name: The community's number, then a letter for each split: "3", "3A", "3AB".
+        number: The community's own, then a letter for each split: "3", "3A", "3AB".
         nodes: Sorted, so patients come first.
-        conductance: Edges that leave the part, over the edge ends in it or, if fewer, outside it.
+        conductance: Edges that leave it, over the edge ends in it or, if fewer, outside it.
             NaN if it is the whole network.
-        traits: Against all other patients for a community, against the other side for a side.
-        plain: Of L = D - A on the part's own edges. None for a side that was not examined.
+        characteristic: The diseases that set it apart from all other patients or, for a side, from the
+            other side.
+        plain: Of L = D - A on its own edges. None for a side that was not examined.
         normalised: The same for the normalised Laplacian.
-        vector: The Fiedler vector that splits the part, if there is just one.
+        vector: The Fiedler vector that splits it, if there is just one.
         sides: A, where the vector is zero or positive, and B; or none.
     """
 
-    name: str
+    number: str
     nodes: NDArray[np.intp]
     patients: int
     edges: int
     conductance: float
-    traits: tuple[Trait, ...]
+    characteristic: tuple[CharacteristicDisease, ...]
     plain: Spectrum | None = None
     normalised: Spectrum | None = None
     vector: NDArray[np.float64] | None = None
-    sides: tuple["Part", ...] = ()
+    sides: tuple["Community", ...] = ()
 
     @property
     def diseases(self) -> int:
         return len(self.nodes) - self.patients
 
-    def walk(self) -> Iterator["Part"]:
-        """This part, then its sides and theirs."""
+    @property
+    def name(self) -> str:
+        """Its most characteristic diseases. Rare ones name it only if it has no others."""
+        common = [each for each in self.characteristic if not each.is_rare]
+        return "; ".join(each.disease for each in (common or self.characteristic)[:DISEASES_IN_NAME])
+
+    def walk(self) -> Iterator["Community"]:
+        """This community, then its sides and theirs."""
         yield self
         for side in self.sides:
             yield from side.walk()
@@ -73,6 +83,7 @@ class Analysis:
     Attributes:
         plain: Of the largest component. The whole network's value is `algebraic_connectivity`.
         normalised: The same for the normalised Laplacian.
+        shuffle_test: The partition's modularity against that of shuffled networks; None if none were made.
         laplacian: Which of the two splits the communities.
     """
 
@@ -82,14 +93,19 @@ class Analysis:
     plain: Spectrum
     normalised: Spectrum
     partition: Partition
+    shuffle_test: ShuffleTest | None
     laplacian: Laplacian
-    communities: tuple[Part, ...]
+    communities: tuple[Community, ...]
+
+    def __repr__(self) -> str:
+        return f"Analysis({len(self.communities):,} communities of {self.network!r})"
 
     @property
     def algebraic_connectivity(self) -> float:
         return self.plain.value if self.components == 1 else 0.0
 
-    def parts(self) -> Iterator[Part]:
+    def walk(self) -> Iterator[Community]:
+        """Each community, followed by its sides and theirs."""
         for community in self.communities:
             yield from community.walk()
 
@@ -103,8 +119,8 @@ class Analysis:
         for community in self.communities:
             if community.vector is not None:
                 values[community.nodes] = community.vector
-            for part in community.walk():
-                sides[part.nodes] = part.name.removeprefix(community.name)
+            for side in community.walk():
+                sides[side.nodes] = side.number.removeprefix(community.number)
         return pd.DataFrame(
             {
                 "kind": np.repeat(["patient", "disease"], [len(network.patients), len(network.diseases)]),
@@ -125,10 +141,18 @@ def analyse(
     resolution: float = 1.0,
     seeds: int = 10,
     seed: int = 0,
+    shuffles: int = 5,
     laplacian: Laplacian = "plain",
     depth: int = 1,
 ) -> Analysis:
-    """Find communities, and split each by the sign of its Fiedler vector, `depth` times over."""
+    """Find communities, and split each by the sign of its Fiedler vector, `depth` times over.
+
+    Args:
+        seeds: How many searches to run, from `seed` upward. The one with the highest modularity is kept.
+        shuffles: How many degree-preserving shuffles of the network to compare with; 0 for none.
+    """
+    if shuffles != 0 and not 2 <= shuffles <= MAX_SHUFFLES:
+        raise InputError(f"shuffles={shuffles} should be from 2 to {MAX_SHUFFLES:,}, or 0 for none.")
     if not 1 <= depth <= MAX_DEPTH:
         raise InputError(f"depth={depth} should be from 1 to {MAX_DEPTH}.")
     if laplacian not in get_args(Laplacian):
@@ -142,7 +166,9 @@ def analyse(
     blocks = adjacency[order][:, order]
     spans = list(pairwise(np.cumsum(np.bincount(partition.community))))
     communities = tuple(
-        _part(network, str(number), order[start:end], blocks[start:end, start:end], None, laplacian, depth)
+        _community(
+            network, str(number), order[start:end], blocks[start:end, start:end], None, laplacian, depth
+        )
         for number, (start, end) in enumerate(track(spans, "Communities"), start=1)
     )
     return Analysis(
@@ -152,37 +178,47 @@ def analyse(
         fiedler(largest),
         fiedler(largest, normalised=True),
         partition,
+        shuffle_test(network, partition, shuffles=shuffles, seed=seed) if shuffles else None,
         laplacian,
         communities,
     )
 
 
-def _part(
+def _community(
     network: Network,
-    name: str,
+    number: str,
     nodes: NDArray[np.intp],
     inner: csr_array,
     sibling: NDArray[np.intp] | None,
     laplacian: Laplacian,
     depth: int,
-) -> Part:
+) -> Community:
     patients = nodes[nodes < len(network.patients)]
     others = None if sibling is None else sibling[sibling < len(network.patients)]
     volume = int(network.degrees[nodes].sum())
     smaller = min(volume, network.adjacency.nnz - volume)
     conductance = (volume - inner.nnz) / smaller if smaller else np.nan
-    facts = (name, nodes, len(patients), inner.nnz // 2, conductance, traits(network, patients, others))
+    description = (
+        number,
+        nodes,
+        len(patients),
+        inner.nnz // 2,
+        conductance,
+        characteristic_diseases(network, patients, others),
+    )
     if depth == 0 or (sibling is not None and len(patients) < MIN_PATIENTS_TO_SPLIT):
-        return Part(*facts)
+        return Community(*description)
     plain, normalised = fiedler(inner), fiedler(inner, normalised=True)
     vector = (plain if laplacian == "plain" else normalised).vector
     if vector is None:
-        return Part(*facts, plain, normalised)
+        return Community(*description, plain, normalised)
     sides = tuple(
-        _part(network, name + letter, nodes[kept], _induced(inner, kept), nodes[~kept], laplacian, depth - 1)
+        _community(
+            network, number + letter, nodes[kept], _induced(inner, kept), nodes[~kept], laplacian, depth - 1
+        )
         for letter, kept in (("A", vector >= 0), ("B", vector < 0))
     )
-    return Part(*facts, plain, normalised, vector, sides)
+    return Community(*description, plain, normalised, vector, sides)
 
 
 def _induced(adjacency: csr_array, kept: NDArray[np.bool_]) -> csr_array:

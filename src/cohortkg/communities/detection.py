@@ -1,8 +1,11 @@
 """Find communities from several seeds, and measure how far the seeds agree."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
+from types import ModuleType
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
@@ -16,7 +19,7 @@ from cohortkg.progress import track
 if TYPE_CHECKING:
     import igraph
 
-__all__ = ["STABLE_ARI", "Method", "Partition", "detect"]
+__all__ = ["STABLE_ARI", "Method", "Partition", "detect", "seeded_igraph"]
 
 Method = Literal["leiden", "louvain", "label_propagation"]
 
@@ -82,18 +85,24 @@ def detect(
     )
 
 
-def _run(graph: "igraph.Graph", method: Method, resolution: float, seed: int) -> list[int]:
+@contextmanager
+def seeded_igraph(seed: int) -> Iterator[ModuleType]:
+    """igraph has one random generator for the process, by default the `random` module."""
     igraph = import_extra("igraph", "communities")
-    # igraph has one generator for the process, by default the `random` module.
     igraph.set_random_number_generator(random.Random(seed))
     try:
+        yield igraph
+    finally:
+        igraph.set_random_number_generator(random)
+
+
+def _run(graph: "igraph.Graph", method: Method, resolution: float, seed: int) -> list[int]:
+    with seeded_igraph(seed):
         if method == "louvain":
             return graph.community_multilevel(resolution=resolution).membership
         if method == "label_propagation":
             return graph.community_label_propagation().membership
         return _leiden(graph, resolution)
-    finally:
-        igraph.set_random_number_generator(random)
 
 
 def _leiden(graph: "igraph.Graph", resolution: float) -> list[int]:

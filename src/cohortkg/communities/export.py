@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,10 @@ from cohortkg.storage import atomic_path, remove
 from cohortkg.template import load_template
 from cohortkg.template.placeholders import BASE, XSD, Concept
 
-__all__ = ["Export", "write_exports", "write_graphml", "write_neo4j", "write_rdf"]
+__all__ = ["EXPORTS", "Export", "write_exports", "write_graphml", "write_neo4j", "write_rdf"]
 
 Export = Literal["rdf", "graphml", "neo4j"]
+EXPORTS: tuple[Export, ...] = get_args(Export)
 
 _NEO4J_FILES = ("patients.csv", "diseases.csv", "has_disease.csv")
 _TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"

@@ -65,8 +65,8 @@ class Network:
             raise InputError("Edges need two columns: the patient, then the disease.")
         two = pairs.iloc[:, :2].set_axis(["patient", "disease"], axis=1).reset_index(drop=True)
         rows = frame_cells(two).frame
-        if len(nameless := rows.index[rows["patient"] == ""]):
-            raise InputError(f"The edges have a disease but no patient in row {some_of(nameless)}.")
+        if len(unidentified := rows.index[rows["patient"] == ""]):
+            raise InputError(f"The edges have a disease but no patient in row {some_of(unidentified)}.")
         linked = rows[rows["disease"] != ""]
         if linked.empty:
             raise InputError("No patient has a disease, so there is no network to analyse.")
@@ -117,6 +117,10 @@ class Network:
         texts = (*self.patients, *self.diseases, *self.names)
         if unwritable := sorted({text for text in texts if _UNWRITABLE.search(text)}):
             raise InputError(f"Remove the control characters from {some_of(map(repr, unwritable))}.")
+
+    def __repr__(self) -> str:
+        patients, diseases, edges = map(len, (self.patients, self.diseases, self.edges))
+        return f"Network({patients:,} patients, {diseases:,} diseases, {edges:,} edges)"
 
     def __len__(self) -> int:
         return len(self.patients) + len(self.diseases)

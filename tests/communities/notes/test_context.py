@@ -4,7 +4,7 @@ import re
 import pandas as pd
 import pytest
 
-from cohortkg.communities.notes import Mention, Notes, TermList, extract
+from cohortkg.communities.notes import Mention, TermList, extract, read_notes
 from cohortkg.communities.notes.context import Cue, statuses
 
 # Brackets mark each mention and its status: + affirmed, - negated, ? hypothetical, ^ family.
@@ -159,7 +159,7 @@ def test_only_what_the_patient_has_makes_an_edge_and_the_rest_is_counted():
         "mother had breast cancer",
         "no relief of chest pain",
     ]
-    notes = Notes.create(pd.DataFrame({"patient": list("abcd"), "note": texts}))
+    notes = read_notes(pd.DataFrame({"patient": list("abcd"), "note": texts}))
     terms = TermList(["fever", "pneumonia", "breast cancer", "chest pain"])
     found = extract(notes, terms)
     assert found.edges.to_numpy().tolist() == [["d", "chest pain"]]

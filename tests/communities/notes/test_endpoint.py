@@ -35,7 +35,7 @@ def server(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("COHORTKG_API_KEY", raising=False)
-    monkeypatch.setattr(endpoint, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(endpoint, "BACKOFF_SECONDS", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
         running.requests, running.replies = [], []
         running.url = f"http://127.0.0.1:{running.server_port}/v1"
@@ -56,7 +56,6 @@ def test_requests_follow_the_chat_protocol(server, tmp_path):
 @pytest.mark.parametrize(
     "failure",
     [
-        (400, '{"error": {"message": "max_tokens was reached"}}'),
         (429, "slow down"),
         (200, '{"error": {"message": "overloaded"}}'),
         (200, "<html>Sign in</html>"),
@@ -64,6 +63,7 @@ def test_requests_follow_the_chat_protocol(server, tmp_path):
         completion("I cannot help with that."),
         completion(f"Error: Error code: 400 {NOTE}"),
         completion(ending="length"),
+        completion(f"<think>{NOTE}"),
     ],
 )
 def test_a_failure_is_never_saved_and_only_it_is_asked_for_again(server, tmp_path, failure):
@@ -73,6 +73,32 @@ def test_a_failure_is_never_saved_and_only_it_is_asked_for_again(server, tmp_pat
     assert [path.read_text() for path in tmp_path.iterdir()] == [NOTE] * 2
     server.requests.clear()
     assert generate_notes(service, tmp_path, patients=3)["note"].tolist() == [NOTE] * 3
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        completion(f"<think>\nPerhaps lupus.\n</think>\n\n{NOTE}"),
+        completion(f"Perhaps lupus.</think>{NOTE}"),
+        completion(f"[THINK]Perhaps lupus.[/THINK]{NOTE}"),
+        completion(ending="eos"),
+        completion(ending="end_turn"),
+    ],
+)
+def test_a_good_note_is_kept_without_the_reasoning(server, tmp_path, reply):
+    server.replies = [reply]
+    assert generate_notes(Endpoint(server.url, "small"), tmp_path, patients=1)["note"].tolist() == [NOTE]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [NOTE]
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("status", [400, 422])
+def test_a_rejected_request_is_not_repeated_and_the_servers_message_is_shown(server, tmp_path, status):
+    server.replies = [(status, '{"error": {"message": "The context is too long for key made-up"}}')]
+    with pytest.raises(CohortKGError, match="The context is too long") as failure:
+        generate_notes(Endpoint(server.url, "small", "made-up"), tmp_path, patients=1)
+    assert "made-up" not in str(failure.value)
     assert len(server.requests) == 1
 
 

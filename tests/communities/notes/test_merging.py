@@ -3,8 +3,9 @@ import random
 import pandas as pd
 import pytest
 
-from cohortkg.communities.notes import merge_variants, read_merges, write_merges
+from cohortkg.communities.notes import merge_variants, read_merges
 from cohortkg.errors import InputError
+from cohortkg.storage import write_csv
 
 
 def merged(variants, **options):
@@ -68,7 +69,7 @@ def test_spellings_merge_under_the_commonest(pair):
     assert set(merged([first, first, second])["disease"]) == {first}
 
 
-def test_slips_that_are_ambiguous_established_or_unwanted_stay_apart():
+def test_typos_that_are_ambiguous_established_or_unwanted_stay_apart():
     assert merged(["ureteral stone", "urethral stone"] + ["uretral stone"] * 3)["disease"].nunique() == 3
     assert merged(["tracheitis"] * 12 + ["trachelitis"] * 6)["disease"].nunique() == 2
     assert merged(["pneumonia", "pnemonia"], threshold=100)["disease"].nunique() == 2
@@ -93,13 +94,13 @@ def test_order_does_not_matter():
 
 def test_corrections_split_join_and_drop():
     corrections = {"trachelitis": "trachelitis", "tracheitis": "tracheitis", "MI": "infarct", "ache": ""}
-    table = merged(["tracheitis", "tracheitis", "trachelitis", "MI", "MIs", "aches"], corrections=corrections)
+    table = merged(["tracheitis", "tracheitis", "trachelitis", "MI", "MIs", "aches"], merges=corrections)
     assert table["disease"].to_dict() == {**corrections, "MIs": "infarct", "aches": ""}
 
 
 def test_the_table_reads_back(tmp_path):
     table = merged(["- sided pain", "=gout", "seizure", "seizures"])
-    write_merges(tmp_path / "merges.csv", table.reset_index())
+    write_csv(tmp_path / "merges.csv", table.reset_index())
     assert read_merges(tmp_path / "merges.csv") == table["disease"].to_dict()
     (tmp_path / "merges.csv").write_text("Variant;Disease\nGout;a\ngout;b\n")
     with pytest.raises(InputError, match="row 3"):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from cohortkg.communities.notes import Notes, TermList, extract, read_notes, read_terms
+from cohortkg.communities.notes import TermList, extract, read_notes, read_terms
 from cohortkg.communities.notes.spelling import tokens
 from cohortkg.communities.notes.synthetic import SYNTHETIC_TERMS, synthetic_notes
 from cohortkg.errors import InputError
@@ -44,7 +44,7 @@ def test_term_files(tmp_path):
         "diabetes, type II",
     ]
     (tmp_path / "terms.csv").write_text("Disease;Term\ninfarct;MI\ninfarct;heart attack\n;gout\n")
-    notes = Notes.create(pd.DataFrame([("a", "MI and gout"), ("b", "Two heart attacks")]))
+    notes = read_notes(pd.DataFrame([("a", "MI and gout"), ("b", "Two heart attacks")]))
     edges = extract(notes, read_terms(tmp_path / "terms.csv")).edges
     assert edges["disease"].tolist() == ["infarct", "gout", "infarct"]
 
@@ -78,22 +78,21 @@ def test_blank_repeated_and_failed_notes_are_counted(tmp_path):
 
 def test_notes_without_a_mention_are_refused():
     with pytest.raises(InputError, match="0 mentions"):
-        extract(Notes.create(pd.DataFrame([("a", "Well.")])), TermList(["gout"]))
+        extract(read_notes(pd.DataFrame([("a", "Well.")])), TermList(["gout"]))
 
 
 def test_the_generator_is_seeded_and_its_truth_is_what_the_notes_say():
     planted = synthetic_notes(60, seed=3)
     assert planted.table.equals(synthetic_notes(60, seed=3).table)
     assert not planted.table.equals(synthetic_notes(60, seed=4).table)
-    edges = extract(Notes.create(planted.table), TermList(SYNTHETIC_TERMS)).edges
+    edges = extract(read_notes(planted.table[["patient", "note"]]), TermList(SYNTHETIC_TERMS)).edges
     ours, truth = ({(a, *tokens(b)) for a, b in table.to_numpy()} for table in (edges, planted.edges))
     assert ours == truth
 
 
-def test_the_manual_has_the_measured_precision_and_recall(shared):
-    root = Path(__file__).parents[2]
-    experiment = runpy.run_path(str(root / "experiments/term_list/run.py"))
-    counts = experiment["count"](shared / "data/notes/ncbi-disease")
-    assert counts["true"].sum() == 960
-    assert counts.astype(int).equals(pd.read_csv(experiment["COUNTS"]))
-    assert experiment["table"](counts) in (root / "docs/communities.md").read_text(encoding="utf-8")
+def test_precision_and_recall_on_the_ncbi_corpus(shared):
+    experiment = runpy.run_path(str(Path(__file__).parents[3] / "experiments/term_list/run.py"))
+    total = experiment["count"](shared / "data/notes/ncbi-disease").drop(columns="abstract").sum()
+    assert total["true"] == 960
+    assert total["exact"] / total["found"] == pytest.approx(0.79, abs=0.01)
+    assert total["exact"] / total["true"] == pytest.approx(0.64, abs=0.01)

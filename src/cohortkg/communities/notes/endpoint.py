@@ -1,22 +1,19 @@
 """Have a language model write notes, through an OpenAI-compatible endpoint. No patient's data is sent."""
 
-import json
 import logging
 import random
-import time
+import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 import pandas as pd
 
-from cohortkg.communities.notes.records import ERROR_MESSAGE
-from cohortkg.errors import CohortKGError, InputError
+from cohortkg.communities.notes.corpus import ERROR_MESSAGE
+from cohortkg.errors import CohortKGError, InputError, import_extra
 from cohortkg.progress import track
 from cohortkg.storage import digest, write_text
 
@@ -26,11 +23,17 @@ log = logging.getLogger(__name__)
 
 NOTE_FORMAT = 1
 ATTEMPTS = 3
-FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 1.0, 60.0
+BACKOFF_SECONDS, MAX_PAUSE_SECONDS = 1.0, 60
 MAX_FAILURES_IN_A_ROW = 8
-MAX_REPLY_BYTES = 2**22
 # Shorter replies are apologies and refusals.
 MIN_WORDS = 30
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+# Servers have many names for a normal end ("stop", "eos", "end_turn"), and few for an abnormal one.
+_CUT_SHORT = ("length", "max_tokens", "model_length", "content_filter", "error", "abort")
+# Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+_REASONING = re.compile(
+    r"(?is)\A.*[<\[]/(?:think|thinking|reasoning)[>\]]|[<\[](?:think|thinking|reasoning)[>\]].*"
+)
 _SYSTEMS = (
     "cardiovascular",
     "respiratory",
@@ -47,19 +50,12 @@ _SYSTEMS = (
 )
 
 
-class _Failed(Exception):
-    """This attempt gave no note, though another may."""
-
-    def __init__(self, reason: str, retry_after: float = 0.0) -> None:
-        super().__init__(reason)
-        self.retry_after = retry_after
+class _RequestFailed(Exception):
+    """The server gave no completion. Whatever was worth retrying has been retried."""
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """A redirect would carry the key to a host that the user did not name."""
-
-    def redirect_request(self, *arguments: Any) -> None:
-        return None
+class _UnusableReply(Exception):
+    """The completion is no note, though another sample may be."""
 
 
 @dataclass(frozen=True)
@@ -85,42 +81,70 @@ class Endpoint:
         if self.key and not (self.key.isascii() and self.key.isprintable()):
             raise InputError("The API key has a line break or another odd character. Copy it again.")
 
-    def complete(self, prompt: str) -> str:
-        body = json.dumps({"model": self.model, "messages": [{"role": "user", "content": prompt}]}).encode()
-        headers = {"Content-Type": "application/json"}
-        if self.key:
-            headers["Authorization"] = f"Bearer {self.key}"
+    def write_note(self, prompt: str) -> str:
+        for _ in range(ATTEMPTS - 1):
+            with suppress(_UnusableReply):
+                return _note_in(self._post(prompt))
+        return _note_in(self._post(prompt))
+
+    def _post(self, prompt: str) -> Any:
+        requests = import_extra("requests", "communities")
+        retries = import_extra("urllib3", "communities").Retry(
+            total=ATTEMPTS - 1,
+            allowed_methods=["POST"],
+            status_forcelist=_TRANSIENT_STATUSES,
+            backoff_factor=BACKOFF_SECONDS,
+            retry_after_max=MAX_PAUSE_SECONDS,
+            raise_on_status=False,
+        )
         address = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         try:
-            with build_opener(_NoRedirects).open(
-                Request(address, body, headers), timeout=self.timeout
-            ) as reply:
-                return _note_in(reply.read(MAX_REPLY_BYTES))
-        except HTTPError as error:
-            with error:
-                answer = f"HTTP {error.code} {error.reason}"
-                if error.code in (401, 403, 404, 405) or error.code < 400:
-                    raise InputError(
-                        f"{address} answered {answer}. Check generate.endpoint, generate.model and the key "
-                        "in COHORTKG_API_KEY."
-                    ) from error
-                wait = error.headers.get("Retry-After", "")
-                raise _Failed(answer, float(wait) if wait.isdecimal() else 0.0) from error
-        except (OSError, HTTPException) as error:
-            raise _Failed(f"no answer ({error})") from error
+            with requests.Session() as session:
+                for scheme in ("http://", "https://"):
+                    session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retries))
+                reply = session.post(
+                    address,
+                    json={"model": self.model, "messages": [{"role": "user", "content": prompt}]},
+                    # Without `auth`, requests would send what ~/.netrc holds.
+                    auth=self._authorise,
+                    timeout=self.timeout,
+                    # A redirect would lead to a host that the user did not name.
+                    allow_redirects=False,
+                )
+        except requests.RequestException as error:
+            raise _RequestFailed(f"no answer ({error})") from error
+        if reply.status_code == 200:
+            return reply
+        message = reply.text.replace(self.key, "[key]") if self.key else reply.text
+        answer = f"HTTP {reply.status_code} {reply.reason} {' '.join(message.split())[:300]}".strip()
+        if reply.status_code in (401, 403, 404, 405) or reply.status_code < 400:
+            raise InputError(
+                f"{address} answered {answer}. Check generate.endpoint, generate.model and the key in "
+                "COHORTKG_API_KEY."
+            )
+        raise _RequestFailed(answer)
+
+    def _authorise(self, request: Any) -> Any:
+        if self.key:
+            request.headers["Authorization"] = f"Bearer {self.key}"
+        return request
 
 
-def _note_in(reply: bytes) -> str:
+def _note_in(reply: Any) -> str:
     try:
-        choice = json.loads(reply)["choices"][0]
-        note, ending = (choice["message"]["content"] or "").strip(), choice.get("finish_reason")
+        choice = reply.json()["choices"][0]
+        note, ending = _without_reasoning(choice["message"]["content"] or ""), choice.get("finish_reason")
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise _Failed("the reply is not a chat completion") from error
-    if ending not in ("stop", None):
-        raise _Failed(f"the reply was cut short ({ending})")
+        raise _UnusableReply("the reply is not a chat completion") from error
+    if str(ending).lower() in _CUT_SHORT:
+        raise _UnusableReply(f"the reply was cut short ({ending})")
     if ERROR_MESSAGE.match(note) or len(note.split()) < MIN_WORDS:
-        raise _Failed("the reply is blank, an error message or too short for a note")
+        raise _UnusableReply("the reply is blank, an error message or too short for a note")
     return note
+
+
+def _without_reasoning(text: str) -> str:
+    return _REASONING.sub("", text).strip()
 
 
 def generate_notes(
@@ -136,14 +160,13 @@ def generate_notes(
     def obtain(patient: str) -> tuple[str, str]:
         prompt = _prompt(random.Random(f"{seed} {patient}"))
         path = folder / f"{patient}-{digest(NOTE_FORMAT, endpoint.model, seed, prompt)}.txt"
-        if path.exists():
-            return path.read_text(encoding="utf-8"), ""
-        try:
-            note = _with_retries(endpoint, prompt)
-        except _Failed as failure:
-            return "", str(failure)
-        write_text(path, note, overwrite=True)
-        return path.read_text(encoding="utf-8"), ""
+        if not path.exists():
+            try:
+                write_text(path, endpoint.write_note(prompt), overwrite=True)
+            except (_RequestFailed, _UnusableReply) as failure:
+                return "", str(failure)
+        # Release 0.1.0 saved the model's reasoning with the note.
+        return _without_reasoning(path.read_text(encoding="utf-8")), ""
 
     ids = [f"P{number:04}" for number in range(1, patients + 1)]
     notes, in_a_row = [], 0
@@ -164,15 +187,6 @@ def generate_notes(
     finally:
         pool.shutdown(cancel_futures=True)
     return pd.DataFrame({"patient": ids, "note": notes})
-
-
-def _with_retries(endpoint: Endpoint, prompt: str) -> str:
-    for attempt in range(ATTEMPTS - 1):
-        try:
-            return endpoint.complete(prompt)
-        except _Failed as failure:
-            time.sleep(min(max(FIRST_PAUSE_SECONDS * 2**attempt, failure.retry_after), MAX_PAUSE_SECONDS))
-    return endpoint.complete(prompt)
 
 
 def _prompt(draw: random.Random) -> str:

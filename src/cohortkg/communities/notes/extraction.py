@@ -1,18 +1,22 @@
 """From notes to the edges that they support."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from cohortkg.communities.notes.context import statuses
-from cohortkg.communities.notes.mentions import Finder
+from cohortkg.communities.notes.context import Cue, statuses
+from cohortkg.communities.notes.corpus import Notes
+from cohortkg.communities.notes.corrections import Correction
+from cohortkg.communities.notes.mentions import MentionFinder
 from cohortkg.communities.notes.merging import merge_variants, variant_of
-from cohortkg.communities.notes.records import Notes
-from cohortkg.errors import InputError
+from cohortkg.errors import InputError, some_of
 from cohortkg.progress import track
+from cohortkg.storage import digest
 
 __all__ = ["Extraction", "extract"]
+
+_COLUMNS = ["mention", "patient", "section", "start", "end", "variant", "score", "status", "excerpt"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +24,9 @@ class Extraction:
     """What was found in some notes.
 
     Attributes:
-        mentions: All of them: `patient, note` (a row of `Notes.table`), `start, end, variant, score, status,
-            excerpt, disease`. `disease` is empty where the mention makes no edge.
+        mentions: A row for each: `mention` (an identifier that lasts as long as the note's text), `patient`,
+            `section`, `start`, `end`, `variant`, `score`, `status` as the cues read it, `excerpt`, the
+            user's `correction` of that status, and `disease`, which is empty if the mention makes no edge.
         merges: The table of `merge_variants`, over the mentions that count.
         cleaning: How many notes and mentions were cleaned in each stated way.
     """
@@ -38,46 +43,68 @@ class Extraction:
 
 def extract(
     notes: Notes,
-    finder: Finder,
+    finder: MentionFinder,
     *,
     context: bool = True,
+    cues: Sequence[Cue] = (),
+    corrections: Mapping[str, Correction] | None = None,
     threshold: float = 85,
-    corrections: Mapping[str, str] | None = None,
+    merges: Mapping[str, str] | None = None,
 ) -> Extraction:
-    """Find, judge and merge mentions.
+    """Find mentions, read their status, and merge the variants of those that are affirmed.
 
     Args:
         context: Whether negated, hypothetical and family mentions are set aside. The cues are English.
-        threshold, corrections: See `merge_variants`.
+        cues: The user's own, which add to the built-in ones.
+        corrections: The right status of some mentions, by their identifier.
+        threshold, merges: See `merge_variants`.
     """
-    rows, named = [], {}
-    texts = notes.table["note"].tolist()
-    found = track(finder.find(texts), "Notes", total=len(texts))
-    for number, (patient, note, mentions) in enumerate(
-        zip(notes.table["patient"], texts, found, strict=True)
-    ):
-        mentions = [m for m in mentions if any(map(str.isalnum, note[m.start : m.end]))]
-        judged = statuses(note, mentions) if context else ["affirmed"] * len(mentions)
-        for (start, end, score, name), status in zip(mentions, judged, strict=True):
-            variant = variant_of(note[start:end])
-            excerpt = " ".join(note[max(0, start - 50) : end + 30].split())
-            rows.append((patient, number, start, end, variant, score, status, excerpt))
-            if name and status == "affirmed":
-                named[variant] = name
-    columns = ["patient", "note", "start", "end", "variant", "score", "status", "excerpt"]
-    table = pd.DataFrame(rows, columns=columns)
-    counted = table["status"] == "affirmed"
+    table = _mentions(notes, finder, context=context, cues=cues)
+    corrections = corrections or {}
+    if unknown := sorted(set(corrections).difference(table["mention"])):
+        raise InputError(
+            f"There are corrections for {some_of(unknown)}, which are not among this run's mentions: the "
+            "note, the terms or the model has changed. Remove those rows."
+        )
+    table["correction"] = [corrections.get(mention, "") for mention in table["mention"]]
+    status = table["correction"].where(table["correction"] != "", table["status"])
+    counted = status == "affirmed"
     if not counted.any():
         raise InputError(
-            f"The {len(texts):,} notes have {len(table):,} mentions, and none that makes an edge. "
+            f"The {len(notes.table):,} notes have {len(table):,} mentions, and none that makes an edge. "
             "Check that columns= names the text, and that the terms or the model suit it."
         )
-    merges = merge_variants(table[counted], threshold=threshold, corrections={**named, **(corrections or {})})
-    table["disease"] = table["variant"].map(merges.set_index("variant")["disease"]).where(counted, "")
+    named = table[counted & (table["name"] != "")]
+    names = dict(zip(named["variant"], named["name"], strict=True))
+    merged = merge_variants(table[counted], threshold=threshold, merges={**names, **(merges or {})})
+    table["disease"] = table["variant"].map(merged.set_index("variant")["disease"]).where(counted, "")
     counts = {
-        f"{status} mentions, which make no edge": int(count)
-        for status, count in table.loc[~counted, "status"].value_counts().sort_index().items()
+        **{
+            f"{what} mentions, which make no edge": n
+            for what, n in sorted(status[~counted].value_counts().items())
+        },
+        "mentions with a corrected status": len(corrections),
+        "mentions that the table of merges drops": (counted & (table["disease"] == "")).sum(),
     }
-    if dropped := int((counted & (table["disease"] == "")).sum()):
-        counts["mentions that the table of merges drops"] = dropped
-    return Extraction(table, merges, {**notes.cleaning, **counts})
+    cleaning = {**notes.cleaning, **{what: int(count) for what, count in counts.items() if count}}
+    return Extraction(table.drop(columns="name"), merged, cleaning)
+
+
+def _mentions(notes: Notes, finder: MentionFinder, *, context: bool, cues: Sequence[Cue]) -> pd.DataFrame:
+    rows = []
+    found = track(finder.find(notes.table["note"].tolist()), "Notes", total=len(notes.table))
+    for (patient, note, section, about_family), candidates in zip(
+        notes.table.itertuples(index=False), found, strict=True
+    ):
+        mentions = [m for m in candidates if any(map(str.isalnum, note[m.start : m.end]))]
+        read = statuses(note, mentions, cues) if context else ["affirmed"] * len(mentions)
+        note_key = digest(patient, note, section)[:12]
+        for (start, end, score, name), status in zip(mentions, read, strict=True):
+            if context and about_family and status == "affirmed":
+                status = "family"
+            variant = variant_of(note[start:end])
+            excerpt = " ".join(note[max(0, start - 50) : end + 30].split())
+            # The letter in front keeps a spreadsheet from reading the identifier as a number.
+            identifier = f"m{note_key}-{start}-{end}"
+            rows.append((identifier, patient, section, start, end, variant, score, status, excerpt, name))
+    return pd.DataFrame(rows, columns=[*_COLUMNS, "name"])

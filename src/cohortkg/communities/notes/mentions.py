@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-__all__ = ["Finder", "Mention"]
+__all__ = ["Mention", "MentionFinder"]
 
 
 class Mention(NamedTuple):
@@ -20,6 +20,6 @@ class Mention(NamedTuple):
     name: str = ""
 
 
-class Finder(Protocol):
+class MentionFinder(Protocol):
     def find(self, notes: Iterable[str]) -> Iterator[list[Mention]]:
         """Each note's mentions, in order and without overlap."""

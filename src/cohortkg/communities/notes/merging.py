@@ -2,27 +2,24 @@
 
 Similar spelling is weak evidence in medicine: hypo- and hyperkalaemia, dysphagia and dysphasia, nephritic
 and nephrotic are different conditions. So variants merge only if they differ in form (see `spelling`) or
-by a slip of the keys. Other close names are suggested in the table, for the user to decide.
+by a typing error. Other close names are suggested in the table, for the user to decide.
 Time and memory grow with the number of variants: no step compares all pairs.
 """
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cohortkg.communities.notes.files import Layout
 from cohortkg.communities.notes.spelling import tokens
 from cohortkg.errors import InputError, import_extra
-from cohortkg.storage import is_replaceable, write_csv
 
-__all__ = ["merge_variants", "read_merges", "refuse_overwriting_edits", "variant_of", "write_merges"]
+__all__ = ["merge_variants", "variant_of"]
 
-MIN_SLIP_LETTERS, MAX_SLIP_LETTERS = 7, 45
-# A spelling that is this common, both in all and beside its rival, is a word of its own.
+MIN_TYPO_LETTERS, MAX_TYPO_LETTERS = 7, 45
+# A spelling that is this common, both in all and beside the other spelling, is a word of its own.
 ESTABLISHED_MENTIONS, ESTABLISHED_SHARE = 5, 0.25
 SUGGESTED_SCORE = 85
 SUGGESTION_NEIGHBOURS = 5
@@ -38,14 +35,14 @@ def variant_of(text: str) -> str:
 
 
 def merge_variants(
-    mentions: pd.DataFrame, *, threshold: float = 85, corrections: Mapping[str, str] | None = None
+    mentions: pd.DataFrame, *, threshold: float = 85, merges: Mapping[str, str] | None = None
 ) -> pd.DataFrame:
     """Give each variant a disease, which is named by its commonest variant.
 
     Args:
         mentions: Columns `patient`, `variant` and `score` (the finder's confidence).
-        threshold: The least RapidFuzz ratio between a misspelt word and the right one; 100 merges no slips.
-        corrections: The disease of some variants; "" drops one. New spellings of these follow them.
+        threshold: The least RapidFuzz ratio between a misspelt word and the right one; 100 merges no typos.
+        merges: The user's choice of disease for some variants; "" drops one. Their other spellings follow.
 
     Returns:
         A row per variant: `variant, disease`; `similarity` (RapidFuzz ratio of the two); `score` (mean),
@@ -54,14 +51,14 @@ def merge_variants(
     """
     if not 0 <= threshold <= 100:
         raise InputError(f"threshold={threshold} should be from 0 to 100.")
-    corrections = corrections or {}
+    merges = merges or {}
     table = mentions.groupby("variant").agg(
         score=("score", "mean"), mentions=("patient", "size"), patients=("patient", "nunique")
     )
-    table = table.reindex(sorted({*table.index, *corrections}))
+    table = table.reindex(sorted({*table.index, *merges}))
     table[["mentions", "patients"]] = table[["mentions", "patients"]].fillna(0).astype(int)
     counts = dict(zip(table.index.tolist(), table["mentions"].tolist(), strict=True))
-    diseases = _diseases(counts, threshold, corrections)
+    diseases = _diseases(counts, threshold, merges)
     table.insert(0, "disease", [diseases[variant] for variant in counts])
     table.insert(1, "similarity", _ratios(list(counts), table["disease"].tolist()))
     by_disease = mentions.groupby(mentions["variant"].map(diseases))["patient"]
@@ -76,23 +73,23 @@ def merge_variants(
     return table.sort_values(order, ascending=[False, True, False, True], ignore_index=True)
 
 
-def _diseases(counts: Mapping[str, int], threshold: float, corrections: Mapping[str, str]) -> dict[str, str]:
+def _diseases(counts: Mapping[str, int], threshold: float, merges: Mapping[str, str]) -> dict[str, str]:
     words = {variant: [word for word in tokens(variant) if word not in (",", "the")] for variant in counts}
     frequency: Counter[str] = Counter()
     for variant, count in counts.items():
         for word in words[variant]:
             frequency[word] += count
-    right = _slips(frequency, threshold)
+    right = _typos(frequency, threshold)
     keys = {variant: _joined([right.get(word, word) for word in words[variant]]) for variant in counts}
     # A corrected variant names its group before any other does, and a misspelt one last.
     ranked = sorted(
         counts,
-        key=lambda v: (v not in corrections, -counts[v], any(word in right for word in words[v]), len(v), v),
+        key=lambda v: (v not in merges, -counts[v], any(word in right for word in words[v]), len(v), v),
     )
     names: dict[str, str] = {}
     for variant in ranked:
-        names.setdefault(keys[variant], corrections.get(variant, variant))
-    chosen = {variant: corrections.get(variant, names[keys[variant]]) for variant in ranked}
+        names.setdefault(keys[variant], merges.get(variant, variant))
+    chosen = {variant: merges.get(variant, names[keys[variant]]) for variant in ranked}
     # A user who types "Gout" means the table's "gout".
     cased: dict[str, str] = {}
     return {variant: cased.setdefault(name.casefold(), name) for variant, name in chosen.items()}
@@ -103,34 +100,36 @@ def _joined(words: list[str]) -> str:
     return re.sub(r"(?<=[a-z]{3}) (?=[a-z]{3})", "", " ".join(words))
 
 
-def _slips(frequency: Counter[str], threshold: float) -> dict[str, str]:
+def _typos(frequency: Counter[str], threshold: float) -> dict[str, str]:
     """Map each misspelt word to its commoner spelling."""
     ratio = import_extra("rapidfuzz.fuzz", "communities").ratio
-    rivals, longer = defaultdict(set), defaultdict(set)
+    alternatives, longer = defaultdict(set), defaultdict(set)
     for word in frequency:
-        for slip in _slips_of(word):
-            if slip in frequency and ratio(word, slip) >= threshold:
-                rivals[word].add(slip)
-                rivals[slip].add(word)
-                if len(slip) < len(word) and _undoubled(slip) != _undoubled(word):
-                    longer[slip].add(word)
+        for typo in _typos_of(word):
+            if typo in frequency and ratio(word, typo) >= threshold:
+                alternatives[word].add(typo)
+                alternatives[typo].add(word)
+                if len(typo) < len(word) and _undoubled(typo) != _undoubled(word):
+                    longer[typo].add(word)
     right: dict[str, str] = {}
-    heads: set[str] = set()
+    accepted: set[str] = set()
     # "uretral" could be ureteral or urethral, and must not join the two.
-    for word in sorted((w for w in rivals if len(longer[w]) < 2), key=lambda w: (-frequency[w], -len(w), w)):
-        commoner = list(rivals[word] & heads)
+    for word in sorted(
+        (w for w in alternatives if len(longer[w]) < 2), key=lambda w: (-frequency[w], -len(w), w)
+    ):
+        commoner = list(alternatives[word] & accepted)
         if len(commoner) == 1 and (
             frequency[word] < max(ESTABLISHED_MENTIONS, ESTABLISHED_SHARE * frequency[commoner[0]])
         ):
             right[word] = commoner[0]
         else:
-            heads.add(word)
+            accepted.add(word)
     return right
 
 
-def _slips_of(word: str) -> Iterator[str]:
+def _typos_of(word: str) -> Iterator[str]:
     """Two letters swapped, or one left out; never one replaced, nor at the start, where prefixes are."""
-    if MIN_SLIP_LETTERS <= len(word) <= MAX_SLIP_LETTERS and word.isalpha():
+    if MIN_TYPO_LETTERS <= len(word) <= MAX_TYPO_LETTERS and word.isalpha():
         for i in range(2, len(word) - 1):
             if word[i] != word[i + 1]:
                 yield word[:i] + word[i + 1] + word[i] + word[i + 2 :]
@@ -164,31 +163,3 @@ def _suggestions(names: list[str]) -> pd.DataFrame:
         {"similar_to": texts[best], "similar_score": score}, index=pd.Index(names, dtype=str)
     )
     return suggested[score >= SUGGESTED_SCORE]
-
-
-def read_merges(path: str | Path, layout: Layout | None = None) -> dict[str, str]:
-    """Read the columns `variant` and `disease` of a corrected table."""
-    cells = (layout or Layout()).read(path)
-    columns = [cells.require(name, "merges") for name in ("variant", "disease")]
-    # Undo the apostrophe with which `write_csv` keeps a spreadsheet from running a cell.
-    rows = cells.frame[columns].replace(r"^'([=+\-@])", r"\1", regex=True)
-    corrections: dict[str, str] = {}
-    for row, variant, disease in rows.itertuples():
-        if not variant:
-            raise InputError(f"{path}, row {row}: no variant. Fill it in, or remove the row.")
-        if corrections.setdefault(variant_of(variant), disease) != disease:
-            raise InputError(f"{path}, row {row}: {variant!r} already has another disease. Keep one row.")
-    return corrections
-
-
-def write_merges(path: Path, table: pd.DataFrame) -> None:
-    write_csv(path, table)
-
-
-def refuse_overwriting_edits(path: Path) -> None:
-    """Raise if the table at `path` is no longer as `write_merges` left it."""
-    if not is_replaceable(path):
-        raise InputError(
-            f"{path} has been edited, and this run would overwrite it. "
-            "Move it elsewhere and give it as merges=FILE, or delete it to discard the corrections."
-        )

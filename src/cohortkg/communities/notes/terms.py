@@ -2,24 +2,30 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from pathlib import Path
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from cohortkg.communities.notes.files import Layout
 from cohortkg.communities.notes.mentions import Mention
 from cohortkg.communities.notes.spelling import TOKEN, tokens
 from cohortkg.errors import InputError
 
-__all__ = ["TermList", "read_terms"]
+__all__ = ["TermKey", "TermList", "term_key"]
 
 MAX_TERM_TOKENS = 50
 _ABBREVIATION = re.compile(r"[A-Z][A-Z\d\W]{0,4}")
 _TITLES = ("DR", "MR", "MRS", "MS")
 _PARAGRAPH_OR_ITEM = re.compile(r"\n\s*[\n\-–—]")
 
-Key = tuple[str, ...]
+# A term's folded tokens, and whether it is an abbreviation.
+TermKey = tuple[tuple[str, ...], bool]
+
+
+def term_key(term: str) -> TermKey | None:
+    """Terms with one key match the same text. None for a term without a word, or with too many."""
+    folded = tuple(tokens(term))
+    if len(folded) > MAX_TERM_TOKENS or not any(map(str.isalnum, term)):
+        return None
+    return folded, bool(_ABBREVIATION.fullmatch(term))
 
 
 class TermList:
@@ -34,19 +40,17 @@ class TermList:
 
     def __init__(self, terms: Iterable[str] | Mapping[str, str]) -> None:
         """A mapping gives each term the name of its disease, or "" to leave that to the merging."""
-        self._names: dict[tuple[Key, bool], str] = {}
-        self._prefixes: set[Key] = set()
+        self._names: dict[TermKey, str] = {}
+        self._prefixes: set[tuple[str, ...]] = set()
         for term in terms:
             name = terms[term] if isinstance(terms, Mapping) else ""
-            key = tuple(tokens(term))
-            if len(key) > MAX_TERM_TOKENS or not any(map(str.isalnum, term)):
+            if (key := term_key(term)) is None:
                 raise InputError(f"The term {term[:60]!r} should have from 1 to {MAX_TERM_TOKENS} words.")
-            entry = (key, bool(_ABBREVIATION.fullmatch(term)))
-            known = self._names.get(entry, "")
+            known = self._names.get(key, "")
             if name and known and name != known:
                 raise InputError(f"The term {term!r} is named both {known!r} and {name!r}. Keep one.")
-            self._names[entry] = name or known
-            self._prefixes.update(key[: i + 1] for i in range(len(key)))
+            self._names[key] = name or known
+            self._prefixes.update(key[0][: i + 1] for i in range(len(key[0])))
         if not self._names:
             raise InputError("The term list is empty. Give it one term on each line.")
 
@@ -79,36 +83,3 @@ def _is_abbreviation(text: str, following: str) -> bool:
     if text.lower() in ENGLISH_STOP_WORDS and re.match(r" [A-Z]{2}", following):
         return False
     return re.sub(r"(?<=[A-Z\d]{2})['’]?s$", "", text).isupper()
-
-
-def read_terms(path: str | Path, layout: Layout | None = None) -> TermList:
-    """Read a `.txt` file with a term on each line, or a table.
-
-    A table's terms are in its column `term`, or else its first. A column `disease` says what each means.
-    """
-    path, layout = Path(path), layout or Layout()
-    terms: dict[str, str] = {}
-    if path.suffix.lower() == ".txt":
-        # Split on a character that no text has, as terms hold commas.
-        lines = replace(layout, header=False, separator="\x1f").read(path).frame
-        terms = dict.fromkeys(lines.iloc[:, 0], "")
-    else:
-        cells = layout.read(path)
-        columns = [column for column in cells.frame.columns if column != "row id"] or ["row id"]
-        column = cells.find("term") or columns[0]
-        if layout.header and len(columns) == 1 and not any(map(cells.find, ("term", "terms", "disease"))):
-            raise InputError(
-                f"{path}: {column!r} could be a term or the column's name. "
-                "Put the word term in the first row, or save the list as a .txt file."
-            )
-        named = cells.find("disease")
-        names = cells.frame[named] if named and named != column else [""] * len(cells.frame)
-        for row, term, name in zip(cells.frame.index, cells.frame[column], names, strict=True):
-            if name and terms.get(term) not in (None, "", name):
-                raise InputError(f"{path}, row {row}: {term!r} is already named {terms[term]!r}. Keep one.")
-            if term:
-                terms[term] = name or terms.get(term, "")
-    try:
-        return TermList(terms)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
