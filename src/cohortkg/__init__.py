@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from cohortkg.api.benchmark import benchmark, benchmark_runs
     from cohortkg.api.communities import find_communities
     from cohortkg.api.describe import describe
+    from cohortkg.api.neighbours import find_neighbours
+    from cohortkg.api.template import inspect_template, list_templates, new_template
     from cohortkg.checks import Checks, verify
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
@@ -25,11 +27,15 @@ __all__ = [
     "build_graph",
     "describe",
     "find_communities",
+    "find_neighbours",
     "from_frame",
     "generate_stays",
+    "inspect_template",
+    "list_templates",
     "load_results",
     "load_table",
     "load_template",
+    "new_template",
     "verify",
     "write_graph",
 ]
@@ -39,6 +45,8 @@ _HOMES = {
     "api.benchmark": ("benchmark", "benchmark_runs"),
     "api.communities": ("find_communities",),
     "api.describe": ("describe",),
+    "api.neighbours": ("find_neighbours",),
+    "api.template": ("inspect_template", "list_templates", "new_template"),
     "checks": ("Checks", "verify"),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),

@@ -4,7 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from cohortkg import find_neighbours, generate_stays
 from cohortkg.cli.config import Invocation
+from cohortkg.ontology import CodeAncestors
 
 SMALL = ("cohort.patients=150", "folds.n=3", "folds.only=[0]", "model=rgcn", "model.steps=6", "threads=1")
 
@@ -51,6 +53,9 @@ def test_neighbours_by_ancestors(cli):
         ["Nimodipine", "Norepinephrine", 0.25],
     ]
     assert "Paracetamol 0.50" in done.out
+    found = find_neighbours(generate_stays(), CodeAncestors(), of=["MORPHINE", "C08CA06"], k=3)
+    assert found.save("python").read_text() == Path("out/private/neighbours.csv").read_text()
+    assert repr(found) == "Neighbours(2 terms, 2 pairs)"
     assert not list(Path("out/report").iterdir())
 
 

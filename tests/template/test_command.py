@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+import cohortkg
+from cohortkg.errors import CheckFailed
 from cohortkg.template import load_template, shipped_templates
 
 TUTORIAL = Path(__file__).resolve().parents[2] / "docs/own-schema.md"
@@ -21,6 +23,18 @@ def test_without_a_schema_the_shipped_ones_are_listed(cli):
     listing = cli("template").out
     assert all(name in listing for name in shipped_templates())
     assert re.search(r"caresm +4 ", listing)
+
+
+def test_the_function_agrees_with_the_command(cli, written):
+    inspection = cohortkg.inspect_template("meds", time="both")
+    shown = cli("template", "schema=meds", "time=both").out
+    assert inspection.triples in shown and f"Layers needed: {inspection.layers}" in shown
+    folder = written("pattern:quantity { var:patient ex:has [ ex:of var:concept ] }")
+    with pytest.raises(CheckFailed) as refusal:
+        cohortkg.inspect_template(folder)
+    refused = cli("template", f"schema={folder}")
+    assert refused.status == 1 and str(refusal.value) in refused.err and "ex:has" in refused.out
+    assert "Add schema=NAME" in cli("template", "diagram=idle.svg").err
 
 
 def test_a_new_folder_works_and_shows_triples_diagram_paths_and_layers(cli):

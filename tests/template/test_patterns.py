@@ -175,6 +175,53 @@ def test_a_mistake_in_a_pattern_is_reported_with_file_and_term(written, patterns
         assert words in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        '"${label}"',
+        '"${labl}"',
+        '"of $label"',
+        '"{label}"',
+        '"{{ unit }}"',
+        '"%(label)s"',
+        '"$(label"',
+        '"var:label"',
+        "<urn:x:$code>",
+    ],
+)
+def test_a_placeholder_in_another_syntax_is_refused(written, term):
+    with pytest.raises(InputError, match=r"pattern concept: .* would be written as it stands"):
+        load_template(written(f"{VALUED} pattern:concept {{ _:x ex:note {term} }}"))
+    load_template(
+        written(f'{VALUED} pattern:concept {{ _:x ex:note "$5 value of $(label) in {{beats}}/min" }}')
+    )
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        "[ ex:code var:unit ]",
+        '[ a ex:Unit ; ex:system ex:ucum ; ex:coding [ a ex:Coding ; ex:code "$(unit)" ] ]',
+        "[ ex:at var:time ]",
+    ],
+)
+def test_a_nested_node_is_left_out_with_its_unknown_value(written, nested):
+    folder = written(f"pattern:quantity {{ {LINKED} ; ex:value var:value ; ex:nested {nested} }}")
+    assert lines(one(value=[1]), folder) == lines(one(value=[1]), written(VALUED, name="plain"))
+    known = one(Feature("weight", "quantity", unit="kg"), value=[1], hours=[2])
+    assert any("<nested>" in line for line in lines(known, folder))
+
+
+def test_an_untimed_event_that_only_its_predicate_names_is_kept(written):
+    folder = written("pattern:event { var:patient ex:hadDrain [ ex:at var:time ] }")
+    assert len(lines(one(Feature("drain", "event"), hours=[None]), folder)) == 1
+
+
+def test_an_apostrophe_in_a_unit_is_spelled_as_sphn_does():
+    cohort = one(Feature("alt", "quantity", unit="[arb'U]/mL"), value=[1])
+    assert any("ucum/sblarbapoUsbrpermL>" in line for line in lines(cohort, "sphn_released"))
+
+
 def test_a_feature_without_a_pattern_is_named(written):
     with pytest.raises(InputError, match=r"patterns.trig has no pattern for 'drain'. Add pattern:event"):
         build_graph(example_cohort(), load_template(written(VALUED)))

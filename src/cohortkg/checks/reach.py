@@ -27,7 +27,7 @@ from cohortkg.graph.terms import has_ends, resembles
 from cohortkg.resources import data_folder
 from cohortkg.template import Direction, Route, Template, Term, TimeSetting, assign_layouts, routes_of
 from cohortkg.template.parsing import local_name
-from cohortkg.template.routes import Step
+from cohortkg.template.search import Step
 
 __all__ = ["Reach", "private_starts", "reach_of", "template_terms"]
 

@@ -1,13 +1,18 @@
 """Gradient boosting, tuned and stopped early on the validation patients."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-import xgboost
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
+
+if sys.platform == "darwin":
+    # Each loads a copy of OpenMP, and macOS is reported to crash if XGBoost's comes first.
+    import torch  # noqa: F401
+import xgboost
 
 from cohortkg.models.interface import Fitted, TableModel, Training
 from cohortkg.models.table import Table

@@ -13,6 +13,7 @@ from cohortkg.cohort import Code, Cohort, Feature
 from cohortkg.errors import InputError
 from cohortkg.template.loading import Template
 from cohortkg.template.placeholders import ADMISSION, Concept, concepts_of, unit_name
+from cohortkg.template.search import shortest_paths
 from cohortkg.template.terms import Term, Triple
 
 __all__ = [
@@ -149,16 +150,45 @@ def layout_of(
     names += [chosen.timed] * (stamped or ordered) + [chosen.ordered] * ordered
     instant = "$(time)" if stamped else f"{np.datetime_as_string(ADMISSION, 's')}Z"
     pattern_of = {
-        triple.renamed("time_or_admission", instant).renamed("untimed", "true"): name
+        triple.renamed("time_or_admission", instant): name
         for name in filter(None, names)
         for triple in template.patterns[name]
-        if all(binds.get(placeholder, True) for placeholder in triple.placeholders)
     }
     order = template.patterns.get("order", ()) if ordered else ()
     scaffold = template.patterns.get("patient", ())
+    unbound = {t for t in pattern_of if not all(binds.get(name, True) for name in t.placeholders)}
+    kept = _without_dangling_nodes(pattern_of, unbound, order)
+    pattern_of = {triple.renamed("untimed", "true"): pattern_of[triple] for triple in kept}
     layout = Layout(chosen.main, template.patient, scaffold, tuple(pattern_of), order)
     _refuse_loose_ends(layout, template, pattern_of)
     return layout
+
+
+def _without_dangling_nodes(
+    pattern_of: dict[Triple, str], unbound: set[Triple], order: Iterable[Triple]
+) -> list[Triple]:
+    """The triples that are not `unbound`, less the nested nodes that were there only to hold those.
+
+    A node goes if nothing is left to say of it. A unit's node goes even if fixed terms are left, as in
+    `[ a ex:Unit ; ex:code var:unit ]`, unless another pattern links it, as a scaffold like CARE-SM's does.
+    """
+    kept = [triple for triple in pattern_of if triple not in unbound]
+    ordered = {term.renamed("later", "$(observation)") for triple in order for term in triple.terms}
+    # A pattern for one code may say what was observed by fixed terms alone, which then have to stay.
+    is_named = any(t.subject.is_private and any(term.identifies for term in t.terms) for t in kept)
+    emptied = [(t.subject, t) for t in pattern_of if t in unbound and (is_named or "unit" in t.placeholders)]
+    while emptied:
+        node, cause = emptied.pop()
+        links = [triple for triple in kept if triple.object == node]
+        said = [triple for triple in kept if triple.subject == node]
+        if "observation" not in node.placeholders or node in ordered or len(links) != 1:
+            continue
+        is_unit = "unit" in cause.placeholders and pattern_of[links[0]] == pattern_of[cause]
+        terms = [links[0].predicate, *(term for triple in said for term in triple[1:3])]
+        if (is_unit or not said) and not any(term.placeholders for term in terms):
+            kept = [triple for triple in kept if triple not in (*links, *said)]
+            emptied.append((links[0].subject, cause))
+    return kept
 
 
 class _Choice(NamedTuple):
@@ -185,8 +215,8 @@ def _choose(template: Template, feature: Feature, code: Code | None) -> _Choice:
 
 
 def _refuse_loose_ends(layout: Layout, template: Template, pattern_of: dict[Triple, str]) -> None:
-    connected = _connected(layout.patient, [*layout.scaffold, *layout.triples])
-    # Values and times first: their loss is what the user most needs to hear of.
+    connected = shortest_paths(layout.patient, [*layout.scaffold, *layout.triples])
+    # Values and times first: their loss matters most to the user.
     for triple in sorted(
         [*layout.triples, *layout.order], key=lambda t: not t.placeholders & {"value", "time"}
     ):
@@ -209,16 +239,3 @@ def _refuse_loose_ends(layout: Layout, template: Template, pattern_of: dict[Trip
                 f"under pattern:{layout.pattern}, so no model would see it. "
                 f"Link {template.spell(loose[0])} to var:patient."
             )
-
-
-def _connected(patient: Term, triples: Iterable[Triple]) -> set[Term]:
-    neighbours = defaultdict(set)
-    for triple in triples:
-        neighbours[triple.subject].add(triple.object)
-        neighbours[triple.object].add(triple.subject)
-    found, frontier = {patient}, [patient]
-    while frontier:
-        fresh = neighbours[frontier.pop()] - found
-        found |= fresh
-        frontier.extend(term for term in fresh if term.is_private)
-    return found

@@ -29,6 +29,11 @@ _REMEDIES = {
     "patient": "Only var:patient, own: nodes and fixed terms belong to a patient as a whole.",
     "order": "Link a node of the earlier event to one of the later, as in earlier:x time:before later:x.",
 }
+_NAME = rf"(?:{'|'.join(sorted({*PLACEHOLDERS, *VARIABLES}))})\b"
+# A placeholder as other languages write one: ${label}, $label, {label}, {{ label }}, %(label)s, "var:label".
+_OTHER_SYNTAX = re.compile(
+    rf"\$\{{[^}}]*\}}|\$(?: *[(\[{{] *)?{_NAME}|\{{+ *{_NAME} *\}}+|%\({_NAME}\)|\bvar:{_NAME}"
+)
 _DATATYPES = {
     "value": ("double", "float", "decimal"),
     "time": ("dateTime",),
@@ -188,6 +193,11 @@ class PatternReader:
 
 
 def _checked(term: Term, place: str) -> Term:
+    if misspelt := next(filter(None, map(_OTHER_SYNTAX.search, term.pieces[::2])), None):
+        raise InputError(
+            f"{place}: {misspelt[0]} in {term.text} would be written as it stands. "
+            "Inside a literal or an IRI, write a placeholder as $(name), such as $(label)."
+        )
     if unknown := sorted(term.placeholders - PLACEHOLDERS):
         raise InputError(
             f"{place}: $({unknown[0]}) in {term.text} is not a placeholder. "

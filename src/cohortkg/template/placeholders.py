@@ -64,7 +64,7 @@ VARIABLES = {
 }
 
 _SPELLED_OUT = str.maketrans(
-    {"/": "per", ".": "dot", "*": "exp", "%": "percent", "#": "nb"}
+    {"/": "per", ".": "dot", "*": "exp", "%": "percent", "#": "nb", "'": "apo"}
     | {"[": "sbl", "]": "sbr", "{": "cbl", "}": "cbr", "(": "rbl", ")": "rbr"}
 )
 

@@ -1,26 +1,17 @@
 """How far each part of an observation lies from its patient, along the way that messages travel."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from cohortkg.template.layout import Layout
+from cohortkg.template.search import Step, shortest_paths, steps_of
 from cohortkg.template.terms import Term, Triple
 
-__all__ = ["Direction", "Part", "Route", "Step", "part_of", "routes_of"]
+__all__ = ["Direction", "Part", "Route", "part_of", "routes_of"]
 
 # `toward` the patient whichever way a triple points; `published`, from object to subject; or `both` ways.
 Direction = Literal["toward", "published", "both"]
 Part = Literal["concept", "value", "time", "order"]
-
-
-class Step(NamedTuple):
-    """One hop away from the patient. It is `forward` if it goes from subject to object."""
-
-    predicate: Term
-    forward: bool
-    target: Term
 
 
 @dataclass(frozen=True)
@@ -49,29 +40,29 @@ class Route:
 def routes_of(layout: Layout, direction: Direction) -> list[Route]:
     """A route for each triple that says what was observed, how much, when, or in what order."""
     triples = [*layout.scaffold, *layout.triples]
-    undirected = _shortest(layout.patient, triples, lambda *_: True)
+    undirected = shortest_paths(layout.patient, triples)
 
     def carries(source: Term, step: Step) -> bool:
         if direction == "toward" and step.target.is_private:
             return len(undirected[step.target]) >= len(undirected[source])
         return step.forward or direction != "published"
 
-    passable = _shortest(layout.patient, triples, carries)
+    passable = shortest_paths(layout.patient, triples, carries)
     routes = []
-    for holder, step in _steps(layout.triples):
+    for holder, step in steps_of(layout.triples):
         if holder.is_private and (part := _part(step)):
             is_open = holder in passable and carries(holder, step)
             path = (passable if is_open else undirected)[holder]
             routes.append(Route(part, (*path, step), len(path), is_open))
     for triple in layout.order:
-        # The earlier event must hear not only that another follows, but which.
+        # The earlier event must receive not only that another event follows, but which one.
         later = triple.object.renamed("later", "$(observation)")
-        onward = _shortest(
+        onward = shortest_paths(
             later, triples, lambda at, step: "observation" in step.target.placeholders and carries(at, step)
         )
         naming = [
             (*onward[holder], step)
-            for holder, step in _steps(layout.triples)
+            for holder, step in steps_of(layout.triples)
             if holder in onward and _part(step) == "concept" and carries(holder, step)
         ]
         earlier = triple.subject.renamed("later", "$(observation)")
@@ -83,7 +74,7 @@ def routes_of(layout: Layout, direction: Direction) -> list[Route]:
 
 def part_of(triple: Triple) -> Part | None:
     """Which part of an observation a triple holds, if any."""
-    parts = (_part(step) for holder, step in _steps([triple]) if holder.is_private)
+    parts = (_part(step) for holder, step in steps_of([triple]) if holder.is_private)
     return next(filter(None, parts), None)
 
 
@@ -94,28 +85,3 @@ def _part(step: Step) -> Part | None:
         return "time"
     named_by_predicate = step.predicate.identifies and step.target.is_shared
     return "concept" if step.target.identifies or named_by_predicate else None
-
-
-def _steps(triples: list[Triple] | tuple[Triple, ...]) -> Iterator[tuple[Term, Step]]:
-    for triple in triples:
-        yield triple.subject, Step(triple.predicate, True, triple.object)
-        yield triple.object, Step(triple.predicate, False, triple.subject)
-
-
-def _shortest(
-    start: Term, triples: list[Triple], usable: Callable[[Term, Step], bool]
-) -> dict[Term, tuple[Step, ...]]:
-    """Breadth-first paths to the nodes of one patient's record."""
-    leaving = defaultdict(list)
-    for source, step in _steps(triples):
-        if step.target.is_private:
-            leaving[source].append(step)
-    paths: dict[Term, tuple[Step, ...]] = {start: ()}
-    queue = deque([start])
-    while queue:
-        node = queue.popleft()
-        for step in leaving[node]:
-            if step.target not in paths and usable(node, step):
-                paths[step.target] = (*paths[node], step)
-                queue.append(step.target)
-    return paths

@@ -7,10 +7,9 @@
 The whole list goes to DIR/private/neighbours.csv, as it may name a level or code that one patient has.
 """
 
-from cohortkg.arguments import typed, typed_arguments
+from cohortkg.arguments import typed
 from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
-from cohortkg.storage import OutputFolder, write_csv
 
 __all__ = ["run"]
 
@@ -20,19 +19,13 @@ _MOST_SHOWN = 40
 def run(invocation: Invocation) -> int:
     import pandas as pd
 
-    from cohortkg.ontology.neighbours import neighbours
+    from cohortkg.api.neighbours import find_neighbours
 
     settings = invocation.config()
-    given = {key: settings[key] for key in ("time", "of", "k", "whole_ontology", "seed")}
-    given["of"] = given["of"] if isinstance(given["of"], list) else [given["of"]]
-    options = typed_arguments(neighbours, given)
-    ontology = create(settings, "ontology")
-    template = chosen_template(settings)
-    cohort = create(settings, "cohort").cohort
-    coverage = ontology.coverage(cohort, template, options["time"])
-    table = neighbours(ontology, cohort, template, **options)
-    path = OutputFolder.open(typed(settings["out"], str, "out"), "neighbours").private / "neighbours.csv"
-    write_csv(path, table.round(4))
+    options = {key: settings[key] for key in ("time", "of", "k", "whole_ontology", "seed")}
+    ontology, template = create(settings, "ontology"), chosen_template(settings)
+    found = find_neighbours(create(settings, "cohort"), ontology, schema=template, **options)
+    path = found.save(typed(settings["out"], str, "out"))
 
     rows = [
         (
@@ -41,7 +34,7 @@ def run(invocation: Invocation) -> int:
                 f"{row.neighbour_label or row.neighbour} {row.similarity:.2f}" for row in own.itertuples()
             ),
         )
-        for term, own in table.groupby("term", sort=False)
+        for term, own in found.table.groupby("term", sort=False)
     ]
     if rows:
         print_table(pd.DataFrame(rows[:_MOST_SHOWN], columns=["Term", "Nearest, with cosine similarity"]))
@@ -49,7 +42,7 @@ def run(invocation: Invocation) -> int:
         print("The arm puts none of these terms near another.")
     if len(rows) > _MOST_SHOWN:
         print(f"And {len(rows) - _MOST_SHOWN:,} more terms. Choose some with 'of=[text,text]'.")
-    if coverage:
-        print(f"Here {coverage.source}.")
+    if found.coverage:
+        print(f"Here {found.coverage.source}.")
     print(f"The whole list: {path}")
     return 0
