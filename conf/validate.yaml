@@ -5,12 +5,14 @@ defaults:
   - _self_
 
 layers: null  # the model's depth; by default, what reach needs
-direction: toward  # or published (object to subject), or both
-outcome_terms: []  # predicates, classes or individuals that give the outcome away, besides those known
+direction: null  # toward the patient by default; or published (object to subject), or both
+outcome_terms: []  # predicates, classes, individuals or quoted codes that give the outcome away, besides those known
 shapes: []  # SHACL files of your own, or of a standard
 vocabulary: []  # RDF files whose class hierarchy those shapes rely on
+rules: false  # whether their sh:rule statements add triples before validation
 
 # For a graph in files. Give schema= if cohortkg built it, and otherwise patient_class=.
+# With neither, the graph is validated against shapes= alone.
 graph: null  # a file, a folder or a list
 patient_class: null
 landmark: null  # hours after admission, or one instant such as 2024-03-02T08:00:00Z

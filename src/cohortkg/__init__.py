@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cohortkg.api.benchmark import benchmark, benchmark_runs
+    from cohortkg.api.build import build
     from cohortkg.api.communities import find_communities
     from cohortkg.api.describe import describe
     from cohortkg.api.neighbours import find_neighbours
+    from cohortkg.api.query import query
     from cohortkg.api.template import inspect_template, list_templates, new_template
+    from cohortkg.api.validate import validate
     from cohortkg.checks import Checks, verify
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
-    from cohortkg.graph import build_graph, write_graph
+    from cohortkg.graph import PatientGraph, build_graph, write_graph
     from cohortkg.sweep.results import load_results
     from cohortkg.sweep.runs import Run
     from cohortkg.tasks import Folds
@@ -21,9 +24,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Checks",
     "Folds",
+    "PatientGraph",
     "Run",
     "benchmark",
     "benchmark_runs",
+    "build",
     "build_graph",
     "describe",
     "find_communities",
@@ -36,6 +41,8 @@ __all__ = [
     "load_table",
     "load_template",
     "new_template",
+    "query",
+    "validate",
     "verify",
     "write_graph",
 ]
@@ -47,13 +54,16 @@ _HOMES = {
     "api.describe": ("describe",),
     "api.neighbours": ("find_neighbours",),
     "api.template": ("inspect_template", "list_templates", "new_template"),
+    "api.build": ("build",),
+    "api.query": ("query",),
+    "api.validate": ("validate",),
     "checks": ("Checks", "verify"),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),
     "tasks": ("Folds",),
     "sweep.results": ("load_results",),
     "sweep.runs": ("Run",),
-    "graph": ("build_graph", "write_graph"),
+    "graph": ("PatientGraph", "build_graph", "write_graph"),
     "template": ("load_template",),
 }
 

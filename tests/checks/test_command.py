@@ -7,6 +7,9 @@ import pytest
 import rdflib
 from rdflib.namespace import SH
 
+import cohortkg
+from cohortkg.cohort.synthetic import generate_stays
+
 SIO = "http://semanticscience.org/resource/SIO_"
 VALUE_PATH = "sio:SIO_000228/sio:SIO_000356/sio:SIO_000229/sio:SIO_000300"
 PRIVATE = Path("results/validate/private")
@@ -41,6 +44,29 @@ def test_three_layers_are_refused_unless_allowed(cli):
     allowed = cli(*options, "checks.allow=[reach]")
     assert allowed.status == 0
     assert "letting through reach" in allowed.out
+
+
+@pytest.mark.parametrize("layers", [3, 4])
+def test_the_function_agrees_with_the_command(cli, layers):
+    finished = cli("validate", "cohort.patients=30", "schema=caresm", f"layers={layers}")
+    result = cohortkg.validate(generate_stays(30), schema="caresm", layers=layers)
+    assert result.passed == (finished.status == 0) == (layers == 4)
+    assert result.verdict in finished.out
+    assert result.reach.equals(pd.read_csv(PRIVATE / "reach.csv"))
+    assert "synthetic" in repr(result) and "stay0" not in repr(result)
+
+
+def test_a_pass_says_what_was_not_verified(cli, graph):
+    verdict = cli("validate", f"graph={graph}", "schema=caresm", "outcome_terms=sio:relapse").out
+    assert "absent from the graph: sio:relapse" in verdict
+    assert "Passed. Not verified: times (no landmark); proxies and accounting (no cohort)." in verdict
+
+
+def test_the_studys_own_graph_has_no_number(shared):
+    path = shared / "data/rdf/neurovasc/sphn.nt.gz"
+    result = cohortkg.validate(path, patients=[f"http://nvasc.org/synth_patient_{n}" for n in range(100)])
+    problems = " ".join(finding.problem for finding in result.findings)
+    assert "no value would reach a model as a number" in problems and "hasOutcome" in problems
 
 
 def test_a_proxy_in_a_table_is_refused(cli):
@@ -89,16 +115,18 @@ def test_a_path_can_be_allowed(cli, graph):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["graph=g.nt"], "either schema=NAME"),
-        (["graph=g.nt", "schema=sphn", "patient_class=sio:x"], "not both"),
+        (["graph=empty.nt"], "either schema=NAME"),
+        (["graph=empty.nt", "schema=sphn", "patient_class=sio:x"], "not both"),
         (["graph=g.nt", "schema=sphn", "cohort.patients=5"], "do not apply"),
         (["graph=g.nt", "schema=sphn"], "g.nt is not there"),
+        (["graph=empty.nt", "shapes=empty.nt", "layers=2"], "layers= needs patient_class"),
         (["landmark=24"], "cohort.landmark"),
         (["direction=up"], "direction='up'"),
         (["shapes=absent.ttl", "cohort.patients=30"], "absent.ttl is not there"),
     ],
 )
 def test_mistakes_get_a_message(cli, options, message):
+    Path("empty.nt").touch()
     result = cli("validate", *options)
     assert result.status == 2
     assert message in result.err

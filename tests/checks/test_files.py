@@ -11,6 +11,7 @@ from cohortkg.template import load_template, shipped_templates
 
 PREFIXES = """@prefix : <https://example.org/> . @prefix xsd: <http://www.w3.org/2001/XMLSchema#> .
 @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . @prefix sh: <http://www.w3.org/ns/shacl#> .
+@prefix fhir: <http://hl7.org/fhir/> .
 @prefix sphn: <https://biomedit.ch/rdf/sphn-schema/sphn#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
 """
 TWO = """
@@ -112,6 +113,7 @@ def test_a_long_list_is_too_far_and_not_spelled_out(check):
         (":bob :end [ a :InHospital ] . :InHospital rdfs:subClassOf sphn:Death .", ()),
         (":dead :member :bob .", (":dead",)),
         (":bob :y 1 .", ("https://example.org/y",)),
+        (':bob :left "AMA" .', ('"AMA"',)),
     ],
 )
 def test_outcomes_are_found_with_their_patient(check, leak, terms):
@@ -154,8 +156,82 @@ def test_one_instant_holds_for_everyone_but_not_for_the_dataset(check):
 
 
 def test_a_landmark_that_meets_no_time_is_no_pass(check):
-    (finding,) = check(':ann a :Patient ; :at "2030-01-01" .', landmark="2024-01-01").findings
+    (finding,) = check(':ann a :Patient ; :at "last spring" .', landmark="2024-01-01").findings
     assert "no record holds a time" in finding.problem
+
+
+@pytest.mark.parametrize("spelling", ["{}-01-01", "{}-01-01 08:00", "{}-01-01T08:00:00.5+01:00"])
+def test_times_in_plain_strings_are_held_to_the_landmark(check, spelling):
+    early, late = (TWO + f':e1 :noted "{spelling.format(year)}" .' for year in (2023, 2030))
+    assert check(early, landmark="2025-01-01").findings == []
+    assert [finding.features for finding in check(late, landmark="2025-01-01").findings] == [(":noted",)]
+
+
+def test_numbers_in_plain_strings_are_no_values(check):
+    text = ':ann a :Patient ; :patientId "17" ; :result [ :code "0117" ; :value "5.4" ] .'
+    ((problem, paths),) = problems(result := check(text))
+    assert ("no value would reach a model as a number" in problem, paths) == (True, (":result/:value",))
+    assert row(result, ":result/:value")[0] == "numbers as text"
+    mixed = check(text + ":ann :age 54 .")
+    assert mixed.findings == []
+    assert any(":result/:value" in gap for gap in mixed.not_verified)
+
+
+def test_what_could_not_be_checked_is_listed(check):
+    assert {"times (no landmark)", "proxies and accounting (no cohort)"} < set(check(TWO).not_verified)
+    thorough = check(TWO, landmark="2025-01-01", checks=Checks(outcome_terms=(":relapse",)))
+    assert thorough.not_verified == ["proxies and accounting (no cohort)"]
+    assert (thorough.findings, thorough.absent_terms) == ([], [":relapse"])
+
+
+@pytest.mark.parametrize("slip", [":wenthome", ":went_home", ":wentHom", "sphn:wentHome", "urn:x:wentHome"])
+def test_a_near_miss_of_an_outcome_term_shows_the_match(check, slip):
+    with pytest.raises(InputError, match="but the graph has :wentHome"):
+        check(TWO + ":bob :wentHome true .", checks=Checks(outcome_terms=(slip,)))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        ":bob :status [ a sphn:VitalStatus ] .",
+        ":bob :role [ :refersTo [ a <http://semanticscience.org/resource/SIO_010058> ] ] .",
+        ":bob :role [ a <http://purl.obolibrary.org/obo/NCIT_C81239> ] .",
+        ":bob fhir:deceased [ fhir:v true ] .",
+        ':bob fhir:Patient.deceasedDateTime [ fhir:value "2024-06-09" ] .',
+        ':e2 fhir:Encounter.hospitalization.dischargeDisposition [ fhir:code "exp" ] .',
+        ':e2 fhir:code [ fhir:v "419099009" ] .',
+        ':e2 :code "SNOMED//419620001" .',
+        ":e2 :code [ a <http://snomed.info/id/419099009> ] .",
+        ":e2 :code <http://purl.bioontology.org/ontology/SNOMEDCT/397709008> .",
+        ':e2 :codeString "MEDS_DEATH//HOSPITAL" .',
+        "[] a <https://w3id.org/omop/ontology/Death> ; :has_person :bob .",
+        ':e2 :observation_concept_id "4306655"^^xsd:int .',
+        ":e2 :concept <https://athena.ohdsi.org/search-terms/terms/434489> .",
+        ":e2 :discharged_to_concept_id 8536 .",
+        ':bob :dateOfDeath "2024-06-09"^^xsd:date .',
+        ":bob :HOSPITAL_EXPIRE_FLAG 1 .",
+        ':bob :state "Deceased"@en .',
+        ':bob a :C17 . :C17 rdfs:label "Dead (finding)" .',
+    ],
+)
+def test_each_way_of_saying_that_a_patient_died_is_refused(check, statement):
+    findings = check(TWO + statement).findings
+    assert {(f.check, f.patients) for f in findings} == {("leakage", ("<https://example.org/bob>",))}
+    assert Checks(allow=sum((finding.features for finding in findings), ())).sift(findings)[0] == []
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        ":e2 :deadSpaceFraction 0.3 ; :expiredTidalVolume 480 ; :diet :lowSalt ; :deadline 3 .",
+        ":bob :motherDied true ; :predictedMortality 0.2 .",
+        ":e2 :platelets 434489 ; :code <http://snomed.info/id/1419099009> .",
+        ':e2 :note "Fears death. Her father died young." ; a :VaginalDischarge .',
+        ":e2 :sample <urn:uuid:0b1c2d3e-dead-4f50-8a6b-7c8d9e0f1a2b> .",
+    ],
+)
+def test_terms_that_only_resemble_a_death_pass(check, statement):
+    assert check(TWO + statement).findings == []
 
 
 @pytest.mark.parametrize("text", ["", TWO.replace(":Patient", "<http://example.org/Patient>")])
@@ -180,7 +256,14 @@ def test_a_graph_without_patients_is_no_pass(check, text):
         ({"shapes": ":A sh:targetClass :Patient ; sh:property [ sh:minCount 1 ] ."}, "cannot be run"),
         ({"shapes": ':A sh:targetClass :Patient ; sh:sparql [ sh:select "SELECT oops" ] .'}, "cannot be run"),
         (
-            {"shapes": ':A sh:target [ sh:select "SELECT ?this { SERVICE <urn:x> {?this ?p ?o} }" ] .'},
+            {"shapes": ':A sh:targetNode :ann ; sh:sparql [ sh:select "SELECT * FROM <urn:x> {}" ] .'},
+            "nothing is fetched",
+        ),
+        (
+            {
+                "shapes": """:A a sh:NodeShape ;
+                sh:target [ a sh:SPARQLTarget ; sh:select "SELECT * { SERVICE <urn:x> {} }" ] ."""
+            },
             "SERVICE",
         ),
     ],

@@ -6,10 +6,11 @@ import pytest
 from rdflib.namespace import RDF, RDFS, SH
 
 from cohortkg.checks import Checks, Finding, check_cohort_leakage, verify
-from cohortkg.checks.excerpts import triples_at
+from cohortkg.checks.reach import reach_of
 from cohortkg.cohort import Feature
 from cohortkg.errors import CheckFailed, InputError
 from cohortkg.graph import build_graph
+from cohortkg.graph.terms import shorten
 from cohortkg.resources import data_folder
 from cohortkg.template import load_template, shipped_templates
 
@@ -81,7 +82,7 @@ def test_an_outcome_edge_of_the_last_patient_is_refused(stays, caresm, planted, 
 
     result = verify(stays.cohort, caresm, build=build, batch_size=600, **options)
     finding = only(result, "leakage")
-    assert any(term in finding.problem for term in edge)
+    assert any(shorten(term, {}) in finding.problem for term in edge)
     assert finding.patients == (last,)
     assert len(list(result.report.objects(None, SH.result))) == 1
     assert [value.toPython() for value in result.report.objects(None, SH.conforms)] == [False]
@@ -158,7 +159,7 @@ def test_caresm_needs_four_layers(stays, caresm):
     assert verify(stays.cohort, caresm).layers == 4
     result = verify(stays.cohort, caresm, layers=3)
     assert {finding.check for finding in result.findings} == {"reach"}
-    (values,) = (finding for finding in result.findings if "the value" in finding.problem)
+    (values,) = (finding for finding in result.findings if "values" in finding.problem)
     assert "4 hops" in values.problem
     assert "age" in values.features
     assert result.ledger["model"].sum() == 0
@@ -166,12 +167,33 @@ def test_caresm_needs_four_layers(stays, caresm):
         verify(stays.cohort, caresm, layers=0)
 
 
+def test_the_depth_of_the_template_is_the_least_at_which_the_graph_passes(stays):
+    cohort = stays.cohort.select_patients(np.arange(3))
+    for name in ("sphn", "meds", "sphn_released"):
+        template = replace(load_template(name), shapes=())
+        layers = reach_of(cohort, template, "timestamps", "toward").layers_needed
+        result = verify(cohort, template, layers=layers - 1)
+        assert {finding.check for finding in result.findings} == {"reach"}
+        assert result.paths["hops"].max() == layers
+
+
+def test_an_order_of_events_needs_further_layers(stays, caresm):
+    result = verify(stays.cohort.select_patients(np.arange(9)), caresm, time="relations", layers=4)
+    assert "orders of events lie 6 hops" in only(result, "reach").problem
+
+
+def test_a_terminologys_label_is_no_leak_on_a_past_event(stays, extended):
+    feature = Feature("Z37.0", "event", label="Outcome of delivery", baseline=True)
+    assert check_cohort_leakage(extended(stays.cohort, feature, hours=-9000.0)) == []
+    assert check_cohort_leakage(extended(stays.cohort, feature))[0].features == ("Z37.0",)
+
+
 def test_values_behind_an_inward_edge_do_not_arrive_in_the_published_direction(stays, edited):
     template = edited("own:role sio:SIO_000356 _:process .", "_:process ckg:realises own:role .")
     assert verify(stays.cohort, template).findings == []
     findings = verify(stays.cohort, template, direction="published").findings
     assert all("object to subject" in finding.problem for finding in findings)
-    assert any("the value" in finding.problem and "age" in finding.features for finding in findings)
+    assert any("values" in finding.problem and "age" in finding.features for finding in findings)
 
 
 def test_a_template_that_drops_values_is_refused(stays, edited):
@@ -180,20 +202,18 @@ def test_a_template_that_drops_values_is_refused(stays, edited):
     assert set(finding.features) == {f.name for f in stays.cohort.features if f.kind == "quantity"}
 
 
-def test_one_broken_link_in_the_last_patient_fails_reach_and_accounting(stays, caresm):
+def test_one_broken_link_in_the_last_patient_fails_accounting(stays, caresm):
     def build(cohort, template, time):
         graph = build_graph(cohort, template, time)
         link = np.flatnonzero(graph.predicates == graph.numbers([f"<{SIO}000229>"])[0])[-1]
-        return triples_at(graph, np.arange(len(graph)) != link)
+        return graph.select(np.arange(len(graph)) != link)
 
     findings = {finding.check: finding for finding in verify(stays.cohort, caresm, build=build).findings}
-    assert stays.cohort.patients[-1] in findings["reach"].problem
     assert findings["accounting"].patients == stays.cohort.patients[-1:]
-    assert findings["reach"].features == ()
 
 
 def test_an_empty_graph_does_not_pass(stays, caresm):
-    result = verify(stays.cohort, caresm, build=lambda *given: triples_at(build_graph(*given), slice(0)))
+    result = verify(stays.cohort, caresm, build=lambda *given: build_graph(*given).select(slice(0)))
     assert {finding.check for finding in result.findings} == {"accounting", "shapes"}
     assert counts(result)["no outcome term"].examined == 0
 

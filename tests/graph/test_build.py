@@ -9,12 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyoxigraph
 import pytest
+import rdflib
 
-from cohortkg.cohort import Cohort, Dataset, Feature
+import cohortkg
+from cohortkg.cohort import Code, Cohort, Dataset, Feature
 from cohortkg.cohort.synthetic import generate_stays
-from cohortkg.errors import InputError
-from cohortkg.graph import build_batches, build_graph, write_batches
+from cohortkg.errors import CheckFailed, InputError
+from cohortkg.graph import build_batches, build_graph, write_batches, write_graph
 from cohortkg.graph.order import MAX_ORDERED_EVENTS, ordered_pairs
+from cohortkg.graph.reading import as_graph
 from cohortkg.storage import write_text
 from cohortkg.template import load_template
 
@@ -133,7 +136,7 @@ def test_two_patients_build_without_torch_into_the_private_folder(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True, text=True
     )
     quads = list(pyoxigraph.parse(path=tmp_path / "results/build/private/graph.nq"))
-    assert f"Wrote {len(quads):,} quads of 2 patients" in done.stdout
+    assert f"Wrote {len(quads):,} quads of 2 synthetic patients" in done.stdout
 
 
 def test_merging_named_graphs_is_announced(cli):
@@ -166,6 +169,50 @@ def test_a_template_that_leaks_or_loses_values_stops_the_build(cli, old, new, sa
     patterns.write_text(patterns.read_text().replace(old, new))
     refused = cli("build", "cohort.patients=3", "schema=mine", "output=g.nt")
     assert (refused.status, said in refused.err, Path("g.nt").exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("feature", "hours", "said"),
+    [
+        (Feature("drug", "event"), 24, "at or after the landmark"),
+        (Feature("drug", "event"), None, "have no time"),
+        (Feature("outcome_90d", "event"), 1, "named as outcomes"),
+        (Feature("status", "event", code=Code("SNOMED", "419099009")), 1, "gives the outcome away"),
+    ],
+)
+def test_the_writers_refuse_the_leaks_that_build_refuses(tmp_path, feature, hours, said):
+    rows = pd.DataFrame({"patient": ["a", "b"], "feature": ["pill", feature.name], "hours": [1, hours]})
+    cohort = Cohort.create(["a", "b"], [Feature("pill", "event"), feature], rows, landmark=24)
+    template, path = load_template("sphn"), tmp_path / "g.nt"
+    for write in (
+        lambda: cohortkg.build(Dataset("leaky", cohort), time="none").save(path),
+        lambda: write_graph(build_graph(cohort, template, "none"), path),
+        lambda: write_batches(build_batches(cohort, template, triples=1), path),
+    ):
+        with pytest.raises(CheckFailed, match=said):
+            write()
+    assert not path.exists()
+    write_graph(build_graph(cohort, template), path, allow=["leakage" if feature.code else feature.name])
+    assert path.exists()
+
+
+def test_the_function_writes_what_the_command_writes(cli):
+    assert "5 synthetic patients" in cli("build", "cohort.patients=5", "output=a.nt", "outcomes=a.csv").out
+    built = cohortkg.build(generate_stays(5))
+    assert built.save("b.nt", outcomes="b.csv") == len(built.graph().to_rdflib())
+    for ending in (".nt", ".csv"):
+        assert Path(f"a{ending}").read_bytes() == Path(f"b{ending}").read_bytes()
+
+
+def test_another_parser_reads_numeric_classes_and_line_ends_from_xml(tmp_path):
+    source, text = rdflib.Graph(), rdflib.Literal(' a\r\n<rdf:type- b="\\f"/> ')
+    source.add((rdflib.URIRef("urn:a"), rdflib.RDF.type, rdflib.URIRef("http://snomed.info/id/248152002")))
+    source.add((rdflib.URIRef("urn:b"), rdflib.RDF.value, text))
+    write_graph(as_graph(source), tmp_path / "g.rdf")
+    assert set(rdflib.Graph().parse(tmp_path / "g.rdf")) == set(source)
+    source.add((rdflib.URIRef("urn:b"), rdflib.URIRef("https://example.org/1"), text))
+    with pytest.raises(InputError, match="ends in no name"):
+        write_graph(as_graph(source), tmp_path / "g.rdf")
 
 
 @pytest.mark.parametrize("output", ["t.tsv", "g.txt", "g.pt.gz", "folder.nt"])

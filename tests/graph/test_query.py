@@ -7,6 +7,7 @@ import pandas as pd
 import pyoxigraph
 import pytest
 
+import cohortkg
 from cohortkg.cohort.synthetic import generate_stays
 
 AGES = "SELECT ?age { ?patient ckg:hasAge/sphn:hasQuantity/sphn:hasValue ?age } ORDER BY ?patient"
@@ -28,6 +29,14 @@ def test_a_file_and_a_cohort_give_the_cohorts_ages(cli):
     for source in ("graph=g.ttl.gz", "cohort.patients=4"):
         assert cli("query", source, "sparql=ages.rq", "output=ages.csv").status == 0
         assert pd.read_csv("ages.csv")["age"].tolist() == rows[rows["feature"] == "age"]["value"].tolist()
+
+
+def test_the_function_gives_a_typed_frame_and_names_synthetic_patients():
+    dataset = generate_stays(4)
+    rows, result = dataset.cohort.to_frame(), cohortkg.query(dataset, AGES)
+    assert result.to_frame()["age"].sum() == pytest.approx(rows["value"][rows["feature"] == "age"].sum())
+    assert repr(result) == "<QueryResult on synthetic patients: age>"
+    assert cohortkg.query(cohortkg.build(dataset).graph().to_rdflib(), "ASK { ?s ckg:hasAge ?o }").boolean
 
 
 def test_named_graphs_are_apart_unless_merged(ask):
@@ -102,7 +111,7 @@ def test_no_query_reaches_a_server(ask, server, query, status):
         (["ASK { FILTER(" + "1+" * 10_000 + "1) }"], "operators"),
         (["ASK " + "{" * 101 + "}" * 101], "100 deep"),
         (["ASK {}", "output=r.txt"], "r.txt"),
-        (["CONSTRUCT {} {}", "output=g.trig"], "what the query reads"),
+        (["CONSTRUCT {} {}", "output=g.trig"], "also an input"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

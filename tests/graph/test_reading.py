@@ -79,7 +79,7 @@ def test_an_empty_file_is_an_empty_graph(tmp_path):
         ("a.nt", b"<urn:s> <urn:p> <urn:o> .\n<urn:s> <urn:p> oops .\n", "a.nt, line 2"),
         ("a.ttl", b"\n\nundeclared:s <urn:p> 1 .", "a.ttl, line 3"),
         ("a.jsonld", b'{"@id": "urn:s",\n "urn:p": oops}', "a.jsonld, line 2"),
-        ("a.rdf", b"<a>\n</b>", "a.rdf.*RDF/XML"),
+        ("a.rdf", b'<a xmlns="urn:x:">\n</b>\n\n', "a.rdf, line 2: not valid RDF/XML"),
         ("a.nt", b'<urn:s> <urn:p> "\xb5" .', "a.nt, line 1"),
         ("a.nt.gz", gzip.compress(b"<urn:s> <urn:p> <urn:o> .\n" * 99)[:-12], "cannot be read"),
         ("a.nt.gz", b"<urn:s> <urn:p> <urn:o> .\n", "cannot be read"),

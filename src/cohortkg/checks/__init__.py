@@ -1,15 +1,15 @@
 """The checks that gate every run: leakage, proxies, reach and accounting."""
 
-from cohortkg.checks.files import GraphVerification, verify_graph
+from cohortkg.checks.files import verify_graph
 from cohortkg.checks.findings import Checks, Finding
 from cohortkg.checks.leakage import check_cohort_leakage
 from cohortkg.checks.proxies import check_proxies
-from cohortkg.checks.verification import Verification, verify
+from cohortkg.checks.verification import verify
+from cohortkg.checks.verifier import Verification
 
 __all__ = [
     "Checks",
     "Finding",
-    "GraphVerification",
     "Verification",
     "check_cohort_leakage",
     "check_proxies",

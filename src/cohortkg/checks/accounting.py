@@ -1,10 +1,9 @@
 """Accounting: the cohort, the triples and the model's input hold the same observations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cohortkg.checks.findings import Finding
 from cohortkg.cohort import Cohort
@@ -27,10 +26,10 @@ def expected_observations(cohort: Cohort, template: Template, time: TimeSetting)
 
 
 def ledger(
-    cohort: Cohort, expected: pd.DataFrame, found: pd.DataFrame, reached: NDArray[np.bool_]
+    cohort: Cohort, expected: pd.DataFrame, found: pd.DataFrame, reached: pd.DataFrame
 ) -> pd.DataFrame:
     """Per feature, the observations in the `cohort`, in the `graph` and in the `model`'s input."""
-    columns = {"cohort": expected["feature"], "graph": found["feature"], "model": found["feature"][reached]}
+    columns = {"cohort": expected["feature"], "graph": found["feature"], "model": reached["feature"]}
     return pd.DataFrame(
         {name: np.bincount(features, minlength=len(cohort.features)) for name, features in columns.items()},
         index=[feature.name for feature in cohort.features],
@@ -38,14 +37,9 @@ def ledger(
 
 
 def accounting_findings(
-    cohort: Cohort,
-    template: Template,
-    expected: pd.DataFrame,
-    found: pd.DataFrame,
-    reached: NDArray[np.bool_],
-    out_of_reach: Collection[str],
+    cohort: Cohort, template: Template, expected: pd.DataFrame, found: pd.DataFrame
 ) -> Iterator[Finding]:
-    """Compare row by row. `out_of_reach` features are not reported twice."""
+    """Compare the expected observations with those found in the graph, row by row."""
 
     def finding(rows: pd.DataFrame, problem: str, remedy: str) -> Finding:
         features = tuple(cohort.features[i].name for i in np.unique(rows["feature"]))
@@ -74,10 +68,6 @@ def accounting_findings(
         if len(differing):
             explained.update(differing["feature"])
             yield finding(differing, problem, remedy)
-
-    reported = np.array([feature.name in out_of_reach for feature in cohort.features], dtype=bool)
-    if len(lost := found[~reached & ~reported[found["feature"]]]):
-        yield finding(lost, "observations in the graph never arrive at their patient", "Use more layers.")
 
 
 def order_findings(cohort: Cohort, graph: Graph, template: Template, time: TimeSetting) -> Iterator[Finding]:

@@ -126,4 +126,6 @@ def generate_clinic(*, patients: int = 352, seed: int = 0, biomarkers: Sequence[
 
     cohort = Cohort.create(ids, features, pd.concat(tables, ignore_index=True))
     planted = dict(zip(ids, np.array(AREAS)[area].tolist(), strict=True))
-    return Dataset("synthetic clinic", cohort, Outcome.create("planted group", cohort, planted, AREAS))
+    return Dataset(
+        "synthetic clinic", cohort, Outcome.create("planted group", cohort, planted, AREAS), synthetic=True
+    )

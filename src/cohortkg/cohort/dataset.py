@@ -65,6 +65,7 @@ class Dataset:
             `{"creatinine: '<x' read as x": 14}`. Keys name no patient and no count, as reports show them.
         groups: Where several rows of the source belong to one person or family, a number for each of the
             cohort's patients; shape (patients,). A group never straddles a split.
+        synthetic: Whether one of our generators invented the patients, which outputs then say.
         source_rows: Each patient's position among the source's rows, where it has a row per patient.
     """
 
@@ -74,6 +75,7 @@ class Dataset:
     exclusions: tuple[Exclusion, ...] = ()
     cleaning: Mapping[str, int] = field(default_factory=dict)
     groups: NDArray[np.int64] | None = None
+    synthetic: bool = False
     source_rows: NDArray[np.int64] | None = None
 
     def __repr__(self) -> str:

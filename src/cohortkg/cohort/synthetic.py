@@ -165,7 +165,7 @@ def generate_stays(
     observations["feature"] = pd.Categorical.from_codes(observations["feature"], names)
     cohort = Cohort.create(ids, stays.features, observations, _LANDMARK)
     outcome = Outcome("discharge", _CLASSES, labels, np.diff(at_most, prepend=0, append=1))
-    return Dataset(name, cohort, outcome)
+    return Dataset(name, cohort, outcome, synthetic=True)
 
 
 class _Stays:

@@ -66,7 +66,8 @@ def write_rdf(analysis: Analysis, path: Path) -> None:
         predicates=np.concatenate([graph.predicates, graph.numbers(predicates)]),
         objects=np.concatenate([graph.objects, graph.numbers(objects)]),
     )
-    write_graph(annotated, path)
+    # No outcome is predicted from these diseases, so none of their names is a leak.
+    write_graph(annotated, path, allow=["leakage"])
 
 
 def write_graphml(analysis: Analysis, path: Path) -> None:

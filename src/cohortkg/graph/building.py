@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.graph.literals import write_hours, write_values
-from cohortkg.graph.model import DEFAULT_GRAPH, Graph, joined
+from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Positions, Provenance, joined
 from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
@@ -23,7 +24,6 @@ __all__ = ["batch_size", "build_batches", "build_graph", "graph_prefixes", "pati
 
 _BATCH_TRIPLES = 1_000_000
 
-Positions = NDArray[np.int64]
 # The distinct texts of a placeholder, and which of them each row has.
 Filling = tuple[pa.Array, Positions]
 
@@ -50,7 +50,9 @@ def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timesta
         )
         block.add(template.patterns["order"])
 
-    return triples.finish(patients, graph_prefixes(template))
+    return replace(
+        triples.finish(patients, graph_prefixes(template)), provenance=Provenance(cohort, template, time)
+    )
 
 
 def graph_prefixes(template: Template) -> dict[str, str]:
@@ -132,7 +134,7 @@ class _Triples:
 
     def block(self, owner: Positions, rank: Positions, fill: Callable[[str, bool], Filling]) -> "_Block":
         """Rows that all get the same triples. They are written in order of patient, then of `rank`."""
-        return _Block(self, owner << 32 | rank, fill)
+        return _Block(self, owner.astype(np.int64) << 32 | rank, fill)
 
     def register(self, texts: pa.Array, *, shared: bool) -> int:
         self._texts.append(texts)

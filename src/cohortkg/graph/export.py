@@ -2,24 +2,28 @@
 
 import gzip
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyoxigraph
 from pyoxigraph import RdfFormat
 
 from cohortkg.errors import InputError
+from cohortkg.graph.leaks import refuse_leaks
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph
 from cohortkg.graph.numbered import number_graph
-from cohortkg.graph.rdfxml import rdf_xml
 from cohortkg.storage import atomic_path, output_file
+from cohortkg.template.terms import RDF_TYPE
 
-__all__ = ["ENDINGS", "format_of", "holds_named_graphs", "table_paths", "write_batches", "write_graph"]
+__all__ = ["ENDINGS", "format_of", "holds_named_graphs", "output_paths", "write_batches", "write_graph"]
 
 log = logging.getLogger(__name__)
 
@@ -56,15 +60,34 @@ def holds_named_graphs(path: str | Path) -> bool:
     return format_of(path) not in (".nt", ".ttl", ".rdf", ".xml")
 
 
-def write_graph(graph: Graph, path: str | Path) -> None:
-    """Write a graph whole or not at all. Every literal keeps its spelling, so numbers stay exact."""
-    write_batches([graph], path)
+def output_paths(path: Path) -> list[Path]:
+    """The files that writing to a path makes. Integer triples have their nodes and relations beside them.
+
+    >>> [file.name for file in output_paths(Path("graph.tsv.gz"))]
+    ['graph.tsv.gz', 'graph.nodes.tsv.gz', 'graph.relations.tsv.gz']
+    """
+    if format_of(path) != ".tsv":
+        return [path]
+    cut = path.name.lower().rindex(".tsv")
+    return [path.with_name(path.name[:cut] + part + path.name[cut:]) for part in ("", ".nodes", ".relations")]
 
 
-def write_batches(batches: Iterable[Graph], path: str | Path) -> int:
+def write_graph(graph: Graph, path: str | Path, *, allow: Collection[str] = ()) -> None:
+    """Write a graph whole or not at all, as `write_batches` does. Numbers keep their spelling."""
+    write_batches([graph], path, allow=allow)
+
+
+def write_batches(batches: Iterable[Graph], path: str | Path, *, allow: Collection[str] = ()) -> int:
     """Write the graphs of different patients as one, and count its statements.
 
     The RDF formats hold one batch in memory at a time. Integer triples and PyG hold all the terms.
+
+    Args:
+        allow: Features whose leaks do not stop the writing, or "leakage" for all.
+
+    Raises:
+        CheckFailed: If a built graph has an outcome term, or an observation that is not known to precede
+            the landmark. `cohortkg.build` also knows what the outcome is called.
     """
     path = output_file(path)
     ending, count = format_of(path), 0
@@ -75,7 +98,8 @@ def write_batches(batches: Iterable[Graph], path: str | Path) -> int:
             count += len(graph)
             yield graph
 
-    graphs = counted(_stated_once(batches if holds_named_graphs(path) else _flattened(batches, path)))
+    graphs = _checked(batches, allow)
+    graphs = counted(_stated_once(graphs if holds_named_graphs(path) else _flattened(graphs, path)))
     if ending == ".pt":
         _write_pyg(graphs, path)
     elif ending == ".tsv":
@@ -84,6 +108,12 @@ def write_batches(batches: Iterable[Graph], path: str | Path) -> int:
         with _created(path) as file:
             _RDF_WRITERS[ending](graphs, file)
     return count
+
+
+def _checked(batches: Iterable[Graph], allow: Collection[str]) -> Iterator[Graph]:
+    for graph in batches:
+        refuse_leaks(graph, allow)
+        yield graph
 
 
 def _flattened(batches: Iterable[Graph], path: Path) -> Iterator[Graph]:
@@ -139,7 +169,34 @@ def _write_abbreviated(graphs: Iterator[Graph], file: IO[bytes], syntax: RdfForm
 
 
 def _write_xml(graphs: Iterator[Graph], file: IO[bytes]) -> None:
-    file.writelines(rdf_xml(graphs))
+    """Oxigraph's writer, with two corrections. rdflib's needs none, but holds the whole graph in memory."""
+    opening, end, _ = (pyoxigraph.serialize([], format=RdfFormat.RDF_XML) or b"").partition(b"\n</rdf:RDF>")
+    file.write(opening)
+    for graph in graphs:
+        _refuse_unfit_for_xml(graph)
+        # It makes a nameless element of a class such as snomed:248152002, so rdf:type passes under an alias.
+        terms = pa.concat_arrays([graph.terms, pa.array([f"{RDF_TYPE[:-1]}->"], pa.large_string())])
+        predicates = np.where(graph.has_predicate([RDF_TYPE]), len(graph.terms), graph.predicates)
+        for lines in replace(graph, terms=terms, predicates=predicates).lines():
+            triples = pyoxigraph.parse(lines, RdfFormat.N_TRIPLES, lenient=True)
+            body = (pyoxigraph.serialize(triples, format=RdfFormat.RDF_XML) or b"")[len(opening) : -len(end)]
+            body = body.replace(b"<rdf:type-", b"<rdf:type").replace(b"</rdf:type-", b"</rdf:type")
+            # An XML parser would read a bare carriage return as a line feed.
+            file.write(body.replace(b"\r", b"&#13;"))
+    file.write(end + b"\n")
+
+
+def _refuse_unfit_for_xml(graph: Graph) -> None:
+    faults = (
+        (graph.predicates, r"[^\w.-][\d.-]*>$", "the predicate {}, which ends in no name"),
+        (graph.objects, r"(^|[^\\])(\\\\)*\\([bf]|u00[01]|uFFF[EF])", "the control character in {}"),
+    )
+    for column, pattern, what in faults:
+        terms = graph.terms.filter(graph.term_mask(column))
+        if len(unfit := terms.filter(pc.match_substring_regex(terms, pattern))):
+            raise InputError(
+                f"RDF/XML cannot hold {what.format(unfit[0])}. Choose a format such as .ttl or .nt."
+            )
 
 
 _RDF_WRITERS: dict[str, Callable[[Iterator[Graph], IO[bytes]], None]] = {
@@ -153,19 +210,9 @@ _RDF_WRITERS: dict[str, Callable[[Iterator[Graph], IO[bytes]], None]] = {
 }
 
 
-def table_paths(path: Path) -> list[Path]:
-    """Where integer triples, their nodes and their relations go.
-
-    >>> [file.name for file in table_paths(Path("graph.tsv.gz"))]
-    ['graph.tsv.gz', 'graph.nodes.tsv.gz', 'graph.relations.tsv.gz']
-    """
-    cut = path.name.lower().rindex(".tsv")
-    return [path.with_name(path.name[:cut] + part + path.name[cut:]) for part in ("", ".nodes", ".relations")]
-
-
 def _write_tables(graphs: Iterator[Graph], path: Path) -> None:
     numbered = number_graph(graphs)
-    edges, nodes, relations = table_paths(path)
+    edges, nodes, relations = output_paths(path)
     with _created(edges) as first, _created(nodes) as second, _created(relations) as third:
         # No term starts like a formula, so a spreadsheet runs none.
         numbered.edges.to_csv(first, sep="\t", index=False, lineterminator="\n")

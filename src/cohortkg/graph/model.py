@@ -1,9 +1,12 @@
 """Triples as integer columns over a table of terms."""
 
+import logging
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +14,28 @@ import pyarrow.compute as pc
 import pyoxigraph
 from numpy.typing import NDArray
 
+from cohortkg.cohort import Cohort
 from cohortkg.graph.grouping import first_of_each
+from cohortkg.template import Template, TimeSetting
 
 if TYPE_CHECKING:
     import rdflib
 
-__all__ = ["DEFAULT_GRAPH", "LINES_PER_CHUNK", "Graph", "Mask", "Numbers", "Positions", "as_bytes", "joined"]
+__all__ = ["DEFAULT_GRAPH", "Graph", "Mask", "Numbers", "Positions", "Provenance", "joined"]
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int32]
 Positions = NDArray[np.integer]
 DEFAULT_GRAPH = -1
-LINES_PER_CHUNK = 100_000
+_LINES_PER_CHUNK = 100_000
+
+
+class Provenance(NamedTuple):
+    """What a graph was built from."""
+
+    cohort: Cohort
+    template: Template
+    time: TimeSetting
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +49,7 @@ class Graph:
         patients: The term number of each patient, in the cohort's order.
         shared: Whether a term belongs to no one patient, as a class, code or label; shape (terms,).
         prefixes: For the formats that abbreviate.
+        provenance: Set by `build_graph`, so that writing can refuse a leak that the triples do not show.
     """
 
     terms: pa.LargeStringArray
@@ -46,6 +60,7 @@ class Graph:
     patients: Numbers
     shared: NDArray[np.bool_]
     prefixes: Mapping[str, str] = field(default_factory=dict)
+    provenance: Provenance | None = None
 
     def __len__(self) -> int:
         return len(self.subjects)
@@ -103,7 +118,8 @@ class Graph:
         used = np.flatnonzero(self.term_mask(np.r_[self.subjects, self.predicates, self.objects]))
         document = "".join(f"<a:a> <a:a> {text} .\n" for text in self.texts(used))
         parsed = pyoxigraph.parse(document, pyoxigraph.RdfFormat.N_TRIPLES, lenient=True)
-        nodes = dict(zip(used.tolist(), (_rdflib_term(quad.object) for quad in parsed), strict=True))
+        with _ill_typed_literals_unremarked():
+            nodes = dict(zip(used.tolist(), (_rdflib_term(quad.object) for quad in parsed), strict=True))
         graph = rdflib.Graph()
         for prefix, namespace in self.prefixes.items():
             graph.bind(prefix, namespace, replace=True)
@@ -116,10 +132,26 @@ class Graph:
         columns = [self.subjects, self.predicates, self.objects]
         if with_contexts and self.contexts is not None:
             columns.append(self.contexts)
-        for start in range(0, len(self), LINES_PER_CHUNK):
-            chunk = [column[start : start + LINES_PER_CHUNK] for column in columns]
+        for start in range(0, len(self), _LINES_PER_CHUNK):
+            chunk = [column[start : start + _LINES_PER_CHUNK] for column in columns]
             parts = [self.terms.take(pa.array(numbers, mask=numbers == DEFAULT_GRAPH)) for numbers in chunk]
-            yield as_bytes(joined([*parts, ".\n"], separator=" "))
+            yield _as_bytes(joined([*parts, ".\n"], separator=" "))
+
+
+@contextmanager
+def _ill_typed_literals_unremarked() -> Iterator[None]:
+    """rdflib logs a traceback for a literal such as `"high"^^xsd:integer`, which is for SHACL to report."""
+
+    def drop(_: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("rdflib.term")
+    logger.addFilter(drop)
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    finally:
+        logger.removeFilter(drop)
 
 
 def _rdflib_term(term: Any) -> "rdflib.term.Node":
@@ -133,7 +165,7 @@ def _rdflib_term(term: Any) -> "rdflib.term.Node":
     )
 
 
-def as_bytes(texts: pa.LargeStringArray) -> bytes:
+def _as_bytes(texts: pa.LargeStringArray) -> bytes:
     """A column of text, end to end, in UTF-8."""
     _, offsets, text = texts.buffers()
     start, stop = np.frombuffer(offsets, np.int64)[[texts.offset, texts.offset + len(texts)]]

@@ -2,7 +2,8 @@
 
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import pyoxigraph
 from pyoxigraph import QueryBoolean, QuerySolutions, QueryTriples, RdfFormat
@@ -10,7 +11,7 @@ from pyoxigraph import QueryBoolean, QuerySolutions, QueryTriples, RdfFormat
 from cohortkg.errors import InputError
 from cohortkg.graph.model import Graph
 
-__all__ = ["Answer", "check_query", "run_query"]
+__all__ = ["Answer", "check_query", "prepare_query"]
 
 Answer = QuerySolutions | QueryBoolean | QueryTriples
 
@@ -30,10 +31,12 @@ _TOKEN = re.compile(r"""<[^<>\s]*>|"[^"\n]*"|'[^'\n]*'|#.*|:[\w.-]*|[^\w\s]""")
 _SERVICE = re.compile(r"(?<=ser)(?=vice)", re.IGNORECASE)
 
 
-def run_query(
+def prepare_query(
     graphs: Iterable[Graph], query: str, *, prefixes: dict[str, str] | None = None, union: bool = False
-) -> Answer:
-    """Answer a SELECT, ASK, CONSTRUCT or DESCRIBE. Numbers keep their value, but `43.0` is spelled `43`.
+) -> Callable[[], Answer]:
+    """Load a graph, and return a function that answers a SELECT, ASK, CONSTRUCT or DESCRIBE on it.
+
+    Numbers keep their value, but `43.0` is spelled `43`.
 
     Args:
         graphs: A graph, or its batches.
@@ -48,7 +51,7 @@ def run_query(
             for lines in graph.lines(with_contexts=with_contexts):
                 # Store.load would give each chunk's blank nodes new names.
                 store.bulk_extend(pyoxigraph.parse(lines, RdfFormat.N_QUADS, lenient=True))
-    return store.query(query, prefixes=known)
+    return partial(store.query, query, prefixes=known)
 
 
 def check_query(query: str, prefixes: dict[str, str]) -> str:

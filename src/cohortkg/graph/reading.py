@@ -2,23 +2,27 @@
 
 import codecs
 import gzip
+import io
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyoxigraph
+import rdflib
 from pyoxigraph import RdfFormat
 
 from cohortkg.errors import InputError
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Numbers
 
-__all__ = ["FORMATS", "graph_files", "read_graph"]
+__all__ = ["FORMATS", "RDFSource", "as_graph", "graph_files", "graph_of", "read_graph"]
 
 FORMATS = {
     ".nt": RdfFormat.N_TRIPLES,
@@ -35,6 +39,7 @@ _ENDINGS = f"{', '.join(FORMATS)}, each with or without .gz"
 _QUADS_PER_CHUNK = 200_000
 
 Paths = str | Path | Sequence[str | Path]
+RDFSource = Paths | Graph | rdflib.Graph
 
 
 def read_graph(path: Paths) -> Graph:
@@ -46,6 +51,33 @@ def read_graph(path: Paths) -> Graph:
     chunks, prefixes = [], dict[str, str]()
     for number, file in enumerate(graph_files(path)):
         chunks += [_terms(lines, file, number) for lines in _as_quads(file, prefixes)]
+    return _graph(chunks, prefixes)
+
+
+def as_graph(source: RDFSource) -> Graph:
+    """Read files, convert an rdflib graph or dataset, or pass a `Graph` through."""
+    if isinstance(source, Graph):
+        return source
+    if isinstance(source, rdflib.Graph):
+        document = source.serialize(format="nquads" if source.context_aware else "nt")
+        prefixes = {name: str(iri) for name, iri in source.namespaces()}
+        return graph_of(pyoxigraph.parse(document, RdfFormat.N_QUADS, lenient=True), prefixes)
+    if not isinstance(source, str | Path | list | tuple):
+        raise InputError(
+            f"A {type(source).__name__} is no graph. Give RDF files, a Graph or an rdflib graph."
+        )
+    return read_graph(source)
+
+
+def graph_of(
+    statements: Iterable[pyoxigraph.Quad] | Iterable[pyoxigraph.Triple],
+    prefixes: Mapping[str, str] | None = None,
+) -> Graph:
+    """The graph of some of pyoxigraph's triples or quads."""
+    return _graph([_terms(lines, "The graph", 0) for lines in _in_chunks(statements)], prefixes or {})
+
+
+def _graph(chunks: list[pa.DictionaryArray], prefixes: Mapping[str, str]) -> Graph:
     terms, quads = _numbered(chunks)
     quads = quads[~pd.DataFrame(quads).duplicated().to_numpy()]
     subjects, predicates, objects, contexts = np.ascontiguousarray(quads.T)
@@ -88,15 +120,12 @@ def _as_quads(file: Path, prefixes: dict[str, str]) -> Iterator[bytes]:
     """The file as N-Quads, many lines at a time. A store would turn "43.0" into "43"; a parser does not."""
     syntax = FORMATS[_ending(file)]
     try:
-        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
-            if stream.peek(3).startswith(codecs.BOM_UTF8):
-                stream.read(3)
-            parser = pyoxigraph.parse(cast(IO[bytes], stream), syntax, base_iri=file.absolute().as_uri())
-            while lines := pyoxigraph.serialize(islice(parser, _QUADS_PER_CHUNK), format=RdfFormat.N_QUADS):
-                yield lines
+        with _opened(file) as stream:
+            parser = pyoxigraph.parse(stream, syntax, base_iri=file.absolute().as_uri())
+            yield from _in_chunks(parser)
             prefixes.update(parser.prefixes)
     except SyntaxError as error:
-        place = f", line {error.lineno}" if error.lineno else ""
+        place = f", line {error.lineno or _failing_line(file, syntax)}"
         remedy = "Correct it, or give the file the ending of its format."
         if "remote context" in error.msg.lower():
             remedy = "Nothing is fetched from the network: put the context itself into the file."
@@ -105,7 +134,42 @@ def _as_quads(file: Path, prefixes: dict[str, str]) -> Iterator[bytes]:
         raise InputError(f"{file} cannot be read: {error}. Check the file, or copy it again.") from error
 
 
-def _terms(lines: bytes, file: Path, number: int) -> pa.DictionaryArray:
+@contextmanager
+def _opened(file: Path) -> Iterator[IO[bytes]]:
+    with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+        if stream.peek(3).startswith(codecs.BOM_UTF8):
+            stream.read(3)
+        yield cast(IO[bytes], stream)
+
+
+def _in_chunks(statements: Iterable[Any]) -> Iterator[bytes]:
+    remaining = iter(statements)
+    while lines := pyoxigraph.serialize(islice(remaining, _QUADS_PER_CHUNK), format=RdfFormat.N_QUADS):
+        yield lines
+
+
+class _LineByLine(io.RawIOBase):
+    """Hands a parser one line at a time, and counts them."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._at_start, self.line = stream, True, 0
+
+    def read(self, size: int = -1) -> bytes:
+        if text := self._stream.readline(size):
+            self.line += self._at_start
+            self._at_start = text.endswith(b"\n")
+        return text
+
+
+def _failing_line(file: Path, syntax: RdfFormat) -> int:
+    """For the errors that come without a place, as those of RDF/XML do."""
+    with _opened(file) as stream, suppress(SyntaxError):
+        lines = _LineByLine(stream)
+        deque(pyoxigraph.parse(cast(IO[bytes], lines), syntax, base_iri=file.absolute().as_uri()), maxlen=0)
+    return lines.line
+
+
+def _terms(lines: bytes, file: Path | str, number: int) -> pa.DictionaryArray:
     """The subjects of some N-Quads, then their predicates, objects and graph names."""
     statements = pc.split_pattern(pa.array([lines], pa.large_string()), " .\n").flatten()[:-1]
     parts = pc.split_pattern(statements, " ", max_splits=2)

@@ -13,7 +13,7 @@ from cohortkg.graph.model import Graph, Mask, Numbers
 from cohortkg.graph.traversal import breadth_first
 from cohortkg.template import Term
 from cohortkg.template.placeholders import BASE, XSD
-from cohortkg.template.terms import RDF_TYPE
+from cohortkg.template.terms import RDF_TYPE, prefixed_name
 
 __all__ = [
     "CKG",
@@ -43,11 +43,13 @@ PREFIXES = {
 
 
 def expand(name: str, prefixes: Mapping[str, str]) -> str:
-    """A whole IRI or a prefixed name, in N-Triples syntax.
+    """A whole IRI, a prefixed name or a plain literal in double quotes, in N-Triples syntax.
 
     >>> expand("sio:SIO_000498", {})
     '<http://semanticscience.org/resource/SIO_000498>'
     """
+    if len(name) > 1 and name[0] == name[-1] == '"':
+        return str(pyoxigraph.Literal(name[1:-1]))
     known = {**PREFIXES, **prefixes}
     prefix, colon, rest = name.partition(":")
     iri = known[prefix] + rest if colon and prefix in known and not rest.startswith("//") else name
@@ -65,11 +67,7 @@ def expand(name: str, prefixes: Mapping[str, str]) -> str:
 
 def shorten(term: str, prefixes: Mapping[str, str]) -> str:
     """The inverse of `expand`, where a prefix fits."""
-    fitting = [(iri, name) for name, iri in {**PREFIXES, **prefixes}.items() if term.startswith(f"<{iri}")]
-    if not fitting:
-        return term
-    iri, name = max(fitting, key=lambda pair: len(pair[0]))
-    return f"{name}:{term[len(iri) + 1 : -1]}"
+    return prefixed_name(term, {**PREFIXES, **prefixes})
 
 
 def has_ends(terms: pa.Array, start: str, end: str = "") -> Mask:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from cohortkg.checks import Finding, verify
 from cohortkg.checks.reach import reach_of
-from cohortkg.checks.verification import ShapeCount
+from cohortkg.checks.tally import ShapeCount
 from cohortkg.cohort import Cohort, Outcome
 from cohortkg.graph import Graph, build_graph, read_back
 from cohortkg.models.plan import CompactGraph, compact, concatenate

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from cohortkg.checks import Checks
-from cohortkg.checks.verification import check_layers
+from cohortkg.checks.reach import check_layers
 from cohortkg.cohort import Cohort, Outcome
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.errors import InputError, some_of

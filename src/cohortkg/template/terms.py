@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cohortkg.template.placeholders import CONCEPT_PLACEHOLDERS, IDENTIFYING_PLACEHOLDERS, VARIABLES, Concept
 
-__all__ = ["RDF_TYPE", "Term", "Triple", "spell"]
+__all__ = ["RDF_TYPE", "Term", "Triple", "prefixed_name", "spell"]
 
 RDF_TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
 _VARIABLE_NAMES = {text: f"var:{name}" for name, text in VARIABLES.items()} | {RDF_TYPE: "a"}
@@ -88,8 +88,13 @@ def spell(term: Term, nodes: Mapping[Term, str], prefixes: Mapping[str, str]) ->
     if name := nodes.get(term) or _VARIABLE_NAMES.get(term.text):
         return name
     literal, marker, iri = ("", "", term.text) if term.is_iri else term.text.rpartition('"^^')
-    fitting = [prefix for prefix, base in prefixes.items() if iri.startswith(f"<{base}")]
+    return f"{literal}{marker}{prefixed_name(iri, prefixes)}"
+
+
+def prefixed_name(term: str, prefixes: Mapping[str, str]) -> str:
+    """An IRI in N-Triples syntax under the longest prefix that fits. Any other term stays as it is."""
+    fitting = [prefix for prefix, base in prefixes.items() if term.startswith(f"<{base}")]
     if not fitting:
-        return term.text
+        return term
     prefix = max(fitting, key=lambda prefix: len(prefixes[prefix]))
-    return f"{literal}{marker}{prefix}:{iri[1 + len(prefixes[prefix]) : -1]}"
+    return f"{prefix}:{term[1 + len(prefixes[prefix]) : -1]}"

@@ -46,7 +46,8 @@ def write_stratification(result: Stratification, out: OutputFolder | str | Path)
     write_csv(folder.private / "classes.csv", classes)
     write_csv(folder.private / "giveaways.csv", result.giveaways.round(3))
     write_csv(folder.private / "held_out.csv", result.biomarkers)
-    write_graph(result.prepared.graph, folder.private / "graph.nt")
+    # The checks have passed this graph, or the user has allowed what they found.
+    write_graph(result.prepared.graph, folder.private / "graph.nt", allow=["leakage"])
     write_map(result, folder.private / "map.html")
 
     described = table_one(result.dataset.cohort, result.clustering.labels, text.cluster_names(result))
