@@ -7,6 +7,9 @@ defaults:
 label: null
 # Features kept out of the graph and then compared between clusters.
 held_out: ${oc.select:cohort.biomarkers,[]}
+# For survival curves with cohort.follow_up: the classes of the outcome that are the event. By default,
+# of two classes, the one that is not 0, no or alive.
+event: []
 
 # mixture, spectral, transe or impute_umap.
 method: mixture
@@ -38,7 +41,8 @@ missingness:
   patients: 2000
 
 checks:
-  # Features or checks whose findings do not stop the run. The report names them.
+  # Features or checks whose findings do not count, such as a column that was taken for an outcome and
+  # should enter the graph. The report names them.
   allow: []
 
 out: results/stratify

@@ -18,7 +18,7 @@ repeated: summaries  # repeated measurements become summaries, or stay single
 admission: null  # the column of admission times, if times are dates
 
 landmark: null  # when the prediction is made: hours after admission, or such as 90min or 365d
-follow_up: null  # under a landmark: the column that says when each patient died or left
+follow_up: null  # the column that says when each patient died or left; for a landmark or survival curves
 follow_up_unit: null  # minutes, hours or days, if that column has numbers and its name does not say
 all_at_risk: null  # true in place of follow_up, if nobody died or left before the landmark
 baseline: []  # under a landmark: the untimed columns that are known at admission

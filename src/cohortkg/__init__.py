@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cohortkg.api.describe import describe
     from cohortkg.api.neighbours import find_neighbours
     from cohortkg.api.query import query
+    from cohortkg.api.stratify import find_subgroups
     from cohortkg.api.template import inspect_template, list_templates, new_template
     from cohortkg.api.validate import validate
     from cohortkg.checks import Checks, verify
@@ -33,6 +34,7 @@ __all__ = [
     "describe",
     "find_communities",
     "find_neighbours",
+    "find_subgroups",
     "from_frame",
     "generate_stays",
     "inspect_template",
@@ -53,6 +55,7 @@ _HOMES = {
     "api.communities": ("find_communities",),
     "api.describe": ("describe",),
     "api.neighbours": ("find_neighbours",),
+    "api.stratify": ("find_subgroups",),
     "api.template": ("inspect_template", "list_templates", "new_template"),
     "api.build": ("build",),
     "api.query": ("query",),

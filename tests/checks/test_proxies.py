@@ -131,7 +131,7 @@ def ward(seed, size=800):
 
 def check(frame, **settings):
     dataset = from_frame(frame, outcome="died", **settings)
-    return check_proxies(dataset.cohort, dataset.outcome, groups=dataset.groups)
+    return check_proxies(dataset.cohort, dataset.outcome, groups=dataset.groups, follow_up=dataset.follow_up)
 
 
 def named(findings, **checks):
@@ -224,7 +224,9 @@ def test_a_second_time_and_its_event_are_found_by_their_values(seed):
     frame, days, rng = followed(seed)
     relapsed = rng.random(len(frame)) < np.where(frame["died"], 0.7, 0.2)
     relapse = np.where(relapsed, np.floor(days * rng.uniform(0.2, 0.9, len(frame))), days)
-    assert named(check(frame.assign(v1=days, v2=relapse, v3=relapsed.astype(int)))) == {"v1", "v2", "v3"}
+    frame = frame.assign(v1=days, v2=relapse, v3=relapsed.astype(int))
+    assert named(check(frame)) == {"v1", "v2", "v3"}
+    assert named(check(frame, follow_up="v1", follow_up_unit="days")) == {"v2", "v3"}
 
 
 @SEEDS

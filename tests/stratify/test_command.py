@@ -9,9 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cohortkg import find_subgroups, load_table
 from cohortkg.cli.config import Invocation
 from cohortkg.cohort import Dataset
-from cohortkg.report.stratify.text import cluster_table, label_table, profile_table, share_band
+from cohortkg.errors import InputError
+from cohortkg.report.stratify.shares import bands_among_tested, heat_map, share_band
+from cohortkg.report.stratify.text import cluster_table, floor_finding, label_table
 from cohortkg.stratify import MissingnessSettings, Settings, stratify
 
 TABLE = ("cohort=table", "cohort.path=t.csv", "cohort.id=id")
@@ -51,6 +54,10 @@ def test_the_command_alone_finds_the_planted_groups_and_their_biomarkers(cli, pa
     page.goto((OUT / "report/index.html").absolute().as_uri())
     assert "synthetic" in page.title()
     assert page.locator("svg[role=img]").count() == 3
+    assert page.locator("table.heat th").count() == 7
+    before_the_details = page.inner_text("main").partition("For the analyst")[0]
+    assert not re.search(r"NMI|Jaccard|\bnats\b|floor", before_the_details)
+    assert "which tests were done" not in before_the_details
     page.goto((OUT / "private/map.html").absolute().as_uri())
     assert page.locator("circle").count() == 352
 
@@ -119,8 +126,8 @@ def test_describing_a_cluster_does_not_give_a_small_one_away(cohort_of, sizes, d
     assert tuple(np.bincount(result.clustering.labels)) == sizes
     table = cluster_table(result)
     assert table.loc[table["Most typical"] != "", "Cluster"].tolist() == described
-    for shares in (profile_table(result), label_table(result)):
-        assert [number for number in shares["Cluster"] if number] == described
+    assert [number for number in label_table(result)["Cluster"] if number] == described
+    assert set(heat_map(result).columns) <= set(described)
 
 
 @given(st.integers(1, 300), st.integers(1, 300), st.data())
@@ -168,3 +175,67 @@ def test_the_command_and_the_library_have_the_same_defaults():
     config = Invocation("stratify", ("cohort=table", "cohort.path=x")).config()
     defaults = json.loads(json.dumps(asdict(Settings()) | {"checks": {"allow": []}}))
     assert {key: config[key] for key in defaults} == defaults
+
+
+def test_the_command_and_the_function_agree(cli, planted):
+    save(planted(60)[0])
+    quick = {"seeds": 2, "resamples": 4, "missingness": {"rates": []}}
+    cli("stratify", *TABLE, *QUICK[:2], "missingness.rates=[]", "k=3", "held_out=test0", "out=a")
+    dataset = load_table("t.csv", id="id")
+    result = find_subgroups(dataset, k=3, held_out="test0", **quick)
+    result.save("b")
+    first, again = ({p.name: p.read_bytes() for p in Path(out).glob("*/[!.]*")} for out in "ab")
+    assert first == again
+    assert "3 clusters of 60 patients" in repr(result) and "MRN" not in repr(result)
+    with pytest.raises(InputError) as refusal:
+        find_subgroups(dataset, k="many")
+    assert str(refusal.value) in cli("stratify", *TABLE, "k=many").err
+
+
+def test_a_person_counts_once_and_their_number_describes_no_cluster(cli, planted):
+    columns, _ = planted(30)
+    table = pd.DataFrame(columns).assign(hospital_number=[f"MRN{700000 + 37 * i}" for i in range(30)])
+    table.loc[table.index.repeat(12)].to_csv("t.csv", index=False)
+    assert cli("stratify", *TABLE[:2], *QUICK, "k=2").status == 2
+    assert cli("stratify", *TABLE[:2], *QUICK, "k=2", "cohort.group=hospital_number").status == 0
+    assert len(pd.read_csv(OUT / "private/clusters.csv")) == 30
+    assert "MRN" not in shared_text()
+
+
+@pytest.mark.parametrize(("rival", "ending"), [(0.004, "about the same"), (0.2, "clearly higher")])
+def test_only_a_floor_that_shows_a_difference_is_clearly_higher(rival, ending):
+    rows = [
+        (method, mechanism, 0.5, seed, floor + seed * 1e-4)
+        for method, floor in (("mixture", 0.001), ("spectral", rival))
+        for mechanism in ("unmasked", "MCAR", "MAR", "MNAR")
+        for seed in range(3)
+    ]
+    runs = pd.DataFrame(rows, columns=["method", "mechanism", "rate", "seed", "nmi"])
+    assert ending in floor_finding(runs, "mixture", "nmi")
+
+
+def test_clusters_that_follow_the_ordering_of_tests_are_called_that(cli):
+    rng = np.random.default_rng(0)
+    ward = np.arange(120) % 2
+    save({f"x{i}": np.where(ward == i % 2, rng.normal(size=120).round(2), np.nan) for i in range(10)})
+    finished = cli("stratify", *TABLE, *QUICK[:2], "missingness.rates=[]", "k=2", "method=spectral")
+    assert "mainly follow which tests were done" in finished.out
+    assert "mainly follows which tests" in (OUT / "private/map.html").read_text()
+
+
+def test_the_heat_map_is_true_and_lets_every_cell_hold_eleven():
+    rng, shown = np.random.default_rng(0), 0
+    for _ in range(400):
+        sizes = rng.integers(11, 200, rng.integers(2, 6))
+        tested = rng.binomial(sizes, rng.choice([0.3, 0.9, 1]))
+        counts = rng.binomial(tested, rng.choice([0.02, 0.5, 0.97], len(sizes)))
+        bands = bands_among_tested(counts, tested, sizes)
+        low, high = (
+            np.array([getattr(band, end) for band in bands]) * tested / 100 for end in ("low", "high")
+        )
+        assert ((low <= counts) & (counts <= high)).all()
+        for cell, least, most in ((counts, low, high), (tested - counts, tested - high, tested - low)):
+            room = np.minimum(most, cell.sum() - (np.ceil(least - 1e-9).sum() - np.ceil(least - 1e-9)))
+            assert (room >= np.minimum(11, np.minimum(tested, cell.sum()))).all()
+        shown += sum(band.high - band.low <= 30 for band in bands)
+    assert shown > 400

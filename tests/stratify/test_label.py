@@ -20,7 +20,7 @@ def test_an_unknown_or_continuous_label_is_refused(cohort_of, name, message):
         take_label(Dataset("d", cohort_of({"area": np.arange(200.0)})), name)
 
 
-def test_copies_of_the_label_are_flagged_and_honest_features_are_not(edges_of):
+def test_copies_of_the_label_are_flagged_and_honest_features_are_not(cohort_of):
     rng = np.random.default_rng(0)
     copy = np.array(list("xyz"), dtype=object)[CODES]
     columns = {
@@ -31,11 +31,11 @@ def test_copies_of_the_label_are_flagged_and_honest_features_are_not(edges_of):
         "unique": [f"n{i}" for i in range(240)],
         "noise": rng.permutation(copy),
     }
-    flagged = find_giveaways(edges_of(columns), [LABEL]).groupby("feature")["class"].agg(set).to_dict()
+    flagged = find_giveaways(cohort_of(columns), [LABEL]).groupby("feature")["class"].agg(set).to_dict()
     assert flagged == {"copy": set("abc"), "half blank copy": set("abc"), "ordered for one class": {"a"}}
 
 
-def test_diagnosis_tags_that_only_together_give_the_label_away_are_flagged(cohort_of, edges_of):
+def test_diagnosis_tags_that_only_together_give_the_label_away_are_flagged(cohort_of):
     tags = {f"tag{i}": np.arange(240) % 9 == i for i in range(9)}
-    edges = edges_of(cohort_of(tags, events=tags, groups=dict.fromkeys(tags, "diagnosis")))
-    assert set(find_giveaways(edges, [LABEL])["feature"]) == {ALL_DIAGNOSES}
+    cohort = cohort_of(tags, events=tags, groups=dict.fromkeys(tags, "diagnosis"))
+    assert set(find_giveaways(cohort, [LABEL])["feature"]) == {ALL_DIAGNOSES}

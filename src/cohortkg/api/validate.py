@@ -222,7 +222,11 @@ def _validate_cohort(
     )
     if outcome:
         result = replace(
-            result, findings=[*result.findings, *check_proxies(cohort, outcome, groups=dataset.groups)]
+            result,
+            findings=[
+                *result.findings,
+                *check_proxies(cohort, outcome, groups=dataset.groups, follow_up=dataset.follow_up),
+            ],
         )
     else:
         result = replace(result, not_verified=[*result.not_verified, "proxies (no outcome)"])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["Dataset", "Exclusion", "Outcome"]
+__all__ = ["Dataset", "Exclusion", "FollowUp", "Outcome"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +45,20 @@ class Outcome:
         return cls(name, tuple(ordered), np.array([position[level] for level in given], dtype=np.int64))
 
 
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """How long each patient was followed, until the outcome or until last seen. It is never a feature.
+
+    Attributes:
+        times: Since admission, in the order of the cohort's patients; NaN where not recorded.
+        in_hours: False if the source names no unit, so that `times` are its own numbers.
+    """
+
+    name: str
+    times: NDArray[np.float64] = field(repr=False)
+    in_hours: bool = True
+
+
 @dataclass(frozen=True)
 class Exclusion:
     """One step of the cohort flow: how many patients were left out, and why."""
@@ -77,6 +91,7 @@ class Dataset:
     groups: NDArray[np.int64] | None = None
     synthetic: bool = False
     source_rows: NDArray[np.int64] | None = None
+    follow_up: FollowUp | None = None
 
     def __repr__(self) -> str:
         outcome = f"outcome {self.outcome.name!r}" if self.outcome else "no outcome"

@@ -1,13 +1,15 @@
 """The label against which clusters are scored, and graph features that give it away."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort import Cohort, Dataset
+from cohortkg.checks.proxies import separating_features
+from cohortkg.cohort import Cohort, Dataset, Feature, Outcome
+from cohortkg.cohort.rarity import SMALLEST_COUNT
 from cohortkg.comparison.group_tests import patient_values
 from cohortkg.errors import InputError, some_of
 from cohortkg.stratify.edges import Edges
@@ -16,10 +18,6 @@ from cohortkg.stratify.levels import discretise, number_text, one_per_patient
 __all__ = ["Label", "find_giveaways", "labels_from", "take_label"]
 
 MAX_CLASSES = 100
-# Matthews correlation from which a feature nearly determines a class.
-GIVEAWAY = 0.9
-# Among hundreds of features, one may match a smaller class by chance.
-MIN_CLASS = 11
 ALL_DIAGNOSES = "the diagnoses together"
 
 
@@ -74,50 +72,40 @@ def labels_from(cohort: Cohort) -> list[Label]:
     return labels
 
 
-def find_giveaways(edges: Edges, labels: Sequence[Label]) -> pd.DataFrame:
-    """Features from which, alone, one class of a label can nearly be read.
-
-    Each patient is guessed to be in the class if most of the other patients with the same result are.
-    Having no edge counts as a result, as a test may be ordered for one class only.
+def find_giveaways(discretised: Cohort, labels: Sequence[Label]) -> pd.DataFrame:
+    """The features that alone separate a class of a label, by the proxy check's own test.
 
     Returns:
-        `target` (a label's name), `feature`, `class` and the guesses' Matthews `correlation`, highest first.
+        `target` (a label's name), `feature` (its label), `class` and `auc`, highest first.
     """
+    cohort = _with_joint_diagnoses(discretised) if labels else discretised
+    titles = {feature.name: feature.label for feature in cohort.features}
     rows = []
-    for name, results in _results(edges) if labels else ():
-        for label in labels:
-            counts = np.zeros((results.max(initial=0) + 1, len(label.classes)))
-            np.add.at(counts, (results[label.codes >= 0], label.codes[label.codes >= 0]), 1)
-            # A feature that is often blank can still be a copy of the label wherever it is filled in.
-            found = np.maximum(_correlations(counts), _correlations(counts[1:]))
-            rows += [
-                (label.name, name, label.classes[i], found[i]) for i in np.flatnonzero(found >= GIVEAWAY)
-            ]
-    table = pd.DataFrame(rows, columns=["target", "feature", "class", "correlation"])
-    return table.sort_values("correlation", ascending=False, kind="stable", ignore_index=True)
+    for label in labels:
+        known = np.flatnonzero(label.codes >= 0)
+        outcome = Outcome(label.name, label.classes, label.codes[known].astype(np.int64))
+        # Naming a smaller class in the report would describe its few patients.
+        sizes = dict(
+            zip(label.classes, np.bincount(outcome.labels, minlength=len(label.classes)), strict=True)
+        )
+        rows += [
+            (label.name, titles[name], separated, auc)
+            for name, separated, auc in separating_features(cohort.select_patients(known), outcome)
+            if SMALLEST_COUNT <= sizes[separated] <= len(known) - SMALLEST_COUNT
+        ]
+    table = pd.DataFrame(rows, columns=["target", "feature", "class", "auc"])
+    return table.sort_values("auc", ascending=False, kind="stable", ignore_index=True)
 
 
-def _results(edges: Edges) -> Iterator[tuple[str, NDArray[np.integer]]]:
-    """Each patient's result, numbered from 1, with 0 for no edge."""
-    features = np.unique(edges.feature_of)
-    together = np.zeros(len(edges), dtype=np.int64)
-    for feature in features:
-        concepts = edges.concepts_of(feature)
-        results = np.where(concepts < 0, 0, edges.ranks[concepts] + 1)
-        yield edges.features[feature].label, results
-        if edges.features[feature].group == "diagnosis":
-            pairs = np.append(0, together * (results.max(initial=0) + 1) + results)
-            together = pd.factorize(pairs)[0][1:]
-    if sum(edges.features[feature].group == "diagnosis" for feature in features) > 1:
-        yield ALL_DIAGNOSES, together
-
-
-def _correlations(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For each class, from a table of results by classes."""
-    rest = counts.sum(axis=1, keepdims=True) - counts
-    hits = (counts * (counts - 1 > rest)).sum(axis=0)
-    false_alarms = (rest * (counts > rest - 1)).sum(axis=0)
-    members, others, guessed = counts.sum(axis=0), rest.sum(axis=0), hits + false_alarms
-    spread = np.sqrt(members * others * guessed * (members + others - guessed))
-    correlation = (hits * others - false_alarms * members) / np.maximum(spread, 1)
-    return np.where(np.minimum(members, others) >= MIN_CLASS, correlation, 0)
+def _with_joint_diagnoses(cohort: Cohort) -> Cohort:
+    """Add each patient's set of diagnoses as one category, as a label is often a grouping of those."""
+    rows = cohort.observations
+    is_diagnosis = np.array([feature.group == "diagnosis" for feature in cohort.features], dtype=bool)
+    if is_diagnosis.sum() < 2:
+        return cohort
+    own, sets = rows[is_diagnosis[rows["feature"]]], np.zeros(len(cohort), dtype=np.uint64)
+    hashes = pd.util.hash_pandas_object(own[["feature", "category"]], index=False).to_numpy()
+    np.add.at(sets, own["patient"].to_numpy(), pd.util.hash_array(hashes))
+    joint = pd.DataFrame({"patient": cohort.patients, "feature": ALL_DIAGNOSES, "category": sets.astype(str)})
+    features = [*cohort.features, Feature(ALL_DIAGNOSES, "category")]
+    return Cohort.create(cohort.patients, features, pd.concat([cohort.to_frame(), joint]), cohort.landmark)

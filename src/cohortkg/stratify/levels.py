@@ -8,13 +8,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortkg.cohort import Cohort
+from cohortkg.cohort import Cohort, Feature
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["Discretised", "discretise", "number_text", "one_per_patient"]
+__all__ = ["Discretised", "codes_as_levels", "discretise", "number_text", "one_per_patient"]
 
 # A quantity with no more distinct values than this is a grade, and each value is a level.
 MAX_GRADES = 6
+# Whole numbers with no more distinct values than this may be codes, whose median would mean nothing.
+MAX_CODES = 10
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _NEGATIVE = {"absent", "f", "false", "n", "neg", "negative", "no", "none", "normal"}
 
@@ -67,12 +69,7 @@ def discretise(
             text[where] = np.array(names, dtype=object)[codes]
             levels[name] = tuple(names[code] for code in np.unique(codes))
             ordered.add(name)
-    features = [
-        replace(feature, kind="category", unit=None, plausible=None)
-        if feature.kind == "quantity"
-        else feature
-        for feature in cohort.features
-    ]
+    features = [_as_category(f) if f.kind == "quantity" else f for f in cohort.features]
     table = single.to_frame().assign(value=np.nan, category=text)
     before, after = (
         np.bincount(each.observations["feature"], minlength=len(features)) for each in (cohort, single)
@@ -103,6 +100,27 @@ def one_per_patient(cohort: Cohort) -> Cohort:
     kept = summed.sort_values("votes", kind="stable").drop_duplicates(cell, keep="last").sort_index()
     kept["category"] = kept["category"].cat.remove_unused_categories()
     return replace(cohort, observations=kept.drop(columns="votes").reset_index(drop=True))
+
+
+def codes_as_levels(cohort: Cohort) -> Cohort:
+    """Turn each unitless quantity with a few whole values into a category, to be counted and not averaged."""
+    rows = cohort.observations
+    whole = (rows["value"] % 1 == 0).groupby(rows["feature"]).all()
+    few = rows.groupby("feature")["value"].nunique() <= MAX_CODES
+    codes = {
+        position for position in whole.index[whole & few] if cohort.features[position].unit in (None, "1")
+    }
+    if not codes:
+        return cohort
+    is_code, table = rows["feature"].isin(codes), cohort.to_frame().astype({"category": object})
+    table.loc[is_code, "category"] = [number_text(value) for value in rows["value"][is_code]]
+    table.loc[is_code, "value"] = np.nan
+    features = [_as_category(feature) if i in codes else feature for i, feature in enumerate(cohort.features)]
+    return Cohort.create(cohort.patients, features, table, cohort.landmark)
+
+
+def _as_category(feature: Feature) -> Feature:
+    return replace(feature, kind="category", unit=None, plausible=None)
 
 
 def number_text(value: float) -> str:

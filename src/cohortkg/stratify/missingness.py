@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import t as student
+from scipy import stats
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from cohortkg.progress import track
@@ -119,6 +119,6 @@ def paired_differences(runs: pd.DataFrame, score: str, reference: str) -> pd.Dat
             by_seed[method] = scores.assign(floor=scores.iloc[:, np.argmin(scores.mean().to_numpy())])
         for other, mechanism in product([m for m in by_seed if m != reference], [*MECHANISMS, "floor"]):
             paired = by_seed[reference][mechanism] - by_seed[other][mechanism]
-            mean, margin = paired.mean(), student.ppf(0.975, len(paired) - 1) * paired.sem()
+            mean, margin = paired.mean(), stats.t.ppf(0.975, len(paired) - 1) * paired.sem()
             rows.append((rate, mechanism, reference, other, mean, mean - margin, mean + margin))
     return pd.DataFrame(rows, columns=["rate", "mechanism", "a", "b", "difference", "ci_low", "ci_high"])

@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Exclusion
+from cohortkg.cohort.rarity import first_rows
 from cohortkg.comparison.group_tests import compare_held_out
 from cohortkg.errors import InputError
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.label import Label, find_giveaways, labels_from
-from cohortkg.stratify.levels import one_per_patient
+from cohortkg.stratify.levels import codes_as_levels, one_per_patient
 from cohortkg.stratify.masks import choose_driver
 from cohortkg.stratify.methods import Clustering, cluster, require
 from cohortkg.stratify.missingness import MissingnessStudy, agreement, study_missingness
-from cohortkg.stratify.preparation import Prepared, prepare
-from cohortkg.stratify.profiles import profile_clusters
+from cohortkg.stratify.outcomes import Survival, as_cohort, compare_survival, event_classes
+from cohortkg.stratify.preparation import ClusteringInput, prepare
+from cohortkg.stratify.profiles import profile_clusters, share_from_testing
 from cohortkg.stratify.settings import Settings
 from cohortkg.stratify.stability import Stability, assess_stability, choose_k
 
@@ -28,22 +31,26 @@ MIN_PATIENTS = 10
 PATIENTS_PER_CLUSTER = 3
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stratification:
     """Clusters and the evidence about them. All but `prepared` covers the patients with an edge.
 
     Attributes:
         dataset: Those patients with one observation per feature, uncut, and without the label.
+            Where rows are grouped, each person's first row stands for them.
         k: How many clusters were asked for or chosen. Fewer may have patients.
         k_scores: See `choose_k`; None if `k` was given.
         profiles: See `profile_clusters`.
         held_out: The held-out features of that cohort.
         biomarkers: See `compare_held_out`.
         giveaways: See `find_giveaways`; `target` names the label or a held-out feature.
+        share_from_testing: See `share_from_testing`.
+        outcome_test: The row of `compare_held_out` for the outcome, if there is one.
+        survival: None without a follow-up, an outcome, and a class that is the event.
     """
 
     settings: Settings
-    prepared: Prepared
+    prepared: ClusteringInput
     dataset: Dataset
     edges: Edges
     label: Label | None
@@ -56,6 +63,13 @@ class Stratification:
     biomarkers: pd.DataFrame
     giveaways: pd.DataFrame
     missingness: MissingnessStudy | None
+    share_from_testing: float
+    outcome_test: pd.DataFrame | None
+    survival: Survival | None
+
+    def __repr__(self) -> str:
+        found = f"{len(self.stability.jaccard)} clusters of {len(self.edges):,} patients"
+        return f"<{type(self).__name__} of {self.dataset.name!r}: {found}, {self.stability.verdict}>"
 
     @property
     def clusters(self) -> pd.DataFrame:
@@ -95,6 +109,8 @@ def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratificati
     settings = settings or Settings()
     for method in settings.compared:
         require(method)
+    events = _events(dataset, settings)
+    dataset = _select(dataset, first_rows(dataset), "further row of a person who is clustered by their first")
     prepared = prepare(dataset, settings)
     placed = np.flatnonzero(prepared.edges.degrees)
     edges = prepared.edges.select_patients(placed)
@@ -126,15 +142,19 @@ def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratificati
             patients=settings.missingness.patients,
         )
 
-    described = one_per_patient(prepared.described.select_patients(placed))
-    held_out = described.select_features(prepared.held_out)
-    exclusions = dataset.exclusions
-    if edgeless := len(dataset.cohort) - len(placed):
-        exclusions += (Exclusion("no edge in the graph, so not clustered", edgeless),)
+    described = replace(dataset, cohort=codes_as_levels(one_per_patient(prepared.described)))
+    clustered = _select(described, placed, "no edge in the graph, so not clustered")
+    held_out, outcome = clustered.cohort.select_features(prepared.held_out), clustered.outcome
+    outcome_test = survival = None
+    if outcome:
+        outcome_test = compare_held_out(as_cohort(outcome, clustered.cohort.patients), labels, seed)
+        if events and clustered.follow_up:
+            survival = compare_survival(clustered.follow_up, outcome, events, labels)
+    targets = [*([label] if label else []), *labels_from(held_out)]
     return Stratification(
         settings=settings,
         prepared=prepared,
-        dataset=replace(dataset, cohort=described, outcome=None, exclusions=exclusions),
+        dataset=clustered,
         edges=edges,
         label=label,
         k=k,
@@ -144,8 +164,35 @@ def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratificati
         profiles=profile_clusters(edges, labels),
         held_out=held_out,
         biomarkers=compare_held_out(held_out, labels, seed),
-        giveaways=find_giveaways(edges, [*([label] if label else []), *labels_from(held_out)]),
+        giveaways=find_giveaways(prepared.levels.cohort.select_patients(placed), targets),
         missingness=missingness,
+        share_from_testing=share_from_testing(edges, labels),
+        outcome_test=outcome_test,
+        survival=survival,
+    )
+
+
+def _events(dataset: Dataset, settings: Settings) -> tuple[str, ...]:
+    if dataset.outcome and dataset.follow_up:
+        return event_classes(dataset.outcome, settings.event)
+    if settings.event:
+        raise InputError("event= is for survival curves, which need cohort.outcome and cohort.follow_up.")
+    return ()
+
+
+def _select(dataset: Dataset, positions: NDArray[np.integer], reason: str) -> Dataset:
+    """These patients, with the others counted as left out for a reason."""
+    if not (left_out := len(dataset.cohort) - len(positions)):
+        return dataset
+    outcome, follow_up = dataset.outcome, dataset.follow_up
+    return replace(
+        dataset,
+        cohort=dataset.cohort.select_patients(positions),
+        outcome=outcome and replace(outcome, labels=outcome.labels[positions], true_probabilities=None),
+        follow_up=follow_up and replace(follow_up, times=follow_up.times[positions]),
+        groups=None if dataset.groups is None else dataset.groups[positions],
+        source_rows=None if dataset.source_rows is None else dataset.source_rows[positions],
+        exclusions=(*dataset.exclusions, Exclusion(reason, left_out)),
     )
 
 

@@ -12,26 +12,31 @@ from cohortkg.graph import Graph, build_graph, read_back
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.label import Label, take_label
 from cohortkg.stratify.levels import Discretised, discretise
+from cohortkg.stratify.outcomes import outcome_features
 from cohortkg.stratify.settings import Settings
 from cohortkg.template import load_template
 
-__all__ = ["Prepared", "prepare"]
+__all__ = ["ClusteringInput", "prepare"]
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class ClusteringInput:
     """The checked graph of every patient, and what was kept out of it.
 
     Attributes:
-        described: The cohort as given, without the label.
-        held_out: Names of features.
-        kept_out: The label, the outcome and the held-out features, which the checks looked for.
+        described: The cohort as given, without the label and the follow-up times.
+        held_out: Names of features, those in `statuses` included.
+        statuses: Features that were held out unasked, as they seem to be outcomes.
+        follow_up_times: Features that were left out unasked. A median of censored times would mislead.
+        kept_out: All of those, the label and the outcome, which the checks looked for in the graph.
         let_through: Findings that `checks.allow` kept from stopping the run.
     """
 
     described: Cohort
     label: Label | None
     held_out: tuple[str, ...]
+    statuses: tuple[str, ...]
+    follow_up_times: tuple[str, ...]
     kept_out: tuple[str, ...]
     levels: Discretised
     graph: Graph
@@ -39,15 +44,24 @@ class Prepared:
     let_through: tuple[str, ...]
 
 
-def prepare(dataset: Dataset, settings: Settings) -> Prepared:
+def prepare(dataset: Dataset, settings: Settings) -> ClusteringInput:
     cohort = dataset.cohort
     settings.checks.refuse_unknown_names(cohort)
     label = take_label(dataset, settings.label)
     held_out = _held_out(cohort, settings.held_out)
     if label and label.name in held_out:
         raise InputError(f"{label.name!r} is both the label and held out. Name it once: either keeps it out.")
-    kept_out = tuple(dict.fromkeys([*(each.name for each in (label, dataset.outcome) if each), *held_out]))
-    described = cohort.select_features({f.name for f in cohort.features if not label or f.name != label.name})
+    apart = [each.name for each in (label, dataset.outcome, dataset.follow_up) if each]
+    statuses, times = (
+        tuple(name for name in found if name not in (*apart, *held_out))
+        for found in outcome_features(dataset)
+    )
+    allowed = [name for name in (*statuses, *times) if {name, "proxies"} & set(settings.checks.allow)]
+    statuses, times = (tuple(name for name in found if name not in allowed) for found in (statuses, times))
+    held_out = tuple(sorted({*held_out, *statuses}))
+    kept_out = tuple(dict.fromkeys([*apart, *held_out, *times]))
+    dropped = {*times, *([label.name] if label else [])}
+    described = cohort.select_features({f.name for f in cohort.features} - dropped)
     levels = discretise(
         described.select_features({f.name for f in described.features} - set(held_out)),
         bins=settings.bins,
@@ -65,10 +79,12 @@ def prepare(dataset: Dataset, settings: Settings) -> Prepared:
         outcome_names=kept_out,
         checks=settings.checks,
     )
-    let_through = settings.checks.gate(checked.findings)
+    let_through = (*settings.checks.gate(checked.findings), *(f"proxies ({name})" for name in allowed))
     graph = build_graph(levels.cohort, template, time="none")
     edges = Edges.from_observations(read_back(graph, template, levels.cohort, "none").observations, levels)
-    return Prepared(described, label, held_out, kept_out, levels, graph, edges, tuple(let_through))
+    return ClusteringInput(
+        described, label, held_out, statuses, times, kept_out, levels, graph, edges, let_through
+    )
 
 
 def _held_out(cohort: Cohort, names: tuple[str, ...]) -> tuple[str, ...]:

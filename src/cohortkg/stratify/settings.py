@@ -34,6 +34,7 @@ class MissingnessSettings:
 class Settings:
     label: str | None = None
     held_out: tuple[str, ...] = ()
+    event: tuple[str, ...] = ()
     method: Method = "mixture"
     k: int | Literal["auto"] = "auto"
     max_k: int = 10

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 from cohortkg.progress import track
@@ -82,8 +83,7 @@ def assess_stability(
 
 def best_jaccard(labels: NDArray[np.intp], others: NDArray[np.intp], clusters: int) -> NDArray[np.float64]:
     """Each cluster's similarity to the closest of the others; NaN for one without a patient here."""
-    shared = np.zeros((clusters, others.max() + 1))
-    np.add.at(shared, (labels, others), 1)
+    shared = stats.contingency.crosstab(labels, others, levels=(np.arange(clusters), None)).count
     sizes = shared.sum(axis=1)
     similarity = shared / np.maximum(sizes[:, None] + shared.sum(axis=0) - shared, 1)
     return np.where(sizes > 0, similarity.max(axis=1), np.nan)
@@ -140,4 +140,4 @@ def _leave_one_out_gain(groups: NDArray[np.intp], answers: NDArray[np.intp]) -> 
 
 
 def _error(values: NDArray[np.float64]) -> float:
-    return float(values.std(ddof=1) / np.sqrt(len(values)))
+    return float(stats.sem(values))

@@ -150,7 +150,7 @@ class _Sweep:
                 )
             findings = [
                 *check_cohort_leakage(cohort, [outcome.name]),
-                *check_proxies(cohort, outcome, groups=dataset.groups),
+                *check_proxies(cohort, outcome, groups=dataset.groups, follow_up=dataset.follow_up),
             ]
             self._cohorts[dataset, run.features] = replace(dataset, cohort=cohort), findings
         return self._cohorts[dataset, run.features]

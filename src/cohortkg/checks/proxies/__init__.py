@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from cohortkg.checks.findings import Finding
 from cohortkg.checks.proxies.follow_up import find_follow_up
 from cohortkg.checks.proxies.people import find_identical_records, find_repeated_people
-from cohortkg.checks.proxies.single_features import find_proxy
+from cohortkg.checks.proxies.single_features import Proxy, find_proxy
 from cohortkg.checks.proxies.values import FeatureValues, feature_values
-from cohortkg.cohort import Cohort, Outcome
+from cohortkg.cohort import Cohort, FollowUp, Outcome
 
-__all__ = ["check_proxies", "follow_up_features", "single_proxies"]
+__all__ = ["check_proxies", "follow_up_features", "separating_features"]
 
 # The chance that noise alone is refused, shared out over all the tests made.
 _ALPHA = 0.001
@@ -43,23 +43,30 @@ _KINDS = {
 
 
 def check_proxies(
-    cohort: Cohort, outcome: Outcome, *, groups: NDArray[np.int64] | None = None
+    cohort: Cohort,
+    outcome: Outcome,
+    *,
+    groups: NDArray[np.int64] | None = None,
+    follow_up: FollowUp | None = None,
 ) -> list[Finding]:
     """Find what would give a model the outcome. There is one finding of each kind, for `Checks.gate`.
 
     Args:
         groups: A number per patient, equal for the rows of one person. Such rows count once in the tests.
+        follow_up: The dataset's, by which to recognise other times that end with it.
     """
     # Imported here, as scikit-learn takes a second to load and `build` has no use for it.
     from cohortkg.checks.proxies.combinations import find_combinations
 
-    tested, its_outcome = _select(cohort, outcome, _independent_rows(outcome, groups))
+    rows = _independent_rows(outcome, groups)
+    tested, its_outcome = _select(cohort, outcome, rows)
+    follow_up = follow_up and replace(follow_up, times=follow_up.times[rows])
     features = feature_values(tested)
     evidence: dict[str, dict[str, str]] = {kind: {} for kind in _KINDS}
-    later = find_follow_up(features, its_outcome, _log_alpha(tested, its_outcome))
-    for name, kind, text in _single_proxies(tested, features, its_outcome):
-        if kind == "copy" or name not in later:
-            evidence[kind][name] = text
+    later = find_follow_up(features, its_outcome, follow_up, _log_alpha(tested, its_outcome))
+    for name, proxy in _single_proxies(tested, features, its_outcome):
+        if proxy.kind == "copy" or name not in later:
+            evidence[proxy.kind][name] = proxy.evidence
     evidence["follow_up"] = {name: text for name, text in later.items() if name not in evidence["copy"]}
 
     named = {name for found in evidence.values() for name in found}
@@ -80,14 +87,15 @@ def check_proxies(
     ]
 
 
-def single_proxies(cohort: Cohort, outcome: Outcome) -> dict[str, str]:
-    """The features that give the outcome away alone, each with its evidence."""
-    return {name: text for name, _, text in _single_proxies(cohort, feature_values(cohort), outcome)}
+def separating_features(cohort: Cohort, outcome: Outcome) -> Iterator[tuple[str, str, float]]:
+    """The feature, the class and the AUC, wherever one feature alone separates a class from the rest."""
+    for name, proxy in _single_proxies(cohort, feature_values(cohort), outcome):
+        yield from ((name, separated, auc) for separated, auc in proxy.aucs.items())
 
 
-def follow_up_features(cohort: Cohort, outcome: Outcome | None = None) -> dict[str, str]:
-    """Follow-up times and the events that ended them, each with its evidence."""
-    return find_follow_up(feature_values(cohort), outcome, _log_alpha(cohort, outcome))
+def follow_up_features(cohort: Cohort, outcome: Outcome | None, follow_up: FollowUp | None) -> list[str]:
+    """The names of follow-up times, and of the events that ended them."""
+    return list(find_follow_up(feature_values(cohort), outcome, follow_up, _log_alpha(cohort, outcome)))
 
 
 def _log_alpha(cohort: Cohort, outcome: Outcome | None) -> float:
@@ -97,11 +105,11 @@ def _log_alpha(cohort: Cohort, outcome: Outcome | None) -> float:
 
 def _single_proxies(
     cohort: Cohort, features: list[FeatureValues], outcome: Outcome
-) -> Iterator[tuple[str, str, str]]:
+) -> Iterator[tuple[str, Proxy]]:
     levels, log_alpha = list(cohort.observations["category"].cat.categories), _log_alpha(cohort, outcome)
     for values in features:
         if proxy := find_proxy(values, outcome, levels, log_alpha):
-            yield values.name, proxy.kind, proxy.evidence
+            yield values.name, proxy
 
 
 def _finding(kind: str, evidence: Mapping[str, str]) -> Finding:

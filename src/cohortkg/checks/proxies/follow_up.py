@@ -15,10 +15,10 @@ from cohortkg.checks.proxies.classes import (
     unordered_separation,
 )
 from cohortkg.checks.proxies.values import FeatureValues
-from cohortkg.cohort import Feature, Outcome
+from cohortkg.cohort import Feature, FollowUp, Outcome
 from cohortkg.cohort.summaries import measurement_of
 
-__all__ = ["find_follow_up", "words_of"]
+__all__ = ["find_follow_up", "is_named_as_status"]
 
 _TIME = r"(?:time|duration|length|period|(?:hour|day|week|month|year|yr|mo)s?)"
 _FOLLOWED = r"(?:follow ?up|fup?|surv(?:ival)?|os|[dpre]fs|dss|event|censor(?:ing|ed)?|observation)"
@@ -29,7 +29,12 @@ _FOLLOW_UP_NAME = re.compile(
 )
 _TIME_NAME = re.compile(rf"\b{_TIME}\b|time\b")
 _STAY_NAME = re.compile(rf"\blos\b|\bstay {_TIME}\b|\b{_TIME} (?:of )?(?:\w+ )?stay\b")
-_PAST_NAME = re.compile(r"\b(?:age|since|before|prior|previous|past|ago|pre)\b")
+_PAST_NAME = re.compile(r"\b(?:age|since|before|prior|previous|past|ago|pre|history|family)\b")
+_STATUS_NAME = re.compile(
+    r"^(?:(?:vital|event|survival|final|follow ?up|fu|os|[dpre]fs|dss) ?)?(?:status|stat|event)$"
+    r"|(?:death|dead|died|deceased)\b|\b(?:mortality|survived|alive|censor(?:ed|ing)?|outcomes?)\b"
+    r"|^(?:recur(?:red|rence)?|relapsed?|readmi(?:tted|ssion))(?: status| event)?$"
+)
 _TIME_UNITS = ("min", "h", "d", "wk", "mo", "a")
 
 # The AUC from which a length of stay, a time by name and a column of any name count.
@@ -38,19 +43,23 @@ _MIN_DISTINCT = 30
 _PAIRED_CANDIDATES, _SAMPLE = 40, 5000
 
 
-def words_of(name: str) -> str:
+def _words(name: str) -> str:
     """A name in lower case, with a space wherever it has punctuation or a change of case.
 
-    >>> words_of("daysTo_death.2")
+    >>> _words("daysTo_death.2")
     'days to death 2'
     """
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
 def find_follow_up(
-    features: Sequence[FeatureValues], outcome: Outcome | None, log_alpha: float
+    features: Sequence[FeatureValues], outcome: Outcome | None, follow_up: FollowUp | None, log_alpha: float
 ) -> dict[str, str]:
-    """The features that belong to follow-up, each with its evidence. Without an outcome, names must help."""
+    """The features that belong to follow-up, each with its evidence. Without an outcome, names must help.
+
+    Args:
+        follow_up: The cohort's own, which a feature that is censored by it may equal.
+    """
     times = [
         values
         for values in features
@@ -61,11 +70,22 @@ def find_follow_up(
     ]
     found = {v.name: evidence for v in times if (evidence := _alone(v, outcome, log_alpha))}
     durations = [values for values in times if _may_be_duration(values)]
-    return found | dict(_in_pairs(durations, features, outcome, log_alpha))
+    if follow_up is not None and len(followed := np.flatnonzero(~np.isnan(follow_up.times))):
+        stated, own = Feature(follow_up.name, "quantity", label="follow-up time"), follow_up.times[followed]
+        # A feature's unit is not known, and may be any that the follow-up was converted from.
+        for numbers in (own, own / 24, own * 60) if follow_up.in_hours else (own,):
+            durations.append(FeatureValues(stated, followed, numbers, numbers.round(6), own * np.nan, False))
+    paired = dict(_in_pairs(durations, features, outcome, log_alpha))
+    return found | {values.name: paired[values.name] for values in features if values.name in paired}
+
+
+def is_named_as_status(feature: Feature) -> bool:
+    """Whether the name is that of an outcome, as `status` and `died` are and `smoking_status` is not."""
+    return _is_named(feature, _STATUS_NAME)
 
 
 def _is_named(feature: Feature, pattern: re.Pattern[str]) -> bool:
-    names = (words_of(feature.name), words_of(feature.label))
+    names = (_words(feature.name), _words(feature.label))
     return any(pattern.search(name) and not _PAST_NAME.search(name) for name in names)
 
 

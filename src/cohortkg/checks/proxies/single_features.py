@@ -1,7 +1,7 @@
 """Features that give the outcome away alone: by their presence, values, levels or times."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
@@ -33,10 +33,11 @@ _MAX_CODES = 12
 
 @dataclass(frozen=True)
 class Proxy:
-    """How one feature gives the outcome away."""
+    """How one feature gives the outcome away. `aucs` has the classes that it separates from the rest."""
 
     kind: Literal["copy", "separates", "level"]
     evidence: str
+    aucs: Mapping[str, float] = field(default_factory=dict)
 
 
 def find_proxy(
@@ -104,12 +105,15 @@ def _separating(
     aucs = np.max([test.aucs for test in tests], axis=0)
     copy_auc = _COPY_AUC_OF_NUMBERS if ordered and len(table) > _MAX_CODES else _COPY_AUC_OF_LEVELS
     judged = (sizes >= _COPY_CLASS_SIZE) | significant
+    separated = {classes[label]: float(aucs[label]) for label in np.flatnonzero(significant)}
     if aucs[judged].min() >= copy_auc:
-        yield Proxy("copy", f"separates every class by its {what}")
+        yield Proxy("copy", f"separates every class by its {what}", separated)
     else:
         best = int(np.argmax(aucs * significant))
         yield Proxy(
-            "separates", f"separates the class {classes[best]!r} by its {what} (AUC {aucs[best]:.3f})"
+            "separates",
+            f"separates the class {classes[best]!r} by its {what} (AUC {aucs[best]:.3f})",
+            separated,
         )
 
 

@@ -3,11 +3,11 @@
     cohortkg stratify                    # a synthetic clinic with six planted groups
     cohortkg stratify cohort=table cohort.path=F cohort.id=COL label=COL k=6 out=DIR
     cohortkg stratify cohort=table cohort.path=F 'held_out=[CRP,ESR]' '+cutoffs.TSH=[0.4,4]'
+    cohortkg stratify cohort=table cohort.path=F cohort.outcome=EVENT cohort.follow_up=TIME
 
 DIR/report/ holds aggregates only. DIR/private/ holds each patient's cluster, the map and the graph.
 """
 
-from cohortkg.arguments import listed, typed_arguments
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.storage import OutputFolder
@@ -16,23 +16,18 @@ __all__ = ["run"]
 
 
 def run(invocation: Invocation) -> int:
-    from cohortkg.checks import Checks
-    from cohortkg.report.stratify import write_stratification
-    from cohortkg.report.stratify.text import cluster_table, findings, warnings
-    from cohortkg.stratify import MissingnessSettings, Settings, stratify
+    from cohortkg.api.stratify import find_subgroups
+    from cohortkg.report.stratify.text import cluster_table, findings, technical_findings, warnings
 
     config = invocation.config()
-    options = {key: value for key, value in config.items() if key not in ("cohort", "out")}
-    options["held_out"] = listed(options["held_out"])
-    for key, section in (("missingness", MissingnessSettings), ("checks", Checks)):
-        options[key] = section(**typed_arguments(section, options[key], f"{key}."))
-    settings = Settings(**typed_arguments(Settings, options))
     dataset = create(config, "cohort")
+    # Opened first, so that a folder that cannot be used is refused before the long part.
     folder = OutputFolder.open(str(config["out"]), "stratify")
-    result = stratify(dataset, settings)
-    write_stratification(result, folder)
+    settings = {key: value for key, value in config.items() if key not in ("cohort", "out")}
+    result = find_subgroups(dataset, **settings)
+    result.save(folder.root)
 
     print_table(cluster_table(result), dataset.name)
-    print(*findings(result), *warnings(result), sep="\n")
+    print(*findings(result), *warnings(result), *technical_findings(result), sep="\n")
     print(f"\nReport: {folder.report / 'index.html'}\nClusters: {folder.private / 'clusters.csv'}")
     return 0

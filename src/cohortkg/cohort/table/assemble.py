@@ -16,7 +16,14 @@ from cohortkg.cohort.table.columns import PatientTable, fixed_hours
 from cohortkg.cohort.table.events import EventTable
 from cohortkg.cohort.table.known import NOT_KNOWN
 from cohortkg.cohort.table.observations import Block, Reader, pooled
-from cohortkg.cohort.table.patients import check_people, entering, group_numbers, read_outcome, row_ids
+from cohortkg.cohort.table.patients import (
+    check_people,
+    entering,
+    group_numbers,
+    read_follow_up,
+    read_outcome,
+    row_ids,
+)
 from cohortkg.cohort.table.times import Clock, Times, time_unit_in
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.decimals import DecimalMarks
@@ -63,7 +70,11 @@ def assemble(
     groups = None
     if spec.group is not None:
         groups = group_numbers(table.columns[spec.group], kept)[pd.Index(ids).get_indexer(cohort.patients)]
-    return Dataset(name, cohort, outcome, exclusions, dict(sorted(cleaning.counts.items())), groups)
+    follow_up = read_follow_up(
+        table, reader, np.flatnonzero(kept)[pd.Index(ids).get_indexer(cohort.patients)]
+    )
+    steps = dict(sorted(cleaning.counts.items()))
+    return Dataset(name, cohort, outcome, exclusions, steps, groups, follow_up=follow_up)
 
 
 def _clock(table: PatientTable, events: EventTable | None) -> Clock:

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort.dataset import Exclusion
+from cohortkg.cohort.dataset import Exclusion, FollowUp
+from cohortkg.cohort.table.cohort_file import TimeUnit
 from cohortkg.cohort.table.columns import PatientTable
 from cohortkg.cohort.table.identifiers import value_codes
 from cohortkg.cohort.table.levels import read_levels
@@ -12,8 +13,17 @@ from cohortkg.cohort.table.observations import Reader
 from cohortkg.cohort.table.times import time_unit_in
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column, Mask
+from cohortkg.files.dates import dates_in
 
-__all__ = ["MAX_CLASSES", "check_people", "entering", "group_numbers", "read_outcome", "row_ids"]
+__all__ = [
+    "MAX_CLASSES",
+    "check_people",
+    "entering",
+    "group_numbers",
+    "read_follow_up",
+    "read_outcome",
+    "row_ids",
+]
 
 MAX_CLASSES = 100
 
@@ -136,6 +146,20 @@ def row_ids(
     return np.array([f"{name}-{n + 1}" if n or ids is not None else name for name, n in named], dtype=object)
 
 
+def read_follow_up(table: PatientTable, reader: Reader, rows: NDArray[np.intp]) -> FollowUp | None:
+    """The follow-up of these rows. Only a landmark needs its unit, so plain numbers may stay as they are."""
+    if (name := table.spec.follow_up) is None:
+        return None
+    column, unit = table.columns[name], _follow_up_unit(table, name)
+    times = reader.clock.read(column, table.spec_of(name), unit or "hours", np.arange(len(column.codes)))
+    in_hours = unit is not None or bool(dates_in(column).any() or column.matching(r"\d+:\d.*").any())
+    return FollowUp(name, times.hours[rows], in_hours)
+
+
+def _follow_up_unit(table: PatientTable, name: str) -> TimeUnit | None:
+    return table.spec.follow_up_unit or time_unit_in(table.spec_of(name).unit or "") or time_unit_in(name)
+
+
 def _end_of_follow_up(table: PatientTable, reader: Reader) -> NDArray[np.float64] | None:
     name = table.spec.follow_up
     if name is None:
@@ -146,7 +170,6 @@ def _end_of_follow_up(table: PatientTable, reader: Reader) -> NDArray[np.float64
             "each one died, left or had the outcome: cohort.follow_up=COLUMN. If nobody did before the "
             "landmark, say cohort.all_at_risk=true."
         )
-    spec = table.spec_of(name)
-    unit = table.spec.follow_up_unit or time_unit_in(spec.unit or "") or time_unit_in(name)
+    spec, unit = table.spec_of(name), _follow_up_unit(table, name)
     column = table.columns[name]
     return reader.clock.read(column, spec, unit, np.arange(len(column.codes))).hours

@@ -12,14 +12,15 @@ from cohortkg.graph import write_graph
 from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
 from cohortkg.report.disclosure import SMALLEST_COUNT
 from cohortkg.report.page import versions, write_page
-from cohortkg.report.stratify import text
-from cohortkg.report.stratify.map import write_map
+from cohortkg.report.stratify import outcomes, text
+from cohortkg.report.stratify.patient_map import write_map
 from cohortkg.report.stratify.plots import biomarker_plot, floor_plot, k_plot
-from cohortkg.storage import OutputFolder, remove, write_csv, write_json
+from cohortkg.report.stratify.shares import heat_map
+from cohortkg.storage import OutputFolder, protecting, remove, write_csv, write_json
 from cohortkg.stratify import METHODS, Stratification
 from cohortkg.stratify.levels import number_text
 from cohortkg.stratify.methods import DESCRIPTIONS
-from cohortkg.stratify.missingness import paired_differences
+from cohortkg.stratify.missingness import UNMASKED, paired_differences
 
 __all__ = ["write_stratification"]
 
@@ -34,8 +35,14 @@ _PACKAGES = ("numpy", "scipy", "scikit-learn")
 _METHOD_PACKAGES = {"transe": ("pykeen", "torch"), "impute_umap": ("umap-learn",)}
 
 
-def write_stratification(result: Stratification, out: OutputFolder | str | Path) -> None:
+def write_stratification(result: Stratification, out: OutputFolder | str | Path) -> OutputFolder:
     folder = OutputFolder.open(out.root if isinstance(out, OutputFolder) else out, "stratify")
+    with protecting(getattr(result.dataset, "files", ())):
+        _write(result, folder)
+    return folder
+
+
+def _write(result: Stratification, folder: OutputFolder) -> None:
     # If this run is cut short, an earlier run's page must not stand beside its clusters.
     remove(folder.report / "index.html")
     write_csv(folder.private / "clusters.csv", result.clusters)
@@ -46,6 +53,10 @@ def write_stratification(result: Stratification, out: OutputFolder | str | Path)
     write_csv(folder.private / "classes.csv", classes)
     write_csv(folder.private / "giveaways.csv", result.giveaways.round(3))
     write_csv(folder.private / "held_out.csv", result.biomarkers)
+    if result.survival:
+        write_csv(folder.private / "survival.csv", result.survival.curves)
+    else:
+        remove(folder.private / "survival.csv")
     # The checks have passed this graph, or the user has allowed what they found.
     write_graph(result.prepared.graph, folder.private / "graph.nt", allow=["leakage"])
     write_map(result, folder.private / "map.html")
@@ -64,7 +75,7 @@ def _tables(result: Stratification, described: pd.DataFrame) -> dict[str, pd.Dat
     """Statistics are rounded, as their last digits could be solved for a hidden count."""
     runs = differences = None
     if study := result.missingness:
-        runs = study.runs.round(3).round({"hidden": 2})
+        runs = _shareable_runs(result, study.runs).round(3).round({"hidden": 2})
         differences = pd.concat(
             paired_differences(study.runs, score, result.settings.method).assign(score=score).round(3)
             for score in _scores(result)
@@ -72,14 +83,22 @@ def _tables(result: Stratification, described: pd.DataFrame) -> dict[str, pd.Dat
     return {
         "table_one.csv": described,
         "biomarkers.csv": text.shareable_biomarkers(result),
+        "outcome.csv": outcomes.rate_table(result),
+        "survival.csv": outcomes.shareable_curves(result),
         "missingness.csv": runs,
         "missingness_differences.csv": differences,
     }
 
 
+def _shareable_runs(result: Stratification, runs: pd.DataFrame) -> pd.DataFrame:
+    """Without a mask, a run gives the reported clusters again, so its scores are rounded as theirs are."""
+    coarse = runs.round(dict.fromkeys(["nmi", "ari"], text.label_decimals(result)))
+    return runs.mask(runs["mechanism"] == UNMASKED, coarse, axis=0)
+
+
 def _summary(result: Stratification) -> dict[str, Any]:
-    def rounded(value: float) -> float | None:
-        return None if np.isnan(value) else round(float(value), 3)
+    def rounded(value: float, decimals: int = 3) -> float | None:
+        return None if np.isnan(value) else round(float(value), decimals)
 
     stability, (nmi, ari) = result.stability, result.agreement
     return {
@@ -93,8 +112,11 @@ def _summary(result: Stratification) -> dict[str, Any]:
         "resample_ari": rounded(stability.resample_agreement.mean()),
         "gain": rounded(stability.gain),
         "label": result.label and result.label.name,
-        "nmi": rounded(nmi),
-        "ari": rounded(ari),
+        "nmi": rounded(nmi, text.label_decimals(result)),
+        "ari": rounded(ari, text.label_decimals(result)),
+        "log_rank": result.survival and outcomes.shareable_log_rank(result.survival),
+        "share_from_testing": round(result.share_from_testing, 2),
+        "kept_out": result.prepared.kept_out,
         "biomarkers": result.discoveries,
         "giveaways": result.giveaways["feature"].unique().tolist(),
         "let_through": result.prepared.let_through,
@@ -105,6 +127,10 @@ def _summary(result: Stratification) -> dict[str, Any]:
 def _context(result: Stratification) -> dict[str, Any]:
     settings, levels = result.settings, result.prepared.levels
     packages = [name for method in settings.compared for name in _METHOD_PACKAGES.get(method, ())]
+    rates, outcome = outcomes.rate_table(result), result.dataset.outcome
+    is_described = (result.survival is not None or not rates.empty) and bool(
+        result.label and outcome and result.label.name == outcome.name
+    )
     return {
         "name": result.dataset.name,
         "description": DESCRIPTIONS[settings.method],
@@ -112,13 +138,23 @@ def _context(result: Stratification) -> dict[str, Any]:
         "findings": text.findings(result),
         "warnings": text.warnings(result),
         "clusters": text.cluster_table(result),
-        "profiles": text.profile_table(result),
+        "heat_map": heat_map(result),
+        "technical_findings": text.technical_findings(result),
+        "outcome": result.dataset.outcome,
+        "rates": rates,
+        "survival": result.survival,
+        "log_rank": result.survival and outcomes.shareable_log_rank(result.survival),
+        "survival_plot": outcomes.survival_plot(result),
+        "survival_table": outcomes.survival_table(result),
+        "share_from_testing": result.share_from_testing,
         "stability": _stability_table(result),
         "k_plot": None if result.k_scores is None else k_plot(result.k_scores, result.k),
         "biomarkers": text.biomarker_table(result),
         "biomarker_plot": biomarker_plot(result),
         "label": result.label,
-        "label_table": text.label_table(result),
+        # Bands beside the rates or curves could be solved for a hidden one.
+        "label_table": pd.DataFrame() if is_described else text.label_table(result),
+        "label_is_described": is_described,
         "giveaways": text.giveaway_table(result),
         "study": _study(result),
         "concepts": len(result.edges.levels),
@@ -127,7 +163,7 @@ def _context(result: Stratification) -> dict[str, Any]:
         "flow": flow_table(result.dataset),
         "cutoffs": _cutoff_table(result),
         "cleaning": cleaning_table(result.dataset),
-        "versions": versions(*_PACKAGES, *packages),
+        "versions": versions(*_PACKAGES, *packages, *(["statsmodels"] if result.survival else [])),
     }
 
 
@@ -141,7 +177,10 @@ def _stability_table(result: Stratification) -> pd.DataFrame:
         )
     ]
     gain = f"gain {stability.gain:z.2f} nats per patient, standard error {stability.gain_error:.2f}"
-    return pd.DataFrame([*rows, ("Hidden features", gain)], columns=["Check", "Result"])
+    overlaps = ", ".join(f"{number}: {value:.2f}" for number, value in enumerate(stability.jaccard, start=1))
+    return pd.DataFrame(
+        [("Jaccard, by cluster", overlaps), *rows, ("Hidden features", gain)], columns=["Check", "Result"]
+    )
 
 
 def _cutoff_table(result: Stratification) -> pd.DataFrame:
@@ -165,7 +204,7 @@ def _scores(result: Stratification) -> list[str]:
 def _study(result: Stratification) -> dict[str, Any] | None:
     if (study := result.missingness) is None:
         return None
-    runs, scores, hardest = study.runs, _scores(result), study.runs["rate"].max()
+    runs, scores, hardest = _shareable_runs(result, study.runs), _scores(result), study.runs["rate"].max()
     sections = [
         {
             "title": _SCORES[score],

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cohortkg.errors import some_of
-from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, describable, shown_partition
+from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, shown_partition
 from cohortkg.report.group_tests import group_test_table, shareable_tests
+from cohortkg.report.stratify.outcomes import hides_rates, outcome_findings
+from cohortkg.report.stratify.shares import described_clusters, share_band, typical_concepts
 from cohortkg.stratify import Stratification
 from cohortkg.stratify.missingness import floor_and_range, paired_differences
+from cohortkg.stratify.profiles import MAINLY_TESTING
 from cohortkg.stratify.stability import DOUBTFUL
 
 __all__ = [
@@ -17,77 +19,118 @@ __all__ = [
     "cluster_table",
     "difference_table",
     "findings",
+    "floor_finding",
     "floor_table",
     "giveaway_table",
+    "label_decimals",
     "label_table",
-    "profile_table",
-    "share_band",
     "shareable_biomarkers",
     "study_score",
+    "technical_findings",
     "warnings",
 ]
 
-# A concept describes a cluster from this many standard errors above the other clusters.
-TYPICAL_Z = 3
-MOST_TYPICAL = 5
 MOST_CLASSES = 3
+# Seeds can agree on a difference that is too small to matter, or to show in two decimals.
+NEGLIGIBLE_NMI = 0.02
 
 
 def findings(result: Stratification) -> list[str]:
-    """The verdict first, then one sentence for each further kind of evidence."""
+    """In plain words: the verdict first, then what differs between the clusters."""
     stability, count = result.stability, len(result.stability.jaccard)
+    again = "when the analysis is repeated on a random two thirds of the patients"
     if stability.verdict == "stable":
-        lines = [f"The {count} clusters are stable: each recurs when patients are resampled."]
+        lines = [f"The {count} clusters are stable: each is found again {again}."]
     elif stability.verdict == "partly stable":
         lines = [
-            f"The clusters are partly stable: {stability.trusted.sum()} of {count} recur when resampled."
+            f"The clusters are partly stable: {stability.trusted.sum()} of {count} are found again {again}."
         ]
         if stability.trusted.all():
-            lines[0] += " Other seeds find other clusters."
+            lines[0] += " Other random starts find other clusters."
     else:
         reason = (
-            "none recurs reliably when patients are resampled"
+            f"none is reliably found again {again}"
             if stability.predictive
             else "they predict nothing about features that they were not shown"
         )
         lines = [f"The clusters are unstable: {reason}. Do not read them as subgroups."]
+    lines += outcome_findings(result)
     if tested := int(result.biomarkers["q"].notna().sum()):
-        found, bound = result.discoveries, f"q < {result.settings.fdr:g}"
+        found, bound = (
+            result.discoveries,
+            f"false discovery rate {result.settings.fdr:.2%}".replace(".00", ""),
+        )
         lines.append(
-            f"Held-out features that differ between clusters ({bound}): {len(found)} of {tested}, "
-            f"namely {some_of(found, 10)}."
+            f"Held-out features, not used to form the clusters, that differ between them ({bound}): "
+            f"{len(found)} of {tested}, namely {some_of(found, 10)}."
             if found
             else f"No biomarkers: no held-out feature differs between clusters ({tested} tested, {bound})."
         )
-    nmi, ari = result.agreement
+    return lines
+
+
+def technical_findings(result: Stratification) -> list[str]:
+    """Agreement with the label, and how the method fares when results go missing."""
+    lines, (nmi, ari) = [], result.agreement
     if result.label and not np.isnan(nmi):
-        lines.append(f"Agreement with the label ({result.label.name}): NMI {nmi:.2f}, ARI {ari:.2f}.")
-    return lines + _missingness_finding(result)
+        digits = min(2, label_decimals(result))
+        lines.append(
+            f"Agreement with the label ({result.label.name}): NMI {nmi:z.{digits}f}, ARI {ari:z.{digits}f}."
+        )
+    if result.missingness:
+        lines.append(floor_finding(result.missingness.runs, result.settings.method, study_score(result)))
+    return lines
 
 
-def _missingness_finding(result: Stratification) -> list[str]:
-    if result.missingness is None:
-        return []
-    runs, method, score = result.missingness.runs, result.settings.method, study_score(result)
+def label_decimals(result: Stratification) -> int:
+    """For scores against the label. Precise ones could be solved for a table's few unknown cells."""
+    counts = result.class_counts.to_numpy()
+    free_cells = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    has_small = ((counts > 0) & (counts < SMALLEST_COUNT)).any()
+    return 1 if has_small and (free_cells <= 2 or hides_rates(result)) else 3
+
+
+def floor_finding(runs: pd.DataFrame, method: str, score: str) -> str:
     hardest = runs["rate"].max()
     floors = floor_and_range(runs, score).query("rate == @hardest").set_index("method")["floor"]
     against = "the label" if score == "nmi" else "the clusters before masking"
     line = f"With {hardest:.0%} of results hidden, NMI with {against} has a floor of {floors[method]:.2f}"
     rivals = paired_differences(runs, score, method).query("rate == @hardest and mechanism == 'floor'")
     if rivals.empty:
-        return [f"{line}."]
+        return f"{line}."
     best = rivals.sort_values("difference").iloc[0]
-    if best["ci_low"] > 0:
+    if abs(best["difference"]) < NEGLIGIBLE_NMI:
+        ending = "which is about the same"
+    elif best["ci_low"] > 0:
         ending = "which is clearly lower"
     elif best["ci_high"] < 0:
         ending = f"which is clearly higher: consider method={best['b']}"
     else:
         ending = "which is not clearly different"
-    return [f"{line} under {method}; under {best['b']} it is {floors[best['b']]:.2f}, {ending}."]
+    return f"{line} under {method}; under {best['b']} it is {floors[best['b']]:.2f}, {ending}."
 
 
 def warnings(result: Stratification) -> list[str]:
-    lines = []
+    lines, prepared, dataset = [], result.prepared, result.dataset
+    if result.share_from_testing > MAINLY_TESTING:
+        advice = "" if result.settings.method == "mixture" else " method=mixture ignores the gaps."
+        lines.append(
+            "The clusters mainly follow which tests were done, not their results. They may be wards, periods "
+            f"or habits of ordering rather than kinds of patient.{advice}"
+        )
+    if unasked := sorted({*prepared.statuses, *prepared.follow_up_times}):
+        lines.append(
+            f"Not clustered on, as they seem to be outcomes or follow-up times: {', '.join(unasked)}. "
+            "If one was known at the start, name it in 'checks.allow=[...]'."
+        )
+    if prepared.follow_up_times and not dataset.follow_up:
+        lines.append("For survival curves, give cohort.outcome=COLUMN and cohort.follow_up=COLUMN.")
+    elif dataset.follow_up and not dataset.outcome:
+        lines.append("No survival curves: name the column that says who had the event with cohort.outcome=.")
+    elif dataset.follow_up and not result.survival:
+        lines.append("No survival curves: say which class of the outcome is the event, as in event=1.")
+    if dataset.groups is not None:
+        lines.append("Each person in cohort.group is clustered once, by the row with the first identifier.")
     for target, own in result.giveaways.groupby("target", sort=False):
         is_label = result.label is not None and target == result.label.name
         lines.append(
@@ -120,23 +163,17 @@ def cluster_names(result: Stratification) -> list[str]:
 
 
 def cluster_table(result: Stratification) -> pd.DataFrame:
-    stability, typical = result.stability, _typical(result)
+    stability, typical = result.stability, typical_concepts(result)
     numbers = range(len(stability.jaccard))
     doubtful = (stability.jaccard >= DOUBTFUL) & stability.predictive
     return pd.DataFrame(
         {
             "Cluster": [number + 1 for number in numbers],
             "Patients": shown_partition(np.bincount(result.clustering.labels)),
-            "Jaccard": [f"{value:.2f}" for value in stability.jaccard],
-            "Trust": np.select([stability.trusted, doubtful], ["yes", "doubtful"], "no"),
+            "Found again": np.select([stability.trusted, doubtful], ["yes", "doubtful"], "no"),
             "Most typical": ["; ".join(typical.loc[typical["cluster"] == n, "concept"][:3]) for n in numbers],
         }
     )
-
-
-def profile_table(result: Stratification) -> pd.DataFrame:
-    typical = _typical(result)[["cluster", "concept", "count", "other_count"]]
-    return _shares(result, typical, "More common here")
 
 
 def label_table(result: Stratification) -> pd.DataFrame:
@@ -146,16 +183,16 @@ def label_table(result: Stratification) -> pd.DataFrame:
     """
     counts, sizes = result.class_counts, np.bincount(result.clustering.labels)
     totals, rows = counts.sum(), []
-    for number in np.flatnonzero(_described(sizes)):
+    for number in np.flatnonzero(described_clusters(sizes)):
         own, size = counts.iloc[number], sizes[number]
         for rank, (name, count) in enumerate(own[own > 0].nlargest(MOST_CLASSES).items()):
             band = share_band(count, size, totals[name] - count, sizes.sum() - size)
             if totals[name] >= SMALLEST_COUNT and (rank == 0 or band[0].isdigit()):
                 rows.append((number, name, count, totals[name] - count))
-    return _shares(result, pd.DataFrame(rows), "Leading classes")
+    return _shares(result, pd.DataFrame(rows))
 
 
-def _shares(result: Stratification, counts: pd.DataFrame, heading: str) -> pd.DataFrame:
+def _shares(result: Stratification, counts: pd.DataFrame) -> pd.DataFrame:
     """From rows of cluster, name, patients inside and patients outside."""
     sizes = np.bincount(result.clustering.labels)
     shown_sizes, rows, previous = shown_partition(sizes), [], None
@@ -165,48 +202,11 @@ def _shares(result: Stratification, counts: pd.DataFrame, heading: str) -> pd.Da
         is_hidden = shown_sizes[number] == HIDDEN
         rows.append(["" if number == previous else number + 1, name, *([HIDDEN] * 2 if is_hidden else bands)])
         previous = number
-    return pd.DataFrame(rows, columns=["Cluster", heading, "In the cluster", "In the others"])
-
-
-def _typical(result: Stratification) -> pd.DataFrame:
-    """The leading concepts of each cluster, one per feature. A rare level could name a patient."""
-    profiles, patients = result.profiles, len(result.edges)
-    sizes, cluster = np.bincount(result.clustering.labels), profiles["cluster"]
-    totals = profiles["count"] + profiles["other_count"]
-    stands_out = (profiles["z"] >= TYPICAL_Z) & (profiles["count"] * patients > totals * sizes[cluster])
-    typical = profiles[stands_out & (totals >= SMALLEST_COUNT) & _described(sizes)[cluster]]
-    return typical.drop_duplicates(["cluster", "feature"]).groupby("cluster").head(MOST_TYPICAL)
-
-
-def _described(sizes: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """To say what sets a cluster apart from a few other patients is to describe those few."""
-    return describable(sizes) & (sizes.sum() - sizes >= SMALLEST_COUNT)
-
-
-def share_band(count: int, size: int, other_count: int, other_size: int) -> str:
-    """A group's share as a band, which pins no cell of the two-by-two table below 11.
-
-    The reader may know the table's margins. So bands are cut only where all four cells would hold
-    11 patients or more, and the cuts depend on nothing but those margins.
-
-    >>> share_band(45, 100, 50, 200), share_band(57, 60, 2, 300), share_band(2, 300, 57, 60)
-    ('40–50%', '80% or more', 'under 10%')
-    """
-    total = count + other_count
-    lowest, highest = max(0, total - other_size) + SMALLEST_COUNT, min(total, size) - SMALLEST_COUNT
-    cuts = [cut for cut in range(10, 100, 10) if 100 * lowest < cut * size <= 100 * highest]
-    below, above = [c for c in cuts if c * size <= 100 * count], [c for c in cuts if c * size > 100 * count]
-    if below and above:
-        return f"{below[-1]}–{above[0]}%"
-    if below:
-        return f"{below[-1]}% or more"
-    # Without a safe cut, say what the margins alone say, if that is enough to mean "few".
-    above += [cut for cut in (10, 20) if cut * size > 100 * max(total, SMALLEST_COUNT)]
-    return f"under {above[0]}%" if above else HIDDEN
+    return pd.DataFrame(rows, columns=["Cluster", "Leading classes", "In the cluster", "In the others"])
 
 
 def giveaway_table(result: Stratification) -> pd.DataFrame:
-    """Without the correlations: one near 1 could be solved for the few patients who do not fit."""
+    """Without the AUCs: one near 1 could be solved for the few patients who do not fit."""
     features = result.giveaways.groupby(["target", "class"], sort=False)["feature"].agg("; ".join)
     return features.reset_index().set_axis(["Target", "Class", "Nearly determined by"], axis=1)
 

@@ -7,7 +7,8 @@ from sklearn.manifold import TSNE
 
 from cohortkg.report.page import colour, write_page
 from cohortkg.stratify import Stratification
-from cohortkg.stratify.methods import spectral_vectors
+from cohortkg.stratify.methods import cluster, spectral_vectors
+from cohortkg.stratify.profiles import MAINLY_TESTING, share_from_testing
 
 __all__ = ["write_map"]
 
@@ -19,10 +20,12 @@ def write_map(result: Stratification, path: Path) -> None:
     seed, edges = result.settings.seed, result.edges
     rng = np.random.default_rng(seed)
     drawn = np.sort(rng.permutation(len(edges))[:MOST_DOTS])
-    vectors = result.clustering.vectors
+    vectors, from_testing = result.clustering.vectors, result.share_from_testing
     if vectors is None:
         # The mixture's own probabilities would draw clean islands whatever the data.
         vectors = spectral_vectors(edges, max(10, result.k), seed)
+        sample = edges.select_patients(drawn)
+        from_testing = share_from_testing(sample, cluster(sample, "spectral", result.k, seed).labels)
     start = rng.normal(0, 1e-4, (len(drawn), 2))
     layout = TSNE(perplexity=min(30, (len(drawn) - 1) / 3), max_iter=500, init=start, random_state=seed)
     places = layout.fit_transform(vectors[drawn]).astype(float)
@@ -40,6 +43,7 @@ def write_map(result: Stratification, path: Path) -> None:
         dots=list(dots.itertuples()),
         centres=dots.loc[central].set_index("cluster").itertuples(),
         colour=colour,
+        follows_testing=from_testing > MAINLY_TESTING,
         size=(_WIDTH, _HEIGHT),
         patients=len(edges),
         source="a spectral embedding of the edges" if result.clustering.vectors is None else "their vectors",

@@ -1,0 +1,43 @@
+"""Find subgroups of patients, as `cohortkg stratify` does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cohortkg.arguments import listed, typed_arguments
+from cohortkg.checks import Checks
+from cohortkg.cohort import Dataset
+from cohortkg.errors import InputError
+from cohortkg.report.stratify import write_stratification
+from cohortkg.storage import OutputFolder
+from cohortkg.stratify import MissingnessSettings, Settings, Stratification, stratify
+
+__all__ = ["SubgroupResults", "find_subgroups"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SubgroupResults(Stratification):
+    """A `Stratification` that can write its report."""
+
+    def save(self, out: str | Path) -> OutputFolder:
+        """Write the shareable `report/` and the patient-level `private/`."""
+        return write_stratification(self, out)
+
+
+def find_subgroups(dataset: Dataset, **settings: Any) -> SubgroupResults:
+    """Cluster patients on what was observed of them, and compare what became of the clusters.
+
+    Args:
+        settings: The fields of `Settings`, which are the command's keys: `k=3`, `held_out=["CRP"]`.
+            `missingness` and `checks` may be mappings.
+    """
+    if not isinstance(dataset, Dataset):
+        raise InputError(
+            f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame or load_table."
+        )
+    settings |= {key: listed(settings[key]) for key in ("held_out", "event") if key in settings}
+    for key, section in (("missingness", MissingnessSettings), ("checks", Checks)):
+        if isinstance(settings.get(key), Mapping):
+            settings[key] = section(**typed_arguments(section, settings[key], f"{key}."))
+    return SubgroupResults(**vars(stratify(dataset, Settings(**typed_arguments(Settings, settings)))))
