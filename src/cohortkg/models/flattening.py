@@ -18,8 +18,10 @@ from cohortkg.ontology.interface import Meanings, directions
 from cohortkg.template import TimeSetting
 from cohortkg.template.layout import has_relations, has_timestamps
 
-__all__ = ["Flattening", "tabulate"]
+__all__ = ["ORDER", "Flattening", "tabulate"]
 
+# The feature of the columns that belong to two events.
+ORDER = "the order of events"
 # Timestamps imply an order, which a tree or a line cannot read off two columns. Pairs grow with the square.
 _MOST_ORDERED_BY_TIME = 12
 # An order that fewer patients have, or under a hundredth of a small cohort, is noise to any model.
@@ -131,17 +133,17 @@ class Flattening:
         yield from self._pooled_vectors(facts, concepts, len(cohort))
 
     def _orders_by_time(self, facts: pd.DataFrame, concepts: Sequence[Concept]) -> _Block:
-        """Whether each of the commonest events first came before each other one."""
+        """For each pair of the commonest events: 1 if the one began earlier, and -1 if the other did."""
         rank = np.array([self.ordered.index(n) if n in self.ordered else -1 for n, _ in concepts], dtype=int)
         events = facts.assign(what=rank[facts["what"]]).query("what >= 0")
         first = events.groupby(["patient", "what"])["hours"].min().unstack()
         hours = first.reindex(columns=range(len(self.ordered))).to_numpy(float)
-        pairs = [pair for a, b in combinations(range(len(self.ordered)), 2) for pair in ((a, b), (b, a))]
-        earlier, later = np.array(pairs, dtype=int).reshape(-1, 2).T
-        row, position = np.nonzero(hours[:, earlier] < hours[:, later])
+        pairs = list(combinations(range(len(self.ordered)), 2))
+        a, b = np.array(pairs, dtype=int).reshape(-1, 2).T
+        signs = sparse.coo_array(np.nan_to_num(np.sign(hours[:, b] - hours[:, a])))
         names = self.ordered
-        columns = [_Column(f"{names[a]} first before {names[b]}", names[a], False) for a, b in pairs]
-        return _Block(first.index.to_numpy(np.int32)[row], position, np.ones(len(row)), columns)
+        columns = [_Column(f"{names[a]} first, not {names[b]}", ORDER, False) for a, b in pairs]
+        return _Block(first.index.to_numpy(np.int32)[signs.row], signs.col, signs.data, columns)
 
     def _under_ancestors(self, facts: pd.DataFrame, concepts: Sequence[Concept]) -> Iterator[_Block]:
         """An ancestor is an event that happens whenever a code below it is recorded."""
@@ -231,7 +233,7 @@ def _orders(cohort: Cohort, fewest: float) -> _Block:
     counts = counts[counts.groupby("pair").transform("size") >= fewest]
     position, distinct = pd.factorize(counts.index.get_level_values("pair"), sort=True)
     named = [(names[pair // len(names)], names[pair % len(names)]) for pair in distinct]
-    columns = [_Column(f"{a} before {b}", a, False) for a, b in named]
+    columns = [_Column(f"{a} before {b}", ORDER, False) for a, b in named]
     return _Block(
         counts.index.get_level_values("patient").to_numpy(), position, counts.to_numpy(float), columns
     )

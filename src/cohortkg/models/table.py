@@ -23,7 +23,7 @@ class Table:
         names: Of the columns.
         features: Each column's feature, as a position in `feature_names`.
         feature_names: What importance is measured for: a measurement with its summaries, a category with
-            its levels, an event with its times, an ancestor of codes, or a group's pooled vectors.
+            its levels, an event with its times, the order of events, an ancestor, or pooled vectors.
         is_number: Whether a column holds a value or a time. The others count or add up observations.
     """
 
