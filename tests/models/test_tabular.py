@@ -1,105 +1,113 @@
-from dataclasses import fields, replace
+import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import LinearSVC
 
-from cohortkg.cohort import Cohort, Feature
-from cohortkg.cohort.synthetic import generate_stays
-from cohortkg.models import TableModel, tabulate
+from cohortkg import from_frame, generate_stays, load_table
+from cohortkg.models import Flattening, TableModel, Training, as_model, tabulate
 from cohortkg.models.catalogue import default_model, shipped_models
+from cohortkg.models.linear import fit_ridge
 from cohortkg.models.ranks import Ranks
-from cohortkg.resources import data_folder
-from cohortkg.sweep.keys import settings_of
-from cohortkg.tasks import Folds
-from cohortkg.tasks.metrics import auc
+from cohortkg.tasks import Classification, Folds, Splits, task_of
+from cohortkg.tasks.metrics import auc, brier
 
-TABULAR = [name for name in shipped_models() if isinstance(default_model(name), TableModel)]
-QUICK = {"random_forest": {"trees": 30}, "xgboost": {"learning_rate": 0.2, "patience": 10}}
-ROWS = pd.DataFrame(
-    [
-        ("a", "sodium", 0.0, None, 1), ("a", "sodium", 4.0, None, 2), ("a", "drain", None, None, 3),
-        ("a", "drug", None, None, 0), ("a", "drug", None, None, 5), ("b", "site", None, "left", None),
-    ],
-    columns=["patient", "feature", "value", "category", "hours"],
-)  # fmt: skip
-FEATURES = [
-    Feature("sodium", "quantity"),
-    Feature("drain", "event"),
-    Feature("drug", "event"),
-    Feature("site", "category"),
+QUICK = {"random_forest": {"trees": 30}, "xgboost": {"learning_rate": 0.2, "patience": 10}, "mlp": {"epochs": 20}}
+TABULAR = [
+    *(
+        replace(default_model(name), **QUICK.get(name, {}))
+        for name in shipped_models()
+        if isinstance(default_model(name), TableModel)
+    ),
+    as_model(LinearSVC(C=0.01)),
 ]
-COHORT = Cohort.create(["a", "b", "c"], FEATURES, ROWS)
+every_model = pytest.mark.parametrize("model", TABULAR, ids=lambda model: model.name)
 
 
-def cells(table, patient):
-    row = table.cells[[patient]]
-    return {table.names[column]: value for column, value in zip(row.indices, row.data, strict=True)}
+def fits(model, dataset, table=None, **folds):
+    """Each fold's fitted model and test patients."""
+    task, table = task_of(dataset.outcome), tabulate(dataset.cohort) if table is None else table
+    for split in Splits.create(Folds(**folds), dataset, task):
+        training = Training.create(table, dataset.outcome.labels, split, task, 0)
+        yield model.fit(table[split.development], training), split.test
 
 
-@pytest.mark.parametrize("time", ["none", "timestamps", "relations", "both"])
-def test_the_table_says_what_a_graph_of_that_time_setting_would(time):
-    table = tabulate(COHORT, time)
-    summaries = {"first": 0, "last": 4, "lowest": 0, "highest": 4, "mean": 2, "count": 2}
-    expected = {"drain": 1, "drug": 2} | {f"sodium.{name}": value for name, value in summaries.items()}
-    if time in ("timestamps", "both"):
-        expected |= {"drain, hours": 3, "drug, hours": 0}
-    if time in ("relations", "both"):
-        expected |= {"drain before drug": 1, "drug before drain": 1, "drug before drug": 1}
-    assert [cells(table, patient) for patient in range(3)] == [expected, {"site = left": 1}, {}]
-    assert table.feature_names[table.features[table.names.index("sodium.last")]] == "sodium"
-
-
-def test_a_feature_moves_between_rows_with_its_zeros_and_gaps():
-    moved = tabulate(COHORT).with_features_of(np.array([1, 2, 0]), np.array([3]))
-    assert cells(moved, 2)["sodium.first"] == 0
-    assert set(cells(moved, 0)) == {"drain", "drug", "drain, hours", "drug, hours"}
+def cross_validated(name, dataset, metric, **folds):
+    table, labels = tabulate(dataset.cohort), dataset.outcome.labels
+    folds = fits(default_model(name), dataset, table, **folds)
+    return np.mean([metric(labels[test], fitted.predict(table[test])) for fitted, test in folds])
 
 
 @given(st.lists(st.integers(-5, 5), min_size=1, max_size=30))
 def test_ranks_are_scipys_mid_ranks(numbers):
     values, channels = np.array(numbers, dtype=float), np.zeros(len(numbers), dtype=int)
-    np.testing.assert_allclose(
-        Ranks(channels, values)(channels, values), (rankdata(values) - 0.5) / len(values)
-    )
+    np.testing.assert_allclose(Ranks(channels, values)(channels, values), (rankdata(values) - 0.5) / len(values))
 
 
-@pytest.mark.parametrize("name", TABULAR)
-def test_it_learns_and_test_patients_do_not_shape_it(name):
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+def test_the_ridge_solution_is_scikit_learns(classes):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(300, 5)) * [1, 10, 0.1, 1, 1] + 3).astype(np.float32)
+    labels = (rows[:, : len(classes)] * [1, 0.1, 10][: len(classes)] + rng.gumbel(size=(300, len(classes))))
+    labels = (labels - labels.mean(axis=0)).argmax(axis=1)
+    training = Training(rows, labels, rows, labels, Classification(outcome="end", classes=tuple(classes)), 0)
+    theirs = LogisticRegression(C=1 / 5, solver="newton-cholesky", tol=1e-8).fit(rows.astype(float), labels)
+    np.testing.assert_allclose(fit_ridge(training, [5.0]).mean(rows), theirs.predict_proba(rows), atol=5e-3)
+
+
+@every_model
+def test_it_learns_and_its_state_predicts_for_a_new_patient(model):
     dataset = generate_stays(400, values=4, codes_per_family=1)
-    table, split = tabulate(dataset.cohort), Folds(n=4).split(dataset.outcome)[0]
-    model, training = replace(default_model(name), **QUICK.get(name, {})), split.training(dataset.outcome, 0)
-    predicted = model.fit(table, training).predict(split.test)
+    flattening, table = Flattening.fit(dataset.cohort)
+    fitted, test = next(fits(model, dataset, table, n=4))
+    predicted = fitted.predict(table[test])
     np.testing.assert_allclose(predicted.sum(axis=1), 1, atol=1e-5)
-    assert auc(dataset.outcome.labels[split.test], predicted) > 0.68
+    assert auc(dataset.outcome.labels[test], predicted) > 0.68
+    # A closure could not be pickled.
+    restored = pickle.loads(pickle.dumps(fitted.predict))
+    alone = flattening.transform(dataset.cohort.select_patients(test[:1]))
+    np.testing.assert_allclose(restored(alone), predicted[:1], atol=1e-6)
 
-    wild = table.cells.tocoo(copy=True)
-    wild.data[np.isin(wild.row, split.test[1:])] *= 1000
-    again = model.fit(replace(table, cells=wild.tocsr()), training).predict(split.test)
-    np.testing.assert_allclose(again[0], predicted[0], atol=1e-6)
 
-
-@pytest.mark.parametrize("name", TABULAR)
+@every_model
 @pytest.mark.parametrize("kept", [["sex"], ["age"], ["N18.000"]])
-def test_one_kind_of_feature_is_enough(name, kept):
+def test_one_kind_of_feature_is_enough(model, kept):
     dataset = generate_stays(60, codes_per_family=2)
-    table, split = tabulate(dataset.cohort.select_features(kept)), Folds(n=2).split(dataset.outcome)[0]
-    model = replace(default_model(name), **QUICK.get(name, {}))
-    predicted = model.fit(table, split.training(dataset.outcome, 0)).predict(split.test)
-    np.testing.assert_allclose(predicted.sum(axis=1), 1, atol=1e-5)
+    table = tabulate(dataset.cohort.select_features(kept))
+    fitted, test = next(fits(model, dataset, table, n=2))
+    np.testing.assert_allclose(fitted.predict(table[test]).sum(axis=1), 1, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", shipped_models())
-def test_a_config_lists_the_defaults_of_its_model(name):
-    config, model = (
-        yaml.safe_load((data_folder("conf") / "model" / f"{name}.yaml").read_text()),
-        default_model(name),
-    )
-    listed = {key: value for key, value in config.items() if key not in ("_target_", "device")}
-    assert model.name == name
-    assert listed == {key: settings_of(model)[key] for key in listed}
-    assert {field.name for field in fields(model)} <= {*config, "direction", "layers"}
+def test_an_estimator_that_takes_no_sparse_matrix_gets_a_dense_one():
+    dataset = generate_stays(200, codes_per_family=50)
+    fitted, test = next(fits(as_model(GaussianNB()), dataset, n=2))
+    assert fitted.predict(tabulate(dataset.cohort)[test]).shape == (100, 3)
+
+
+@pytest.mark.parametrize("name", ["xgboost", "logreg"])
+def test_ten_events_are_enough_to_find_a_strong_feature(name):
+    """The feature's own AUC is 0.92. Fresh patients judge the fits, as ten events could not."""
+    scores = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        died = np.r_[np.arange(500) < 10, np.arange(1000) < 500].astype(int)
+        columns = {"age": rng.normal(60, 12, 1500).round(), "lactate": rng.normal(2, 1, 1500) + 2 * died}
+        frame = pd.DataFrame({"id": [f"P{n:04}" for n in range(1500)], **columns, "died": died})
+        table = tabulate(from_frame(frame, outcome="died").cohort)
+        fitted, _ = next(fits(default_model(name), from_frame(frame[:500], outcome="died"), table[np.arange(500)]))
+        scores.append(auc(died[500:], fitted.predict(table[np.arange(500, 1500)])))
+    assert min(scores) > 0.82
+    assert np.mean(scores) > 0.86
+
+
+@pytest.mark.parametrize("seed", [77, 1, 2])
+def test_on_a_small_trial_logreg_beats_the_prevalence(seed, shared):
+    dataset = load_table(shared / "data/tables/indo_rct.csv", outcome="outcome", exclude=["bleed"])
+    assert cross_validated("logreg", dataset, brier, seed=seed) < dataset.outcome.labels.var()

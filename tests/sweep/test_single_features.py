@@ -3,19 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from cohortkg.models.classifiers import Logistic
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import cohortkg
 from cohortkg.cohort import Cohort, Dataset, Feature, Outcome
+from cohortkg.cohort.plausibility import implausible
 from cohortkg.cohort.summaries import summarise
-from cohortkg.comparison import screening
 from cohortkg.models import tabulate
-from cohortkg.report.benchmark.single_features import one_feature_sentences, range_sentences, range_table
-from cohortkg.sweep import single_features as diagnosis
+from cohortkg.models.single_feature import strongest_features
+from cohortkg.report.benchmark.precision import Precision
+from cohortkg.report.benchmark.ranges import range_sentences, range_table
+from cohortkg.report.benchmark.single_features import one_feature_sentences
+from cohortkg.sweep import single_features
 from cohortkg.sweep.results import load_results
-from cohortkg.sweep.single_features import Diagnosis, implausible
-from cohortkg.tasks import Folds
+from cohortkg.tasks import Folds, task_of
 
 PATIENTS = [f"{number:04d}" for number in range(900)]
 FEATURES = [
@@ -47,69 +47,60 @@ def dataset_of(age=0.0, sodium=0.0, lactate=0.0):
     return Dataset("ward", cohort, Outcome("died", ("no", "yes"), labels))
 
 
-def diagnosed(dataset, out, model="logreg"):
-    results = cohortkg.benchmark(dataset, schemas=[], models=model, folds=Folds(n=5), out=out)
-    return results.studies[0], results.diagnoses[results.studies[0]]
+def screened(dataset, out):
+    results = cohortkg.benchmark(dataset, schemas=[], models="logreg", folds=Folds(n=5), importance=False, out=out)
+    return Precision(results.studies[0]), results.single_features[results.studies[0]]
 
 
 @pytest.fixture(scope="module")
 def by_age(tmp_path_factory):
     out = tmp_path_factory.mktemp("by_age")
-    return out, *diagnosed(dataset_of(age=3), out)
+    return out, *screened(dataset_of(age=3), out)
 
 
-def test_the_screen_is_discriminant_analysis_on_the_training_patients(monkeypatch):
-    monkeypatch.setattr(screening, "_PENALTIES", (1e-3,))
-    dataset = dataset_of(age=2)
-    labels = np.where(np.arange(900) % 5, dataset.outcome.labels, 2)
-    outcome, table = Outcome("end", ("a", "b", "c"), labels), tabulate(dataset.cohort)
-    split, column = Folds().split(outcome)[0], table.names.index("age")
-    ours = screening.screen(table, [np.array([column])], split.training(outcome, 0), split.test)[0]
-    ages = table.cells[:, [column]].toarray()
-    knots = np.quantile(ages[split.train], [0.01, 0.25, 0.5, 0.75, 0.99], method="nearest")
-    ramps = ((ages - knots[:-1]) / np.diff(knots)).clip(0, 1)
-    theirs = LinearDiscriminantAnalysis(solver="lsqr").fit(ramps[split.train], labels[split.train])
-    np.testing.assert_allclose(ours, theirs.predict_proba(ramps[split.test]), atol=2e-3)
+def test_the_screen_finds_a_u_shaped_effect_among_thousands_of_columns():
+    rng = np.random.default_rng(0)
+    values = pd.DataFrame(rng.normal(size=(200, 1500)), PATIENTS[:200]).add_prefix("gene")
+    rows = values.stack().rename_axis(["patient", "feature"]).reset_index(name="value")
+    table = tabulate(Cohort.create(PATIENTS[:200], [Feature(name, "quantity") for name in values], rows))
+    outcome = Outcome("died", ("no", "yes"), (values["gene999"].abs() > rng.normal(1, 0.4, 200)).to_numpy(int))
+    assert table.feature_names[strongest_features(table, outcome.labels, task_of(outcome))[0]] == "gene999"
 
 
 def test_one_feature_that_matches_the_best_model_is_named_in_the_answer(by_age):
-    out, study, found = by_age
-    assert found.alone[0].name == "age"
-    (sentence,) = one_feature_sentences(study, found)
-    assert sentence.startswith("One feature alone, age, matches the best model, logreg: AUC 0.")
+    out, shown, found = by_age
+    ages = shown.study.dataset.cohort.to_frame().query("feature == 'age'")["value"].to_numpy()
+    assert found[0].name == "age"
+    assert found[0].score == pytest.approx(shown.study.task.score(shown.study.labels, np.c_[-ages, ages]), abs=0.005)
+    (sentence,) = one_feature_sentences(shown, found)
+    assert sentence.startswith("One feature alone, age, scores about as well as the best model, logreg")
     assert sentence in (out / "report/index.html").read_text().split('class="answer"')[1].split("</div>")[0]
 
 
-def test_a_feature_that_beats_the_best_model_is_said_to(tmp_path):
-    study, found = diagnosed(dataset_of(age=3), tmp_path)
-    study.fold_aucs["logreg"] -= 0.1
-    assert "age, beats the best model" in one_feature_sentences(study, found)[0]
-
-
 def test_signal_that_is_spread_shows_in_its_group_and_gets_no_sentence(tmp_path):
-    study, found = diagnosed(dataset_of(sodium=2, lactate=2), tmp_path)
-    aucs = {one.name: one.auc for one in found.alone}
+    shown, found = screened(dataset_of(sodium=2, lactate=2), tmp_path)
+    aucs = {one.name: one.score for one in found}
     assert aucs["lab"] > max(aucs["sodium"], aucs["lactate"]) + 0.05
     assert min(aucs["sodium"], aucs["lactate"]) > 0.7
     assert aucs["age"] < 0.56
-    assert not one_feature_sentences(study, found)
+    assert not one_feature_sentences(shown, found)
 
 
 def test_without_any_signal_no_feature_is_said_to_match(tmp_path):
-    study, found = diagnosed(dataset_of(), tmp_path, Logistic(penalties=(1000.0,)))
-    assert found.alone[0].auc > study.summary["auc"].max() - 0.01
-    assert not one_feature_sentences(study, found)
+    shown, found = screened(dataset_of(), tmp_path)
+    assert found[0].score > shown.study.summary["score"].max() - 0.01
+    assert not one_feature_sentences(shown, found)
 
 
 def test_the_report_shows_no_patients_value_rare_feature_or_exact_score_of_a_small_table(by_age):
-    out, _, found = by_age
-    page = (out / "report/index.html").read_text()
-    assert range_table(found).to_numpy().tolist() == [["score", "3 to 15", "at least 40", "30 or more"]]
+    out, shown, found = by_age
+    page, ranges = (out / "report/index.html").read_text(), implausible(shown.study.dataset.cohort)
+    assert range_table(ranges).to_numpy().tolist() == [["score", "3 to 15", "at least 40", "30 or more"]]
     assert "score (plausible: 3 to 15)" in page
-    assert "score (runs from 3 to 51.987;" in range_sentences(found, exact=True)[0]
+    assert "score (runs from 3 to 51.987;" in range_sentences(ranges, exact=True)[0]
     assert "to 51.9" not in page
     assert "rare_syndrome" not in page
-    assert [one.name for one in found.alone if one.has_small_cell] == ["drain"]
+    assert [one.name for one in found if one.has_small_cell] == ["drain"]
     assert "about 0.5" in page
 
 
@@ -126,7 +117,7 @@ def test_the_report_shows_no_patients_value_rare_feature_or_exact_score_of_a_sma
 def test_counts_out_of_range_give_no_small_count_away(outside, recorded, cells):
     values = np.where(np.arange(recorded) < outside, 1.0, 5.0)
     rows = pd.DataFrame({"patient": PATIENTS[:recorded], "feature": "score", "value": values})
-    found = Diagnosis([], True, implausible(Cohort.create(PATIENTS, FEATURES, rows)))
+    found = implausible(Cohort.create(PATIENTS, FEATURES, rows))
     assert range_table(found).iloc[:, 2:].to_numpy().tolist() == ([cells] if cells else [])
     assert bool(range_sentences(found)) == bool(cells)
 
@@ -141,23 +132,23 @@ def test_repeats_and_summaries_of_a_measurement_count_once_per_patient():
     assert implausible(summarise(cohort)) == [found]
 
 
-def test_a_report_reads_the_stored_diagnosis_and_makes_a_damaged_one_again(by_age, monkeypatch):
+def test_a_report_reads_the_stored_screen_and_makes_a_damaged_one_again(by_age, monkeypatch):
     out, _, found = by_age
-    next((out / "private/diagnoses").glob("*.npz")).write_bytes(b"")
-    assert list(load_results(out).diagnoses.values()) == [found]
-    monkeypatch.setattr(diagnosis, "screen", None)
-    assert list(load_results(out).diagnoses.values()) == [found]
+    next((out / "private/single-features").glob("*.npz")).write_bytes(b"")
+    assert list(load_results(out).single_features.values()) == [found]
+    monkeypatch.setattr(single_features, "_screen", None)
+    assert list(load_results(out).single_features.values()) == [found]
 
 
 def test_a_cohort_of_rare_features_alone_has_nothing_to_screen(tmp_path):
     dataset = dataset_of()
-    _, found = diagnosed(replace(dataset, cohort=dataset.cohort.select_features(["rare_syndrome"])), tmp_path)
-    assert (found.alone, found.is_complete) == ([], False)
+    _, found = screened(replace(dataset, cohort=dataset.cohort.select_features(["rare_syndrome"])), tmp_path)
+    assert found == []
 
 
 def test_on_neurovasc_it_points_at_age_and_at_the_coma_scale(shared, cli):
     path = shared / "data/neurovasc"
-    finished = cli("benchmark", "cohort=neurovasc", f"cohort.path={path}", "model=xgboost", "folds.only=[0]",
+    finished = cli("benchmark", "cohort=neurovasc", f"cohort.path={path}", "model=xgboost", "folds.only=[0,1,2]",
                    "importance=false", "model.depths=[2]")  # fmt: skip
-    assert "One feature alone, age, matches the best model" in finished.out
+    assert "One feature alone, age, scores about as well as the best model" in finished.out
     assert "gcs (runs from 11.53 to 51.98; plausible: 3 to 15)" in finished.out

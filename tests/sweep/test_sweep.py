@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cohortkg.models.classifiers import Logistic
+from cohortkg.models.linear import Logistic
 
 import cohortkg
 from cohortkg import Checks, Folds, Run, generate_stays, load_results, load_template
@@ -77,7 +77,7 @@ def test_a_tabular_model_runs_once_and_graph_models_share_a_graph(tmp_path):
     assert len(stamps(tmp_path, "graphs/*/messages.npz")) == 1
     by_seed = aucs(results)["rgcn/sphn/width=8"].unstack()
     assert (by_seed.loc[0] != by_seed.loc[1]).any()
-    np.testing.assert_allclose(results.studies[0].fold_aucs["rgcn/sphn/width=8"], by_seed.mean())
+    np.testing.assert_allclose(results.studies[0].fold_scores(results.studies[0].runs[1]), by_seed.mean())
 
 
 @pytest.mark.parametrize("damage", ["cut", "flip", "empty"])
@@ -134,13 +134,21 @@ def test_a_change_invalidates_exactly_what_depends_on_it(tmp_path):
     assert redone(with_rows(rows)) == (3, 2)
 
 
-def test_seeds_are_averaged_across_sweeps_but_not_across_versions(tmp_path, monkeypatch):
-    def seeds_after(seed):
-        return set(sweep(tmp_path, run(TABULAR, seed=seed)).scores["seed"])
+def test_one_command_gives_one_verdict_whatever_the_folder_held_before(tmp_path):
+    asked = [run(TABULAR), run(Logistic(penalties=(1000.0,)))]
+    fresh = sweep(tmp_path / "fresh", *asked)
+    sweep(tmp_path / "used", run(TABULAR, seed=1), run(TABULAR, features=("age",)), run(folds=replace(FOLDS, only=(0,))))
+    used = write_report(sweep(tmp_path / "used", *asked))
+    pd.testing.assert_frame_equal(used.comparisons, fresh.comparisons)
+    pd.testing.assert_series_equal(aucs(used), aucs(fresh))
+    assert set(used.earlier_scores["run"]) == {"logreg", "logreg/only age", "rgcn/sphn"}
+    page = (tmp_path / "used/report/index.html").read_text()
+    assert page.index("Earlier runs in this folder") < page.index("logreg/only age")
 
-    assert (seeds_after(0), seeds_after(1)) == ({0}, {0, 1})
-    monkeypatch.setattr("cohortkg.sweep.keys._version", lambda: "99")
-    assert seeds_after(2) == {2}
+
+def test_only_the_folds_that_were_asked_for_are_reported(tmp_path):
+    sweep(tmp_path, run(TABULAR))
+    assert list(sweep(tmp_path, run(TABULAR, folds=replace(FOLDS, only=(1,)))).scores["fold"]) == [1]
 
 
 def test_a_folder_of_format_1_opens_whole(tmp_path):
@@ -148,7 +156,9 @@ def test_a_folder_of_format_1_opens_whole(tmp_path):
     written = [pd.read_csv(out / f"report/{name}.csv") for name in ("folds", "comparisons")]
     write_report(load_results(out))
     for name, table in zip(("folds", "comparisons"), written, strict=True):
-        pd.testing.assert_frame_equal(pd.read_csv(out / f"report/{name}.csv")[table.columns], table)
+        now = pd.read_csv(out / f"report/{name}.csv")
+        kept = ["a", "b", "difference"] if name == "comparisons" else table.columns
+        pd.testing.assert_frame_equal(now[kept], table[kept])
     assert "3 layers" in (out / "report/index.html").read_text()
     (out / "private/format").write_text("2\n")
     with pytest.raises(InputError, match="Upgrade cohortkg"):
@@ -194,14 +204,15 @@ def test_two_sweeps_share_a_folder_and_do_nothing_twice(tmp_path, monkeypatch, c
         assert all(results.is_complete for results in pool.map(lambda runs: sweep(tmp_path, *runs), sweeps))
     assert len(saved) == len(set(saved)) == 3 * 3
     assert caplog.text.count("Built and checked") == 1
-    assert len(load_results(tmp_path).studies[0].runs) == 3
+    (study,) = load_results(tmp_path).studies
+    assert (len(study.runs), len(study.earlier)) == (2, 1)
 
 
 def test_runs_on_other_folds_are_never_compared(tmp_path):
     results = sweep(tmp_path, run(TABULAR), run(), run(folds=replace(FOLDS, seed=1)))
     assert [len(study.comparisons) for study in results.studies] == [1, 0]
     with pytest.raises(InputError, match="other folds"):
-        results.studies[0].compare(results.studies[0].runs[0], results.studies[1].runs[0])
+        results.studies[0].estimate(results.studies[0].runs[0], results.studies[1].runs[0])
 
 
 def extra(name, kind, patients, **columns):

@@ -25,22 +25,10 @@ __all__ = [
 ]
 
 Repeated = Literal["summaries", "single"]
-# Those that need no times, and those that do. "late" is the second half of the record, "final" its last
-# sixth.
 _UNORDERED = ("lowest", "highest", "mean", "count", "median", "spread", "sum")
-_ORDERED = (
-    "first",
-    "last",
-    "slope",
-    "late_mean",
-    "late_lowest",
-    "late_highest",
-    "late_sum",
-    "final_mean",
-    "final_lowest",
-    "final_highest",
-)
+_ORDERED = ("first", "last", "slope", "late", "final")
 SUMMARIES = (*_UNORDERED, *_ORDERED)
+# These summaries are the mean over the last share of the record.
 _WINDOWS = {"late": 1 / 2, "final": 1 / 6}
 
 
@@ -165,12 +153,9 @@ def series_statistics(cohort: Cohort, chosen: NDArray[np.bool_], *, ordered: boo
         else:
             start, end = 0.0, cohort.landmark
         for window, share in _WINDOWS.items():
-            inside = value.where((hours - (end - share * (end - start))) >= 0).groupby(number)
-            parts = {"mean": inside.mean, "lowest": inside.min, "highest": inside.max}
-            for name, compute in (parts | {"sum": lambda inside=inside: inside.sum(min_count=1)}).items():
-                if f"{window}_{name}" in _ORDERED:
-                    table[f"{window}_{name}"] = compute().to_numpy()
-    for name in table.filter(regex="mean$"):
+            is_inside = hours - (end - share * (end - start)) >= 0
+            table[window] = value.where(is_inside).groupby(number).mean().to_numpy()
+    for name in table.columns.intersection(["mean", *_WINDOWS]):
         # Rounding can put the mean of equal values just outside them.
         table[name] = table[name].clip(table["lowest"], table["highest"])
     return table.astype(float)
@@ -189,7 +174,7 @@ def _refuse_late(cohort: Cohort) -> None:
 
 
 def _summary_of(feature: Feature, summary: str, landmark: float | None) -> Feature:
-    name, label = summary_name(feature.name, summary), f"{feature.label}, {summary.replace('_', ' ')}"
+    name, label = summary_name(feature.name, summary), f"{feature.label}, {summary}"
     if summary.endswith(("count", "spread", "sum", "slope")):
         # These are no measurement of the quantity, so its code, unit and plausible range do not apply.
         return Feature(name, "quantity", label=label, baseline=landmark is not None)

@@ -24,8 +24,7 @@ _BINS = 32
 _KEPT_DEPTHS = 2
 _ROUNDS_PER_CHECK = 5
 _SMALL_COHORT, _LARGEST_RATE_SCALE = 4000, 4
-# A tree of a narrow table may use this many columns, whatever the share.
-_FEWEST_COLUMNS = 8
+_EVENTS_PER_LEAF = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +44,23 @@ class BoostedTrees:
 
 @dataclass(frozen=True, kw_only=True)
 class XGBoost(TableModel):
-    """A booster per depth and inner fold. The two depths with the least validation loss are averaged.
+    """A booster per depth, stopped early. The two depths with the least validation loss are averaged.
+
+    The better of the two is then trained again on the validation patients too. Where validation events are
+    few, each depth has a booster per inner fold instead, and those are averaged.
 
     Attributes:
-        depths: The depths of tree to try.
+        depths: The depths of tree to try, less any whose leaves would average under four events.
         learning_rate: For up to 4,000 training patients. Beyond that it rises with them, up to fourfold,
             and `patience` falls alike: small steps guard against noise, which large cohorts have less of.
-        columns: The share of columns that each tree may use, and at least eight.
+        columns: The share of columns that each tree may use, or three times their square root if that is more.
         rounds: The most boosting rounds.
         patience: Boosting stops when this many rounds have not lowered the validation loss.
     """
 
     name = "xgboost"
 
-    depths: tuple[PositiveInt, ...] = (2, 5)
+    depths: tuple[PositiveInt, ...] = (2, 4)
     learning_rate: PositiveFloat = 0.05
     columns: Annotated[float, Field(gt=0, le=1)] = 0.15
     rounds: PositiveInt = 2000
@@ -74,7 +76,7 @@ class XGBoost(TableModel):
             **task.booster_parameters(),
             "eta": self.learning_rate * rate_scale,
             "subsample": 0.7,
-            "colsample_bytree": min(1, max(self.columns, _FEWEST_COLUMNS / len(table.names))),
+            "colsample_bytree": min(1, max(self.columns, 3 / math.sqrt(len(table.names)))),
             "min_child_weight": min(3, events / 50),
             "lambda": float(np.clip(events / 30, 2, 10)),
             "seed": training.seed,
@@ -87,18 +89,24 @@ class XGBoost(TableModel):
             for fold in training.folds
         ]
         patience = math.ceil(self.patience / rate_scale)
+        deepest = max(int(math.log2(max(events, 1) / _EVENTS_PER_LEAF)), 1)
         fits = {
             depth: self._boost(parameters | {"max_depth": depth}, matrices, training, patience)
-            for depth in self.depths
+            for depth in {min(depth, deepest) for depth in self.depths}
         }
         depths = sorted(fits, key=lambda depth: fits[depth][0])[:_KEPT_DEPTHS]
         kept = [fits[depth][1] for depth in depths]
-        return Fitted(
-            BoostedTrees(task, table.names, [booster for boosters in kept for booster in boosters]),
-            epochs=kept[0][0].num_boosted_rounds(),
-            chosen={"depth": depths[0]},
-            held_out=BoostedTrees(task, table.names, [boosters[0] for boosters in kept])(training.validation),
-        )
+        held_out = BoostedTrees(task, table.names, [boosters[0] for boosters in kept])(training.validation)
+        rounds = kept[0][0].num_boosted_rounds()
+        if not training.further_folds:
+            cells = sparse.vstack([_cells(training.train), _cells(training.validation)])
+            labels = np.concatenate([training.train_labels, training.validation_labels])
+            everyone = xgboost.QuantileDMatrix(cells, labels, ref=matrices[0][0], **options)
+            # More patients bear more rounds.
+            longer = min(round(rounds * len(table) / len(training.train)), self.rounds)
+            kept[0] = [xgboost.train(parameters | {"max_depth": depths[0]}, everyone, longer)]
+        boosters = [booster for own in kept for booster in own]
+        return Fitted(BoostedTrees(task, table.names, boosters), rounds, {"depth": depths[0]}, held_out)
 
     def _boost(
         self,

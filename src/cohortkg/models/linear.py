@@ -87,7 +87,7 @@ class Logistic(TableModel):
         first = fit_ridge(encoded, self.penalties)
         scales = [_adaptive_scale(member, design.smooth_features) for member in first.members]
         nearby = [penalty for penalty in self.penalties if penalty < _RESTART * first.penalty]
-        best = min(first, fit_ridge(encoded, nearby, scales), key=lambda fit: fit.loss)
+        best = fit_ridge(encoded, nearby, scales)
         return Fitted(
             LinearPredictor(design, best.mean),
             chosen={"penalty": best.penalty},
@@ -162,5 +162,5 @@ def _path(
 
 def _adaptive_scale(model: Coefficients, features: NDArray[np.int64]) -> NDArray[np.float64]:
     use = np.bincount(features, (model.weights**2).sum(axis=1))[features]
-    scale = (use / (use.mean() or 1) + 0.1) ** 0.5
+    scale = (use / (use.mean() or 1) + 0.1) ** 0.25
     return scale / np.sqrt(np.mean(scale**2))

@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit
+
+import cohortkg
+from cohortkg.comparison.importance import permutation_importance
+from cohortkg.models import Table
+from cohortkg.tasks import Classification
+
+
+def test_blocks_find_what_trying_every_feature_would_at_a_fraction_of_the_cost():
+    rng, task = np.random.default_rng(0), Classification(outcome="died", classes=("no", "yes"))
+    values, names = rng.normal(size=(200, 1000)), tuple(f"gene{number}" for number in range(1000))
+    table = Table(sparse.csr_array(values), names, np.arange(1000), names, np.ones(1000, dtype=bool))
+    calls = []
+
+    def predict(patients):
+        calls.append(1)
+        a, b, c = patients.cells[:, [3, 500, 999]].toarray().T
+        # Two features matter only together, which a screen of single features would miss.
+        risk = expit(2 * a * b + c)
+        return np.c_[1 - risk, risk]
+
+    labels = (rng.random(200) < predict(table)[:, 1]).astype(int)
+    found = permutation_importance(predict, table, labels, task)
+    assert {name for name, loss in found.items() if loss} == {"gene3", "gene500", "gene999"}
+    assert len(calls) < 70
+    permuted = predict(table.permuted(np.array([999]), np.random.default_rng(0).permutation(200)))
+    assert found["gene999"] == task.score(labels, predict(table)) - task.score(labels, permuted) > 0.03
+
+
+@pytest.mark.parametrize(("seed", "model"), [(0, "xgboost"), (1, "logreg"), (2, "rgcn")])
+def test_the_only_signal_is_reported_though_eighty_features_come_before_it(seed, model, tmp_path):
+    rng = np.random.default_rng(seed)
+    died = rng.integers(2, size=400)
+    frame = pd.DataFrame(rng.normal(size=(400, 80))).add_prefix("lab")
+    frame = frame.assign(troponin=rng.normal(size=400) + 1.7 * died, died=died)
+    dataset = cohortkg.from_frame(frame, outcome="died")
+    cohortkg.benchmark(dataset, schemas="sphn", models=model, folds=cohortkg.Folds(n=3, only=(0,)), out=tmp_path)
+    table = pd.read_csv(tmp_path / "report/importance.csv")
+    assert list(table.columns[:3]) == ["run", "feature", "importance"]
+    assert table["feature"][0] == "troponin"
+    assert table["importance"][0] > 0.2 > table["importance"][1]
