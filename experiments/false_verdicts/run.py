@@ -45,8 +45,18 @@ def trial(seed, folds, model, size, strength_of_b):
     with tempfile.TemporaryDirectory() as out:
         results = load_results(out, run_sweep(runs, OutputFolder.open(out), threads=1))
         (test,) = results.comparisons.to_dict("records")
-    design = {"equal": strength_of_b == 1, "patients": size[0], "events": size[1], "folds": folds, "model": model}
-    return {"seed": seed, **design, **{key: test[key] for key in ("difference", "p_plain", "p_holm", "verdict")}}
+    design = {
+        "equal": strength_of_b == 1,
+        "patients": size[0],
+        "events": size[1],
+        "folds": folds,
+        "model": model,
+    }
+    return {
+        "seed": seed,
+        **design,
+        **{key: test[key] for key in ("difference", "p_plain", "p_holm", "verdict")},
+    }
 
 
 def table(trials):
@@ -58,7 +68,10 @@ def table(trials):
         "of those, three folds": equal[equal["folds"] == 3],
         "control: one panel without signal": trials[~trials["equal"]],
     }
-    lines = ["| Cohorts | How many | Declared better or worse (95% interval) | By the plain t-test |", "|---|---|---|---|"]
+    lines = [
+        "| Cohorts | How many | Declared better or worse (95% interval) | By the plain t-test |",
+        "|---|---|---|---|",
+    ]
     for name, rows in subsets.items():
         declared = int(rows["verdict"].isin(["better", "worse"]).sum())
         low, high = stats.binomtest(declared, len(rows)).proportion_ci()

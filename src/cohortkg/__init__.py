@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
     from cohortkg.graph import PatientGraph, build_graph, write_graph
+    from cohortkg.report.benchmark import write_report
     from cohortkg.sweep.results import load_results
     from cohortkg.sweep.runs import Run
     from cohortkg.tasks import Folds
@@ -47,6 +48,7 @@ __all__ = [
     "validate",
     "verify",
     "write_graph",
+    "write_report",
 ]
 
 # Imported on first use, so that `cohortkg --help` answers at once.
@@ -67,6 +69,7 @@ _HOMES = {
     "sweep.results": ("load_results",),
     "sweep.runs": ("Run",),
     "graph": ("PatientGraph", "build_graph", "write_graph"),
+    "report.benchmark": ("write_report",),
     "template": ("load_template",),
 }
 
@@ -76,3 +79,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(importlib.import_module(f"cohortkg.{module}"), name)
     raise AttributeError(f"module 'cohortkg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,4 @@
-from statistics import fmean
+from statistics import fmean, linear_regression, median, stdev
 
 import pandas as pd
 import pytest
@@ -27,26 +27,40 @@ def values_of(cohort):
 def test_summaries_match_a_plain_calculation(readings):
     expected = {}
     for patient in {reading[0] for reading in readings}:
-        series = [value for owner, _, value in sorted(readings) if owner == patient]
-        results = series[0], series[-1], min(series), max(series), fmean(series), len(series)
-        expected |= {(patient, f"sodium.{name}"): x for name, x in zip(SUMMARIES, results, strict=True)}
+        hours, series = zip(*[(at, value) for owner, at, value in sorted(readings) if owner == patient], strict=True)
+        results = {"first": series[0], "last": series[-1], "lowest": min(series), "highest": max(series)}
+        results |= {"mean": fmean(series), "count": len(series), "median": median(series), "sum": sum(series)}
+        if len(series) > 1:
+            results["spread"] = stdev(series)
+        if len(set(hours)) > 1:
+            results["slope"] = linear_regression(hours, series).slope
+        for name, start in (("late", 12), ("final", 20)):
+            if inside := [value for at, value in zip(hours, series, strict=True) if at >= start]:
+                results[name] = fmean(inside)
+        expected |= {(patient, f"sodium.{name}"): value for name, value in results.items()}
 
     rows = [(patient, "sodium", hours, value, None) for patient, hours, value in readings]
     summarised = summarise(cohort_of([SODIUM], rows))
 
-    assert values_of(summarised) == pytest.approx(expected)
+    assert values_of(summarised) == pytest.approx(expected, abs=1e-9)
     assert summarised.observations["hours"].isna().all()
 
 
-def test_a_count_has_no_unit_code_or_group():
-    features = {feature.name: feature for feature in summarise(cohort_of([SODIUM], TWICE)).features}
-    count = features.pop("sodium.count")
+def test_a_summary_that_is_no_measurement_has_no_unit_code_or_group():
+    features = summarise(cohort_of([SODIUM], TWICE)).features
+    described = {f.name.removeprefix("sodium."): (f.group, f.unit, f.code, f.baseline) for f in features}
 
-    assert (count.group, count.unit, count.code, count.baseline) == ("other", None, None, True)
-    assert {(f.group, f.unit, f.code, f.baseline) for f in features.values()} == {
-        ("lab", "mmol/L", SODIUM.code, True)
-    }
-    assert len({count.label, *(feature.label for feature in features.values())}) == 6
+    for name in ("count", "spread", "sum", "slope"):
+        assert described.pop(name) == ("other", None, None, True)
+    assert set(described.values()) == {("lab", "mmol/L", SODIUM.code, True)}
+    assert len({feature.label for feature in features}) == len(SUMMARIES)
+
+
+def test_without_a_landmark_the_windows_end_with_the_patients_record():
+    rows = [*TWICE, ("a", "sodium", 7, 120, None), ("a", "drain", 9, None, None)]
+    values = values_of(summarise(cohort_of([SODIUM, Feature("drain", "event")], rows, landmark=None)))
+    assert values["a", "sodium.late"] == 120
+    assert ("a", "sodium.final") not in values
 
 
 def test_other_features_are_left_alone():

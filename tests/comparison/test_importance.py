@@ -38,7 +38,9 @@ def test_the_only_signal_is_reported_though_eighty_features_come_before_it(seed,
     frame = pd.DataFrame(rng.normal(size=(400, 80))).add_prefix("lab")
     frame = frame.assign(troponin=rng.normal(size=400) + 1.7 * died, died=died)
     dataset = cohortkg.from_frame(frame, outcome="died")
-    cohortkg.benchmark(dataset, schemas="sphn", models=model, folds=cohortkg.Folds(n=3, only=(0,)), out=tmp_path)
+    cohortkg.benchmark(
+        dataset, schemas="sphn", models=model, folds=cohortkg.Folds(n=3, only=(0,)), out=tmp_path
+    )
     table = pd.read_csv(tmp_path / "report/importance.csv")
     assert list(table.columns[:3]) == ["run", "feature", "importance"]
     assert table["feature"][0] == "troponin"

@@ -33,9 +33,11 @@ def test_the_correction_for_ten_folds_divides_t_by_one_and_a_half():
 def test_every_verdict_can_be_read_off_its_interval():
     rng, seen = np.random.default_rng(0), set()
     for size in [1, 2, 6, 28] * 5:
-        family = [estimate(rng.normal(rng.normal(0, s), s, 10), 1 / 8) for s in rng.choice([0.003, 0.03], size)]
+        family = [
+            estimate(rng.normal(rng.normal(0, s), s, 10), 1 / 8) for s in rng.choice([0.003, 0.03], size)
+        ]
         for test in compare(family, margin=0.01):
-            is_within = -0.01 < test.ci_low and test.ci_high < 0.01
+            is_within = test.ci_low > -0.01 and test.ci_high < 0.01
             expected = "better" if test.ci_low > 0 else "worse" if test.ci_high < 0 else None
             assert test.verdict == (expected or ("equivalent" if is_within else "inconclusive"))
             assert (test.p_holm < 0.05, test.p_equivalent < 0.05) == (expected is not None, is_within)

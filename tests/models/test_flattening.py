@@ -68,7 +68,9 @@ def test_pooled_vectors_put_patients_with_kindred_codes_together():
         names, [Feature(name, "event") for name in names], pd.DataFrame({"patient": names, "feature": names})
     )
     vectors = np.array([[1, 0, 0.1], [1, 0, -0.1], [0, 1, 0.1], [0, 1, -0.1]], dtype=np.float32)
-    table = tabulate(cohort, "none", Meanings(vectors={(n, None): v for n, v in zip(names, vectors, strict=True)}))
+    table = tabulate(
+        cohort, "none", Meanings(vectors={(n, None): v for n, v in zip(names, vectors, strict=True)})
+    )
     pooled = table.cells[:, table.columns_of([table.feature_names.index("other vectors")])].toarray()
     assert (pooled @ pooled[0]).round().tolist() == [1, 1, -1, -1]
 

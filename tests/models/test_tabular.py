@@ -19,7 +19,11 @@ from cohortkg.models.ranks import Ranks
 from cohortkg.tasks import Classification, Folds, Splits, task_of
 from cohortkg.tasks.metrics import auc, brier
 
-QUICK = {"random_forest": {"trees": 30}, "xgboost": {"learning_rate": 0.2, "patience": 10}, "mlp": {"epochs": 20}}
+QUICK = {
+    "random_forest": {"trees": 30},
+    "xgboost": {"learning_rate": 0.2, "patience": 10},
+    "mlp": {"epochs": 20},
+}
 TABULAR = [
     *(
         replace(default_model(name), **QUICK.get(name, {}))
@@ -48,14 +52,16 @@ def cross_validated(name, dataset, metric, **folds):
 @given(st.lists(st.integers(-5, 5), min_size=1, max_size=30))
 def test_ranks_are_scipys_mid_ranks(numbers):
     values, channels = np.array(numbers, dtype=float), np.zeros(len(numbers), dtype=int)
-    np.testing.assert_allclose(Ranks(channels, values)(channels, values), (rankdata(values) - 0.5) / len(values))
+    np.testing.assert_allclose(
+        Ranks(channels, values)(channels, values), (rankdata(values) - 0.5) / len(values)
+    )
 
 
 @pytest.mark.parametrize("classes", ["ab", "abc"])
 def test_the_ridge_solution_is_scikit_learns(classes):
     rng = np.random.default_rng(0)
     rows = (rng.normal(size=(300, 5)) * [1, 10, 0.1, 1, 1] + 3).astype(np.float32)
-    labels = (rows[:, : len(classes)] * [1, 0.1, 10][: len(classes)] + rng.gumbel(size=(300, len(classes))))
+    labels = rows[:, : len(classes)] * [1, 0.1, 10][: len(classes)] + rng.gumbel(size=(300, len(classes)))
     labels = (labels - labels.mean(axis=0)).argmax(axis=1)
     training = Training(rows, labels, rows, labels, Classification(outcome="end", classes=tuple(classes)), 0)
     theirs = LogisticRegression(C=1 / 5, solver="newton-cholesky", tol=1e-8).fit(rows.astype(float), labels)
@@ -101,7 +107,9 @@ def test_ten_events_are_enough_to_find_a_strong_feature(name):
         columns = {"age": rng.normal(60, 12, 1500).round(), "lactate": rng.normal(2, 1, 1500) + 2 * died}
         frame = pd.DataFrame({"id": [f"P{n:04}" for n in range(1500)], **columns, "died": died})
         table = tabulate(from_frame(frame, outcome="died").cohort)
-        fitted, _ = next(fits(default_model(name), from_frame(frame[:500], outcome="died"), table[np.arange(500)]))
+        fitted, _ = next(
+            fits(default_model(name), from_frame(frame[:500], outcome="died"), table[np.arange(500)])
+        )
         scores.append(auc(died[500:], fitted.predict(table[np.arange(500, 1500)])))
     assert min(scores) > 0.82
     assert np.mean(scores) > 0.86

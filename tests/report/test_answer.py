@@ -32,7 +32,8 @@ def result(model, signal=1.0, *, on_validation=None, boldness=1.0, chosen=(), se
     is_graph = model in ("rgcn", "bag")
     settings = {"model": model, "time": "timestamps", "ontology": "random", "features": None} | settings
     record = RunRecord(
-        key=name, dataset="", graph="graph" if is_graph else None, template=None, settings=settings, folds=Folds(),
+        key=name, dataset="", graph="graph" if is_graph else None, template=None, settings=settings,
+        folds=Folds(),
         seed=0, label=None, transductive=False, is_control=model == "bag",
         information=settings["time"] + settings["ontology"],
     )  # fmt: skip
@@ -75,7 +76,9 @@ def test_the_gain_from_an_ontology_is_not_credited_to_the_graph():
     arms = {"random": 0.5, "ancestors": 2}
     runs = [result(model, arms[arm], ontology=arm) for model, arm in product(("rgcn", "logreg"), arms)]
     text = "\n".join(answer(shown(*runs)))
-    assert text.startswith("With ontology=ancestors on both sides, the best graph model, rgcn/ancestors, cannot be")
+    assert text.startswith(
+        "With ontology=ancestors on both sides, the best graph model, rgcn/ancestors, cannot be"
+    )
     for kind in ("graph model rgcn", "tabular model logreg"):
         assert f"Having ontology=ancestors in place of ontology=random helps the {kind}/ancestors" in text
     assert len(shown(*runs).study.comparisons) == 4
@@ -88,7 +91,12 @@ def test_a_graph_is_never_compared_with_a_table_that_was_told_less():
 
 
 def test_the_answer_has_a_part_for_tables_structure_and_schemas():
-    runs = [result("rgcn", 2, schema="sphn"), result("rgcn", 1, schema="far"), result("bag", 3), result("xgboost", 1)]
+    runs = [
+        result("rgcn", 2, schema="sphn"),
+        result("rgcn", 1, schema="far"),
+        result("bag", 3),
+        result("xgboost", 1),
+    ]
     table, structure, schemas, knowledge, average, *_ = answer(shown(*runs))
     assert table.startswith("The best graph model, rgcn/sphn, beats the best tabular one, xgboost")
     assert structure.startswith("Structure: rgcn/sphn does worse than bag")
@@ -119,7 +127,9 @@ def test_a_large_sweep_gives_a_ranking_and_the_contrasts_that_answer_the_questio
     runs = [result(m, 1 + (w + r) / 9, **{"model.width": w, "model.rate": r}) for m, w, r in settings]
     told = shown(*runs)
     assert len(told.study.comparisons) < 20
-    assert answer(told)[0].startswith("The best graph model, rgcn/4/3, cannot be told apart from the best tabular")
+    assert answer(told)[0].startswith(
+        "The best graph model, rgcn/4/3, cannot be told apart from the best tabular"
+    )
     assert len(answer(told)) < 10
 
 
@@ -140,4 +150,8 @@ def test_the_scores_beside_a_difference_are_those_of_the_shared_folds():
 def test_what_tuning_chose_is_shown_as_a_range_and_names_no_rare_feature():
     choices = [[{"feature": "age"}], [{"feature": "ceruloplasmin"}], [{"penalty": 0.1}, {"penalty": 3000}]]
     runs = [result(str(number), 3 - number, chosen=chosen) for number, chosen in enumerate(choices)]
-    assert list(run_table(shown(*runs))["Chose"]) == ["feature age", "feature (another)", "penalty 0.1 to 3000"]
+    assert list(run_table(shown(*runs))["Chose"]) == [
+        "feature age",
+        "feature (another)",
+        "penalty 0.1 to 3000",
+    ]

@@ -200,6 +200,7 @@ def test_no_report_gives_a_patient_or_a_small_count_away(benchmarks, name):
         "index.html",
         "folds.csv",
         "comparisons.csv",
+        "importance.csv",
     }
 
 

@@ -31,7 +31,9 @@ def bag_of_words(monkeypatch):
 
     def encode(model, pooling, texts):
         def vector(word):
-            return np.random.default_rng(crc32(word.encode())).normal(size=64) * (0.3 if word.isdigit() else 1)
+            return np.random.default_rng(crc32(word.encode())).normal(size=64) * (
+                0.3 if word.isdigit() else 1
+            )
 
         return np.array([sum(map(vector, text.split())) for text in texts], dtype=np.float32)
 
@@ -62,12 +64,16 @@ class Contest:
 
 
 def expected_auc(name, data, dataset):
-    """The mean over two folds, against the true probabilities, so that the luck of test labels plays no part."""
+    """The mean of two folds, against the true probabilities, so that lucky test labels play no part."""
     task, outcome, scores = task_of(dataset.outcome), dataset.outcome, []
     for split in Splits.create(Folds(n=2), dataset, task):
-        fitted = as_model(name).fit(data[split.development], Training.create(data, outcome.labels, split, task, 0))
+        fitted = as_model(name).fit(
+            data[split.development], Training.create(data, outcome.labels, split, task, 0)
+        )
         risk, weights = fitted.predict(data[split.test])[:, 1], outcome.true_probabilities[split.test]
-        scores.append(roc_auc_score(np.tile([0, 1], len(risk)), risk.repeat(2), sample_weight=weights.ravel()))
+        scores.append(
+            roc_auc_score(np.tile([0, 1], len(risk)), risk.repeat(2), sample_weight=weights.ravel())
+        )
     return np.mean(scores)
 
 
@@ -79,7 +85,9 @@ def contest(tmp_path_factory):
     def prepare(time, ontology):
         recipe = Run(model=model, schema=schema, time=time, ontology=ontology).recipe
         source = VerifiedGraph(recipe, cohort, dataset.outcome, recipe.key(cohort, dataset.outcome), folder)
-        return Contest(model.prepare(source, 0), tabulate(cohort, time, ontology.meanings(cohort, schema, time, 0)))
+        return Contest(
+            model.prepare(source, 0), tabulate(cohort, time, ontology.meanings(cohort, schema, time, 0))
+        )
 
     return prepare
 
@@ -108,7 +116,12 @@ def test_that_fails_when_a_kind_of_fact_is_withheld(dial, time, ontology, time_o
 def test_a_sweep_hands_the_ontology_to_the_tables(tmp_path):
     arms = [Ontology(), CodeAncestors()]
     results = cohortkg.benchmark(
-        dialled("rare_codes"), models="logreg", ontology=arms, folds=Folds(n=5), importance=False, out=tmp_path
+        dialled("rare_codes"),
+        models="logreg",
+        ontology=arms,
+        folds=Folds(n=5),
+        importance=False,
+        out=tmp_path,
     )
     (test,) = results.comparisons.itertuples()
     assert (test.a, test.b, test.verdict) == ("logreg/random", "logreg/ancestors", "worse")

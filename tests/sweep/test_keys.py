@@ -34,7 +34,11 @@ class Mine(TableModel):
         import late
         return [SCALE * shift(x) + 3 for x in table if x in {"a", "b", "c"}], helpers.OTHER
 """
-FILES = {"mine.py": SOURCE, "helpers.py": "OTHER = 1\ndef shift(x):\n    return x + 1\n", "late.py": "A = 1\n"}
+FILES = {
+    "mine.py": SOURCE,
+    "helpers.py": "OTHER = 1\ndef shift(x):\n    return x + 1\n",
+    "late.py": "A = 1\n",
+}
 
 
 @pytest.fixture
@@ -75,10 +79,13 @@ def test_a_change_to_a_users_code_changes_the_key(old, new, key_after):
 
 
 def test_a_class_without_a_file_has_the_same_key_in_every_process():
-    program = SOURCE.replace("import helpers\nfrom helpers import shift", "import math as helpers\nshift = abs")
+    program = SOURCE.replace(
+        "import helpers\nfrom helpers import shift", "import math as helpers\nshift = abs"
+    )
     program += "from cohortkg.sweep.keys import key_of\nprint(key_of(Mine()))"
     found = {
-        subprocess.check_output([sys.executable, "-c", f"import os; os.urandom({n})\n{program}"]) for n in (1, 2)
+        subprocess.check_output([sys.executable, "-c", f"import os; os.urandom({n})\n{program}"])
+        for n in (1, 2)
     }
     assert len(found) == 1
 
@@ -108,7 +115,9 @@ def differing_in_the_middle(value):
         lambda value: Weighted(setting={"weights": [np.float32(value)]}),
         lambda value: Weighted(setting=lambda x: x + value),
         lambda value: as_model(DecisionTreeClassifier(max_depth=value)),
-        lambda value: as_model(make_pipeline(FunctionTransformer(lambda x: x * value), DecisionTreeClassifier())),
+        lambda value: as_model(
+            make_pipeline(FunctionTransformer(lambda x: x * value), DecisionTreeClassifier())
+        ),
     ],
 )
 def test_every_kind_of_setting_counts_by_its_content(make):

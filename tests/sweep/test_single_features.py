@@ -48,7 +48,9 @@ def dataset_of(age=0.0, sodium=0.0, lactate=0.0):
 
 
 def screened(dataset, out):
-    results = cohortkg.benchmark(dataset, schemas=[], models="logreg", folds=Folds(n=5), importance=False, out=out)
+    results = cohortkg.benchmark(
+        dataset, schemas=[], models="logreg", folds=Folds(n=5), importance=False, out=out
+    )
     return Precision(results.studies[0]), results.single_features[results.studies[0]]
 
 
@@ -63,7 +65,9 @@ def test_the_screen_finds_a_u_shaped_effect_among_thousands_of_columns():
     values = pd.DataFrame(rng.normal(size=(200, 1500)), PATIENTS[:200]).add_prefix("gene")
     rows = values.stack().rename_axis(["patient", "feature"]).reset_index(name="value")
     table = tabulate(Cohort.create(PATIENTS[:200], [Feature(name, "quantity") for name in values], rows))
-    outcome = Outcome("died", ("no", "yes"), (values["gene999"].abs() > rng.normal(1, 0.4, 200)).to_numpy(int))
+    outcome = Outcome(
+        "died", ("no", "yes"), (values["gene999"].abs() > rng.normal(1, 0.4, 200)).to_numpy(int)
+    )
     assert table.feature_names[strongest_features(table, outcome.labels, task_of(outcome))[0]] == "gene999"
 
 
@@ -71,7 +75,9 @@ def test_one_feature_that_matches_the_best_model_is_named_in_the_answer(by_age):
     out, shown, found = by_age
     ages = shown.study.dataset.cohort.to_frame().query("feature == 'age'")["value"].to_numpy()
     assert found[0].name == "age"
-    assert found[0].score == pytest.approx(shown.study.task.score(shown.study.labels, np.c_[-ages, ages]), abs=0.005)
+    assert found[0].score == pytest.approx(
+        shown.study.task.score(shown.study.labels, np.c_[-ages, ages]), abs=0.005
+    )
     (sentence,) = one_feature_sentences(shown, found)
     assert sentence.startswith("One feature alone, age, scores about as well as the best model, logreg")
     assert sentence in (out / "report/index.html").read_text().split('class="answer"')[1].split("</div>")[0]
@@ -148,7 +154,8 @@ def test_a_cohort_of_rare_features_alone_has_nothing_to_screen(tmp_path):
 
 def test_on_neurovasc_it_points_at_age_and_at_the_coma_scale(shared, cli):
     path = shared / "data/neurovasc"
-    finished = cli("benchmark", "cohort=neurovasc", f"cohort.path={path}", "model=xgboost", "folds.only=[0,1,2]",
+    finished = cli("benchmark", "cohort=neurovasc", f"cohort.path={path}", "model=xgboost",
+                   "folds.only=[0,1,2]",
                    "importance=false", "model.depths=[2]")  # fmt: skip
     assert "One feature alone, age, scores about as well as the best model" in finished.out
     assert "gcs (runs from 11.53 to 51.98; plausible: 3 to 15)" in finished.out

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cohortkg.models.linear import Logistic
 
 import cohortkg
 from cohortkg import Checks, Folds, Run, generate_stays, load_results, load_template
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.errors import CheckFailed, InputError
+from cohortkg.models.linear import Logistic
 from cohortkg.models.rgcn import RGCN
 from cohortkg.report.benchmark import write_report
 from cohortkg.resources import data_folder
@@ -137,7 +137,12 @@ def test_a_change_invalidates_exactly_what_depends_on_it(tmp_path):
 def test_one_command_gives_one_verdict_whatever_the_folder_held_before(tmp_path):
     asked = [run(TABULAR), run(Logistic(penalties=(1000.0,)))]
     fresh = sweep(tmp_path / "fresh", *asked)
-    sweep(tmp_path / "used", run(TABULAR, seed=1), run(TABULAR, features=("age",)), run(folds=replace(FOLDS, only=(0,))))
+    sweep(
+        tmp_path / "used",
+        run(TABULAR, seed=1),
+        run(TABULAR, features=("age",)),
+        run(folds=replace(FOLDS, only=(0,))),
+    )
     used = write_report(sweep(tmp_path / "used", *asked))
     pd.testing.assert_frame_equal(used.comparisons, fresh.comparisons)
     pd.testing.assert_series_equal(aucs(used), aucs(fresh))

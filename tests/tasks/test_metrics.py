@@ -60,7 +60,9 @@ def test_predictions_that_never_vary_have_no_calibration_slope():
     assert np.isnan(calibration_slope(np.arange(20) % 2, np.full((20, 2), [0.3, 0.7]))).all()
 
 
-@pytest.mark.parametrize(("metric", "margin", "message"), [("c_index", None, "Choose from: auc"), (None, 0, "positive")])
+@pytest.mark.parametrize(
+    ("metric", "margin", "message"), [("c_index", None, "Choose from: auc"), (None, 0, "positive")]
+)
 def test_a_metric_or_margin_that_cannot_be_used_is_refused(metric, margin, message):
     with pytest.raises(InputError, match=message):
         task_with(2).judged_by(metric, margin)

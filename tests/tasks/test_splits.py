@@ -58,7 +58,9 @@ def test_the_folds_are_those_of_the_published_protocol():
     dataset = dataset_of(443, 432, 125)
     table = pd.DataFrame({"label": dataset.outcome.labels}).sample(frac=1, random_state=42)
     published = StratifiedKFold(10, shuffle=True, random_state=77).split(table, table["label"])
-    for split, (rest, test) in zip(splits_of(dataset, Folds(stratify_validation=False)), published, strict=True):
+    for split, (rest, test) in zip(
+        splits_of(dataset, Folds(stratify_validation=False)), published, strict=True
+    ):
         validation = train_test_split(rest, test_size=1 / 9, random_state=77)[1]
         assert set(split.test) == set(table.index[test])
         assert set(split.validation) == set(table.index[validation])

@@ -25,9 +25,10 @@ __all__ = [
 ]
 
 Repeated = Literal["summaries", "single"]
-_UNORDERED = ("lowest", "highest", "mean", "count", "median", "spread", "sum")
-_ORDERED = ("first", "last", "slope", "late", "final")
-SUMMARIES = (*_UNORDERED, *_ORDERED)
+SUMMARIES = (
+    "first", "last", "lowest", "highest", "mean", "count", "median", "spread", "sum", "slope",
+    "late", "final",
+)  # fmt: skip
 # These summaries are the mean over the last share of the record.
 _WINDOWS = {"late": 1 / 2, "final": 1 / 6}
 

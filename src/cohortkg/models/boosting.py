@@ -53,7 +53,7 @@ class XGBoost(TableModel):
         depths: The depths of tree to try, less any whose leaves would average under four events.
         learning_rate: For up to 4,000 training patients. Beyond that it rises with them, up to fourfold,
             and `patience` falls alike: small steps guard against noise, which large cohorts have less of.
-        columns: The share of columns that each tree may use, or three times their square root if that is more.
+        columns: The share of columns that each tree may use, or at least three times their square root.
         rounds: The most boosting rounds.
         patience: Boosting stops when this many rounds have not lowered the validation loss.
     """

@@ -27,8 +27,8 @@ def contrasts(runs: Sequence[RunResult], ranking: Sequence[RunResult]) -> list[P
     best, place = leaders(ranking), {run: number for number, run in enumerate(ordered)}
     chosen = {(graph, table) for graph, table in best.values() if graph and table}
     for leader in (run for pair in best.values() for run in pair if run):
-        near = (run for run in runs if run is not leader and len(differences(leader, run)) <= 1)
-        chosen |= {(leader, run) if place[leader] < place[run] else (run, leader) for run in near}
+        for run in _neighbours(leader, ranking):
+            chosen.add((leader, run) if place[leader] < place[run] else (run, leader))
     return sorted((pair for pair in chosen if _is_fair(*pair)), key=lambda pair: [place[run] for run in pair])
 
 
@@ -54,6 +54,15 @@ def differences(a: RunResult, b: RunResult) -> set[str]:
     first, second = a.record.settings, b.record.settings
     differing = {key for key in first.keys() & second.keys() if first[key] != second[key]}
     return {key for key in differing if "." not in key or key.split(".")[0] not in differing}
+
+
+def _neighbours(leader: RunResult, ranking: Sequence[RunResult]) -> list[RunResult]:
+    """For each other value of one setting, the best run that differs from the leader in that alone."""
+    best: dict[object, RunResult] = {}
+    for run in ranking:
+        if run is not leader and len(keys := differences(leader, run)) <= 1:
+            best.setdefault(str([(key, run.record.settings[key]) for key in keys] or run.name), run)
+    return list(best.values())
 
 
 def _is_fair(a: RunResult, b: RunResult) -> bool:

@@ -67,14 +67,11 @@ def assemble(
         by_patient = dict(zip(ids, classes[kept], strict=True))
         outcome = Outcome.create(spec.outcome, cohort, by_patient, table.spec_of(spec.outcome).levels)
     name = spec.name or table.cells.path.name.split(".")[0] or "table"
-    groups = None
-    if spec.group is not None:
-        groups = group_numbers(table.columns[spec.group], kept)[pd.Index(ids).get_indexer(cohort.patients)]
-    follow_up = read_follow_up(
-        table, reader, np.flatnonzero(kept)[pd.Index(ids).get_indexer(cohort.patients)]
-    )
+    rows = pd.Index(ids).get_indexer(cohort.patients)
+    groups = None if spec.group is None else group_numbers(table.columns[spec.group], kept)[rows]
+    follow_up = read_follow_up(table, reader, np.flatnonzero(kept)[rows])
     steps = dict(sorted(cleaning.counts.items()))
-    return Dataset(name, cohort, outcome, exclusions, steps, groups, follow_up=follow_up)
+    return Dataset(name, cohort, outcome, exclusions, steps, groups, source_rows=rows, follow_up=follow_up)
 
 
 def _clock(table: PatientTable, events: EventTable | None) -> Clock:

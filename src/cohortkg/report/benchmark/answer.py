@@ -67,7 +67,7 @@ class _Answer:
             yield from self._ensemble(self._graph, self._table)
         if len(study.runs) > 1 and all(len(run.numbers) < 2 for run in study.runs):
             yield "The runs share fewer than two folds, so no difference was tested."
-        if lost := sum(test.p_plain < ALPHA <= test.p_holm for test in study.tests.values()):
+        if lost := len([test for test in study.tests.values() if test.p_plain < ALPHA <= test.p_holm]):
             yield (
                 f"The plain t-test would call {lost} more difference{'s' * (lost > 1)} significant. "
                 "It overlooks that folds share training patients, and that several pairs were tested."
