@@ -96,7 +96,10 @@ def test_the_demo_has_two_haemorrhage_patients(shared):
 
     assert outcomes(dataset) == {10020187: "home", 10027602: "rehabilitation"}
     assert dataset.cohort.key == load_mimic(shared / "data/mimic-iv-demo").cohort.key
-    assert all(f.code or f.level_codes or f.name.endswith(("count", "spread", "sum", "slope")) for f in dataset.cohort.features)
+    assert all(
+        f.code or f.level_codes or f.name.endswith(("count", "spread", "sum", "slope"))
+        for f in dataset.cohort.features
+    )
 
 
 def test_the_demos_icu_cohort_matches_a_plain_calculation(shared):

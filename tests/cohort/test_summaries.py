@@ -27,7 +27,9 @@ def values_of(cohort):
 def test_summaries_match_a_plain_calculation(readings):
     expected = {}
     for patient in {reading[0] for reading in readings}:
-        hours, series = zip(*[(at, value) for owner, at, value in sorted(readings) if owner == patient], strict=True)
+        hours, series = zip(
+            *[(at, value) for owner, at, value in sorted(readings) if owner == patient], strict=True
+        )
         results = {"first": series[0], "last": series[-1], "lowest": min(series), "highest": max(series)}
         results |= {"mean": fmean(series), "count": len(series), "median": median(series), "sum": sum(series)}
         if len(series) > 1:
