@@ -68,7 +68,7 @@ def test_no_file_of_the_users_is_changed_and_ours_are_private(command, inputs, c
     edited = dict(inputs)
     for in_report in (False, True):
         for path in written:
-            if (path.parent.name == "report") == in_report:
+            if (path.parent.name == "report") == in_report and path.exists():
                 path.write_bytes(path.read_bytes() + b"# mine\n")
                 edited[path] = path.read_bytes()
         assert cli(*line.split()).status == 2

@@ -68,13 +68,13 @@ class MedsFolder:
         if not path.exists():
             return {}
         with self._checking(path):
-            rows = self.meds.CodeMetadataSchema.align(pq.read_table(path)).to_pylist()
+            rows = self.meds.CodeMetadataSchema.align(pq.ParquetFile(path).read()).to_pylist()
         return {row["code"]: (row.get("description"), row.get("parent_codes") or []) for row in rows}
 
     def subjects_of(self, splits: list[str]) -> pd.Series:
         path = self.root / self.meds.subject_splits_filepath
         with self._checking(path):
-            rows = self.meds.SubjectSplitSchema.align(pq.read_table(path)).to_pandas()
+            rows = self.meds.SubjectSplitSchema.align(pq.ParquetFile(path).read()).to_pandas()
         if unknown := sorted(set(splits) - set(rows["split"])):
             raise InputError(
                 f"{path} has no split {some_of(unknown)}. Choose from {some_of(rows['split'].unique())}."

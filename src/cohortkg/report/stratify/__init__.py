@@ -191,7 +191,7 @@ def _cutoff_table(result: Stratification) -> pd.DataFrame:
     for position, count in fewest.items():
         if (feature := edges.features[position]).name in cutoffs:
             is_stated = feature.name in stated
-            cuts = ", ".join(map(number_text, cutoffs[feature.name]))
+            cuts = ", ".join(number_text(cutoff) for cutoff in cutoffs[feature.name])
             shown = cuts if is_stated or count >= SMALLEST_COUNT else "hidden"
             rows.append((feature.label, shown, "stated" if is_stated else "quantiles"))
     return pd.DataFrame(rows, columns=["Quantity", "Cut-offs", "From"])
