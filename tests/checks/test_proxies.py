@@ -256,8 +256,10 @@ def visits(seed, people=150, rows=3):
 @pytest.mark.parametrize(("people", "rows"), [(150, 2), (60, 8), (500, 4)])
 def test_rows_of_one_person_are_refused_until_they_are_grouped(seed, people, rows):
     frame = visits(seed, people, rows)
+    findings = check(frame.drop(columns="person"))
     with pytest.raises(CheckFailed, match=r"(?s)match exactly on age, height.*cohort\.group"):
-        Checks(diagnostic=True).gate(check(frame.drop(columns="person")))
+        Checks(diagnostic=True).gate(findings)
+    assert named(findings) == set(), "excluding columns would only hide the people"
     assert check(frame, group="person") == []
 
 

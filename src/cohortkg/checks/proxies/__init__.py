@@ -70,21 +70,14 @@ def check_proxies(
     evidence["follow_up"] = {name: text for name, text in later.items() if name not in evidence["copy"]}
 
     named = {name for found in evidence.values() for name in found}
-    for combination in find_combinations([v for v in features if v.name not in named], its_outcome):
+    repeated = list(_repeated_people(cohort, outcome, groups, named))
+    # Any features that recognise a repeated person would seem to settle the outcome.
+    remaining = [] if repeated else [values for values in features if values.name not in named]
+    for combination in find_combinations(remaining, its_outcome):
         text = f"the cross-validated AUC of {' + '.join(combination.features)} is {combination.auc:.3f}"
         evidence["together"] |= dict.fromkeys(combination.features, text)
-
     findings = [_finding(kind, found) for kind, found in evidence.items() if found]
-    if groups is not None:
-        tested, its_outcome = _select(cohort, outcome, np.flatnonzero(_one_per_group(groups)))
-        features = feature_values(tested)
-    # A copy of the outcome would make any rows that match on it agree.
-    harmless = [values for values in features if values.name not in named]
-    return [
-        *findings,
-        *_repeated_people(tested, harmless, its_outcome),
-        *_identical_records(cohort, outcome, groups),
-    ]
+    return [*findings, *repeated, *_identical_records(cohort, outcome, groups)]
 
 
 def separating_features(cohort: Cohort, outcome: Outcome) -> Iterator[tuple[str, str, float]]:
@@ -141,7 +134,13 @@ def _select(cohort: Cohort, outcome: Outcome, positions: NDArray[np.intp]) -> tu
     return cohort.select_patients(positions), replace(outcome, labels=outcome.labels[positions])
 
 
-def _repeated_people(cohort: Cohort, features: list[FeatureValues], outcome: Outcome) -> Iterator[Finding]:
+def _repeated_people(
+    cohort: Cohort, outcome: Outcome, groups: NDArray[np.int64] | None, proxies: set[str]
+) -> Iterator[Finding]:
+    if groups is not None:
+        cohort, outcome = _select(cohort, outcome, np.flatnonzero(_one_per_group(groups)))
+    # Rows that match on a proxy share their class, whoever they belong to.
+    features = [values for values in feature_values(cohort) if values.name not in proxies]
     # The columns are not the finding's `features`: excluding them would hide the people, not join them.
     if found := find_repeated_people(features, outcome, _ALPHA):
         problem = (

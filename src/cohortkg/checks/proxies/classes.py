@@ -73,7 +73,7 @@ def ordered_separation(table: Counts, threshold: float, log_alpha: float) -> Sep
     rising = ordered_aucs(table)
     aucs = np.maximum(rising, 1 - rising)
     significant = aucs >= threshold
-    for label in np.flatnonzero(significant):
+    for label in np.flatnonzero(significant).tolist():
         rows = table if rising[label] > 0.5 else table[::-1]
         # Bonferroni's correction for the choice of the cut and its direction.
         significant[label] = _log_p_at_best_cut(rows, label) + np.log(2 * len(table)) < log_alpha
@@ -87,7 +87,7 @@ def unordered_separation(table: Counts, threshold: float, log_alpha: float) -> S
     scores = np.r_[table - 1 + prior, table + prior] / np.r_[sizes, sizes]
     aucs = np.full(table.shape[1], 0.5)
     significant = np.zeros(table.shape[1], dtype=bool)
-    for label in np.flatnonzero(prior):
+    for label in np.flatnonzero(prior).tolist():
         distinct, row = np.unique(scores[:, label], return_inverse=True)
         inside = np.bincount(row[: len(table)], table[:, label], len(distinct))
         outside = np.bincount(row[len(table) :], sizes[:, 0] - table[:, label], len(distinct))

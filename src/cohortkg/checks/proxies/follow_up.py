@@ -39,6 +39,8 @@ _TIME_UNITS = ("min", "h", "d", "wk", "mo", "a")
 
 # The AUC from which a length of stay, a time by name and a column of any name count.
 _STAY_AUC, _NAMED_AUC, _UNNAMED_AUC = 0.6, 0.7, 0.75
+# The AUC of two times being equal against a class, and that of an event indicator against their being equal.
+_PAIRED_AUC, _INDICATOR_AUC = 0.65, 0.9
 _MIN_DISTINCT = 30
 _PAIRED_CANDIDATES, _SAMPLE = 40, 5000
 
@@ -169,7 +171,7 @@ def _in_pairs(
             related = _is_named_as_time(one.feature) and _is_named_as_time(other.feature)
         else:
             table = contingency(is_equal * 1.0, outcome.labels[paired], len(outcome.classes))[1]
-            related = ordered_separation(table, 0.65, log_alpha).significant.any()
+            related = bool(ordered_separation(table, _PAIRED_AUC, log_alpha).significant.any())
         if not related:
             continue
         for this, that in ((one, other), (other, one)):
@@ -179,7 +181,10 @@ def _in_pairs(
             )
         for values in features:
             table = contingency(values.at(paired), is_equal, 2)[1]
-            if 2 <= len(table) <= 5 and unordered_separation(table, 0.9, log_alpha).significant.any():
+            if (
+                2 <= len(table) <= 5
+                and unordered_separation(table, _INDICATOR_AUC, log_alpha).significant.any()
+            ):
                 yield (
                     values.name,
                     f"says whether {one.name} and {other.name} differ, as an event indicator does",

@@ -105,7 +105,7 @@ def _separating(
     aucs = np.max([test.aucs for test in tests], axis=0)
     copy_auc = _COPY_AUC_OF_NUMBERS if ordered and len(table) > _MAX_CODES else _COPY_AUC_OF_LEVELS
     judged = (sizes >= _COPY_CLASS_SIZE) | significant
-    separated = {classes[label]: float(aucs[label]) for label in np.flatnonzero(significant)}
+    separated = {classes[label]: float(aucs[label]) for label in np.flatnonzero(significant).tolist()}
     if aucs[judged].min() >= copy_auc:
         yield Proxy("copy", f"separates every class by its {what}", separated)
     else:
@@ -137,4 +137,4 @@ def _is_spike(table: Counts, row: int, label: int) -> bool:
 
 def _pure(value: str, counts: Counts, classes: Sequence[str]) -> Proxy:
     share = f"{counts.max():,} of {counts.sum():,} patients"
-    return Proxy("level", f"{value} means the class {classes[counts.argmax()]!r} in {share}")
+    return Proxy("level", f"{value} means the class {classes[int(counts.argmax())]!r} in {share}")

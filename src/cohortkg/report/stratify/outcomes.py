@@ -94,8 +94,8 @@ def shareable_curves(result: Stratification) -> pd.DataFrame:
     rows, survival = [], result.survival
     if survival and len(survival.patients) >= SMALLEST_COUNT:
         scale, described = _unit(survival)[1], described_clusters(np.bincount(result.clustering.labels))
-        grid = (
-            MaxNLocator(MOST_TIMES, steps=[1, 2, 5, 10]).tick_values(0, _longest(survival) / scale).round(9)
+        grid = np.round(
+            MaxNLocator(MOST_TIMES, steps=[1, 2, 5, 10]).tick_values(0, _longest(survival) / scale), 9
         )
         for number, curve in survival.curves[described[survival.curves["cluster"] - 1]].groupby("cluster"):
             followed = survival.patients.loc[survival.patients["cluster"] == number, "time"].to_numpy()
