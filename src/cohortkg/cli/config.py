@@ -22,7 +22,6 @@ __all__ = ["Invocation", "chosen_template", "create", "input_files"]
 log = logging.getLogger(__name__)
 
 _WRITTEN = ("output", "outcomes", "diagram")
-_GENERATORS = ("cohortkg.cohort.synthetic.", "cohortkg.cohort.clinic.")
 
 
 @dataclass(frozen=True)
@@ -76,15 +75,17 @@ def create(settings: Settings, group: str, **given: Any) -> Any:
     options = dict(settings[group] or {})
     if (name := options.pop("_target_", None)) is None:
         raise InputError(f"The {group} config needs a `_target_`: the class or function that it configures.")
-    if name.startswith(_GENERATORS):
-        log.info("The patients are synthetic. For your own, give cohort=table cohort.path=FILE.")
     target = import_target(name)
     for key, value in options.items():
         if isinstance(value, dict) and "_target_" in value:
             options[key] = create({f"{group}.{key}": value}, f"{group}.{key}")
     accepted = inspect.signature(target).parameters
     wanted = {key: value for key, value in given.items() if key in accepted}
-    return target(**{**typed_arguments(target, options, prefix=f"{group}."), **wanted})
+    created = target(**{**typed_arguments(target, options, prefix=f"{group}."), **wanted})
+    # `query` says so beside its results.
+    if group == "cohort" and getattr(created, "synthetic", False) and "sparql" not in settings:
+        log.info("The patients are synthetic. For your own, give cohort=table cohort.path=FILE.")
+    return created
 
 
 def chosen_template(settings: Settings) -> "Template":

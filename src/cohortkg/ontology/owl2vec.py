@@ -36,6 +36,7 @@ class OWL2Vec(Ontology):
     Attributes:
         files: OWL ontologies, besides the shipped vocabulary and those that the template names.
         depth: Tokens of a walk after its first, predicates included.
+        dimensions, epochs: The size of the Word2Vec vectors, and its passes over the walks.
         vector: That of a node's IRI, the mean of those of its label's words, or both side by side.
     """
 
