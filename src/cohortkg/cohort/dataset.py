@@ -1,7 +1,8 @@
 """A cohort together with what is held apart from it: the outcome, and how the source was read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,16 @@ from numpy.typing import NDArray
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["Dataset", "Exclusion", "FollowUp", "Outcome"]
+__all__ = ["MAX_CLASSES", "Dataset", "Exclusion", "FollowUp", "Outcome"]
+
+MAX_CLASSES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcome:
     """One class per patient. No graph builder ever receives it.
+
+    The classes of a numeric outcome are its distinct values, written as numbers.
 
     Attributes:
         labels: Positions in `classes`, in the order of the cohort's patients; shape (patients,).
@@ -50,7 +55,8 @@ class FollowUp:
     """How long each patient was followed, until the outcome or until last seen. It is never a feature.
 
     Attributes:
-        times: Since admission, in the order of the cohort's patients; NaN where not recorded.
+        times: Since the landmark, or since admission if there is none, in the order of the cohort's
+            patients; NaN where not recorded.
         in_hours: False if the source names no unit, so that `times` are its own numbers.
     """
 
@@ -81,6 +87,10 @@ class Dataset:
             cohort's patients; shape (patients,). A group never straddles a split.
         synthetic: Whether one of our generators invented the patients, which outputs then say.
         source_rows: Each patient's position among the source's rows, where it has a row per patient.
+        held_apart: Columns that no model sees, such as the site, for `folds.by` and `subgroups`. Each has a
+            text per patient, which is empty if not recorded; dates are in ISO 8601.
+        is_test: Marks the patients of a second source, on whom models are tested and never trained.
+        left_out: The source's columns that were left out, with the reasons. Reports name them.
     """
 
     name: str
@@ -92,6 +102,9 @@ class Dataset:
     synthetic: bool = False
     source_rows: NDArray[np.int64] | None = None
     follow_up: FollowUp | None = None
+    held_apart: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
+    is_test: NDArray[np.bool_] | None = None
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         outcome = f"outcome {self.outcome.name!r}" if self.outcome else "no outcome"
@@ -102,3 +115,46 @@ class Dataset:
         if self.outcome is None:
             raise InputError(f"The cohort {self.name!r} has no outcome. Name one with cohort.outcome=COLUMN.")
         return self.outcome
+
+    def excluding(self, patients: NDArray[np.bool_], reason: str) -> Self:
+        """Without the marked patients, who become a step of the cohort flow."""
+        if not patients.any():
+            return self
+        if patients.all():
+            raise InputError(f"No patient of {self.name!r} is left, as all are left out for this: {reason}.")
+        kept, outcome, follow_up = np.flatnonzero(~patients), self.outcome, self.follow_up
+        if outcome:
+            truth = None if outcome.true_probabilities is None else outcome.true_probabilities[kept]
+            outcome = replace(outcome, labels=outcome.labels[kept], true_probabilities=truth)
+        arrays = {name: getattr(self, name) for name in ("groups", "source_rows", "is_test")}
+        return replace(
+            self,
+            cohort=self.cohort.select_patients(kept),
+            outcome=outcome,
+            exclusions=(*self.exclusions, Exclusion(reason, int(patients.sum()))),
+            follow_up=follow_up and replace(follow_up, times=follow_up.times[kept]),
+            held_apart={name: texts[kept] for name, texts in self.held_apart.items()},
+            **{name: array[kept] for name, array in arrays.items() if array is not None},
+        )
+
+    def column(self, name: str, setting: str) -> NDArray[np.object_]:
+        """A held-apart column, or a feature with at most one value per patient, as a text per patient."""
+        if name in self.held_apart:
+            return np.asarray(self.held_apart[name], dtype=object)
+        names = [feature.name for feature in self.cohort.features]
+        if name not in names:
+            raise InputError(
+                f"{setting} names {name!r}, which is no column of {self.name!r}. "
+                f"Choose from: {some_of([*self.held_apart, *names], 20)}."
+            )
+        rows = self.cohort.observations[self.cohort.observations["feature"] == names.index(name)]
+        rows = rows.drop_duplicates(["patient", "value", "category"])
+        if rows["patient"].duplicated().any():
+            raise InputError(f"{setting} names {name!r}, of which some patients have several values.")
+        kind = self.cohort.features[names.index(name)].kind
+        texts = np.full(len(self.cohort), "no" if kind == "event" else "", dtype=object)
+        if kind == "quantity":
+            texts[rows["patient"]] = [np.format_float_positional(value, trim="-") for value in rows["value"]]
+        else:
+            texts[rows["patient"]] = "yes" if kind == "event" else rows["category"].to_numpy(object)
+        return texts

@@ -1,12 +1,13 @@
 """A copy of each dataset in the output folder, so that workers and later reports need no source file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from pydantic import ConfigDict, TypeAdapter
 
-from cohortkg.cohort import Cohort, Dataset, Exclusion, Feature, Outcome
+from cohortkg.cohort import Cohort, Dataset, Exclusion, Feature, FollowUp, Outcome
 from cohortkg.storage import OutputFolder, digest, read_arrays, write_arrays
 
 __all__ = ["load_dataset", "save_dataset"]
@@ -28,6 +29,11 @@ class _Details:
     exclusions: tuple[Exclusion, ...]
     # `Dataset.cleaning`, under its name in format 1.
     treatments: dict[str, int]
+    # The name of the follow-up, and whether it is in hours.
+    follow_up: tuple[str, bool] | None = None
+    held_apart: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    synthetic: bool = False
 
 
 _DETAILS = TypeAdapter(_Details)
@@ -47,6 +53,10 @@ def save_dataset(dataset: Dataset, folder: OutputFolder) -> str:
         outcome.classes,
         dataset.exclusions,
         {step: int(count) for step, count in dataset.cleaning.items()},
+        dataset.follow_up and (dataset.follow_up.name, dataset.follow_up.in_hours),
+        {name: list(map(str, texts)) for name, texts in dataset.held_apart.items()},
+        dict(dataset.left_out),
+        dataset.synthetic,
     )
     arrays = {column: rows[column].to_numpy() for column in _COLUMNS}
     arrays |= {"category": rows["category"].cat.codes.to_numpy(), "labels": outcome.labels}
@@ -54,8 +64,11 @@ def save_dataset(dataset: Dataset, folder: OutputFolder) -> str:
         arrays["true_probabilities"] = outcome.true_probabilities
     if dataset.groups is not None:
         arrays["groups"] = dataset.groups
-    groups = [] if dataset.groups is None else [dataset.groups.tolist()]
-    key = digest(cohort.key, outcome.name, outcome.classes, outcome.labels.tolist(), *groups)
+    if dataset.follow_up is not None:
+        arrays["follow_up"] = dataset.follow_up.times
+    # Held-apart columns decide no prediction, except through the splits, which have a key of their own.
+    further = [arrays[name].tolist() for name in ("groups", "follow_up") if name in arrays]
+    key = digest(cohort.key, outcome.name, outcome.classes, outcome.labels.tolist(), *further)
     write_arrays(
         _path(folder, key), _DETAILS.dump_json(details, fallback=lambda n: n.item()).decode(), arrays
     )
@@ -74,6 +87,11 @@ def load_dataset(key: str, folder: OutputFolder) -> Dataset:
         details.exclusions,
         details.treatments,
         arrays.get("groups"),
+        details.synthetic,
+        follow_up=details.follow_up
+        and FollowUp(details.follow_up[0], arrays["follow_up"], details.follow_up[1]),
+        held_apart={name: np.array(texts, dtype=object) for name, texts in details.held_apart.items()},
+        left_out=details.left_out,
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort.dataset import Exclusion, FollowUp
+from cohortkg.cohort.dataset import MAX_CLASSES, Exclusion, FollowUp
 from cohortkg.cohort.table.cohort_file import TimeUnit
 from cohortkg.cohort.table.columns import PatientTable
 from cohortkg.cohort.table.identifiers import value_codes
@@ -16,7 +16,6 @@ from cohortkg.files.column import Column, Mask
 from cohortkg.files.dates import dates_in
 
 __all__ = [
-    "MAX_CLASSES",
     "check_people",
     "entering",
     "group_numbers",
@@ -24,8 +23,6 @@ __all__ = [
     "read_outcome",
     "row_ids",
 ]
-
-MAX_CLASSES = 100
 
 
 def check_people(table: PatientTable) -> None:
