@@ -4,11 +4,14 @@ Both sides start from a table of edges and find components, diameter, communitie
 their agreement, and, for the network and each community, conductance, both algebraic connectivities and the
 Fiedler vector. NetworkX runs Louvain, as it has no Leiden of its own, and its fastest solver here, LOBPCG.
 NetworkX is given no shuffles, so ours are timed apart.
+
+    python benchmarks/communities.py [SECONDS]    # the time that NetworkX may take at each size
 """
 
 import inspect
 import random
 import signal
+import sys
 import time
 import warnings
 from itertools import combinations
@@ -61,7 +64,7 @@ def ours(patients):
     return seconds, len(table), *measures, on_shuffles, test.modularity
 
 
-def networkx(patients):
+def networkx(patients, limit):
     import networkx as nx
     from sklearn.metrics import adjusted_rand_score
 
@@ -79,7 +82,7 @@ def networkx(patients):
     warnings.simplefilter("ignore")
     table = edges(patients)
     signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, NETWORKX_LIMIT_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, limit)
     start = time.process_time()
     try:
         graph = nx.from_pandas_edgelist(table, "patient", "disease")
@@ -124,7 +127,7 @@ def merging(count):
     return time.process_time() - start, diseases
 
 
-def main():
+def main(limit=NETWORKX_LIMIT_SECONDS):
     print(
         "| patients | edges | diameter | cohortkg, CPU s | peak GB | NetworkX, CPU s | "
         "of which on the diameter | ratio | modularity of each |\n" + "|---" * 9 + "|"
@@ -137,8 +140,8 @@ def main():
             f"| {count:,} | {seconds:.1f} | {seconds + on_shuffles:.1f} | {1 + on_shuffles / seconds:.2f} | "
             f"{modularity:.3f}, {shuffled:.3f} |"
         )
-        is_tried = pace * patients < NETWORKX_LIMIT_SECONDS
-        theirs = measure(networkx, patients).result if is_tried else None
+        is_tried = pace * patients < limit
+        theirs = measure(networkx, patients, limit).result if is_tried else None
         pace = theirs[0] / patients if theirs else np.inf
         peer = f"{'did not finish' if is_tried else 'not run'} | | | {modularity:.3f}"
         if theirs:
@@ -160,4 +163,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(float, sys.argv[1:]))

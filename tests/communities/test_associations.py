@@ -73,6 +73,6 @@ def test_the_profile_gives_away_no_size_that_the_list_of_communities_hides():
     profile = patient_profile(results.analysis, results.associations)
     shown = [size for size in listed if size != "hidden"]
     assert len(shown) == 5
-    assert profile["Patients: n"].tolist() == ["243", *shown, str(243 - sum(map(int, shown)))]
+    assert profile["Patients"].tolist() == ["243", *shown, str(243 - sum(map(int, shown)))]
     counts = profile.filter(regex=r"^(sex|died)|not recorded").stack().str.extract(r"^(\d+) \(")[0].dropna()
     assert len(counts) and not counts.astype(int).between(1, 10).any()

@@ -101,13 +101,11 @@ def patient_profile(analysis: Analysis, associations: Associations) -> pd.DataFr
         groups[groups < 0] = len(names)
         names.append("Other communities")
     table = table_one(associations.cohort, groups, names)
-    features = table["Feature"].replace("", None).ffill()
-    return (
-        table.iloc[:, 2:]
-        .set_axis(features + ": " + table["Measure"])
-        .T.rename_axis("Community")
-        .reset_index()
-    )
+    headings = table["Feature"].replace("", None).ffill() + ": " + table["Measure"]
+    profile = table.iloc[:, 2:].set_axis(["Patients", *headings[1:]]).T
+    # A column that is hidden for every community says nothing about them.
+    profile = profile.loc[:, (profile[1:] != HIDDEN).any() | (profile.columns == "Patients")]
+    return profile.rename_axis("Community").reset_index()
 
 
 def network_table(analysis: Analysis) -> pd.DataFrame:

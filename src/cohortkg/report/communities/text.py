@@ -18,8 +18,8 @@ FALSE_DISCOVERY_RATE = 0.05
 MAX_UNLINKED_SHARE = 0.2
 _METHODS = {"leiden": "Leiden", "louvain": "Louvain", "label_propagation": "Label propagation"}
 _VERDICTS = {
-    "clear": "well above chance",
-    "weak": "only slightly above chance",
+    "clear": "whose separation is well above chance",
+    "weak": "whose separation is only slightly above chance",
     "none": "but show no structure beyond chance",
 }
 
