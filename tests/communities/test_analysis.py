@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from cohortkg import from_frame
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.communities import Network, analyse, detection, read_edges, read_names
 from cohortkg.communities.notes import TableFile
@@ -107,6 +109,25 @@ def test_a_sparse_network_of_high_modularity_is_not_oversold():
     found = [analyse(sparse(share), seeds=3) for share in (0, 0.7, 1)]
     assert min(each.partition.modularity for each in found) > 0.55
     assert [each.shuffle_test.structure for each in found] == ["none", "weak", "clear"]
+
+
+def test_independent_categories_have_no_structure_and_shuffle_within_themselves():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({f"c{i}": rng.choice(["a", "b"], 400) for i in range(12)})
+    network = Network.from_cohort(from_frame(frame.assign(patient_id=range(400))).cohort)
+    assert analyse(network, seeds=3).shuffle_test.structure == "none"
+    pairs = {(i, network.category_of[network.diseases[j - 400]]) for i, j in shuffled(network).edges}
+    assert len(pairs) == 400 * 12
+
+    dependent = frame.assign(c1=frame["c0"], c2=frame["c0"], c3=frame["c0"], patient_id=range(400))
+    assert (
+        analyse(Network.from_cohort(from_frame(dependent).cohort), seeds=3).shuffle_test.structure != "none"
+    )
+
+
+def test_a_category_that_one_patient_has_is_shuffled_without_complaint():
+    network = replace(network_of([*clique("a"), ("a0", "rare")]), category_of={"rare": "own"})
+    assert np.array_equal(shuffled(network).degrees, network.degrees)
 
 
 def test_label_propagation_is_not_credited_with_failing_on_the_shuffles():

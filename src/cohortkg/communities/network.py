@@ -36,6 +36,7 @@ class Network:
         edges: Distinct (patient node, disease node) pairs; shape (edges, 2).
         unlinked: Patients of the source who have no edge.
         cleaning: How many rows, notes or mentions were cleaned in each stated way.
+        category_of: For a disease that is a level of a cohort's category, the name of that category.
     """
 
     patients: tuple[str, ...]
@@ -44,6 +45,7 @@ class Network:
     edges: NDArray[np.int64]
     unlinked: tuple[str, ...] = ()
     cleaning: Mapping[str, int] = field(default_factory=dict)
+    category_of: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def create(
@@ -95,13 +97,14 @@ class Network:
         concept, keys = pd.factorize(
             rows["feature"].astype(np.int64) * width + rows["category"].cat.codes + 1
         )
-        names = {}
+        names, category_of = {}, {}
         for key in keys:
             feature, level = cohort.features[key // width], key % width
             # Doubling keeps the feature "a=b" apart from level "b" of the feature "a".
             stem = feature.name.replace("=", "==")
             if level:
-                names[f"{stem}= {levels[level - 1]}"] = f"{feature.label}: {levels[level - 1]}"
+                disease = f"{stem}= {levels[level - 1]}"
+                names[disease], category_of[disease] = f"{feature.label}: {levels[level - 1]}", feature.name
             else:
                 names[stem] = feature.label
         pairs = pd.DataFrame(
@@ -111,7 +114,8 @@ class Network:
             }
         )
         skipped = {"quantities, which make no edge": len(cohort.observations) - len(rows)}
-        return cls.create(pairs, patients=cohort.patients, cleaning=skipped).named(names)
+        network = cls.create(pairs, patients=cohort.patients, cleaning=skipped)
+        return replace(network.named(names), category_of=category_of)
 
     def __post_init__(self) -> None:
         texts = (*self.patients, *self.diseases, *self.names)

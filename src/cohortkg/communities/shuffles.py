@@ -50,13 +50,20 @@ class ShuffleTest:
 def shuffled(network: Network, seed: int = 0) -> Network:
     """A copy in which each patient has as many diseases, and each disease as many patients, as before.
 
-    Pairs of edges swap their diseases unless that would repeat an edge (Maslov and Sneppen 2002).
+    Pairs of edges swap their diseases unless that would repeat an edge (Maslov and Sneppen 2002). A level of
+    a category swaps only with another of that category. Otherwise the copy would have patients of two sexes,
+    and even independent columns would seem to have structure.
     """
+    categories = np.array([network.category_of.get(disease, "") for disease in network.diseases])
+    stratum = np.unique(categories, return_inverse=True)[1][network.edges[:, 1] - len(network.patients)]
+    swapped = []
     with seeded_igraph(seed) as igraph:
-        # Directed from patient to disease, so that no swap links two patients.
-        graph = igraph.Graph(n=len(network), edges=network.edges, directed=True)
-        graph.rewire(n=SWAPS_PER_EDGE * len(network.edges))
-    return replace(network, edges=np.array(graph.get_edgelist(), dtype=np.int64))
+        for number in np.unique(stratum):
+            # Directed from patient to disease, so that no swap links two patients.
+            graph = igraph.Graph(n=len(network), edges=network.edges[stratum == number], directed=True)
+            graph.rewire(n=SWAPS_PER_EDGE * graph.ecount())
+            swapped += graph.get_edgelist()
+    return replace(network, edges=np.array(swapped, dtype=np.int64))
 
 
 def shuffle_test(network: Network, partition: Partition, *, shuffles: int, seed: int = 0) -> ShuffleTest:

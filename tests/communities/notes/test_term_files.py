@@ -74,11 +74,12 @@ def test_an_icd_table(tmp_path):
         "I10\t10\tEssential (primary) hypertension\t",
         "J45\t10\tAsthma\t",
         "J45.90\t10\tUnspecified asthma\t",
+        "L98.3\t10\tEosinophilic cellulitis [Wells]\t",
         "R50.9\t10\tFever, unspecified\t",
         "W19\t10\tUnspecified fall\t",
     ]
     (tmp_path / "icd.tsv").write_text("\n".join(rows))
-    note = "Herpes zoster, shingles, essential hypertension, asthma and fever since the fall."
+    note = "Herpes zoster, shingles, essential hypertension, asthma and fever since the fall. Now well."
     expected = ["Zoster", "Zoster", "Essential hypertension", "Asthma", "Fever"]
     assert diseases(read_terms(tmp_path / "icd.tsv"), note) == expected
     assert diseases(read_terms(tmp_path / "icd.tsv", ["j45.9", "W"]), note) == ["Asthma", "Fall"]

@@ -202,8 +202,9 @@ def _icd_entries(cells: Cells, code: str, label: str, roots: Sequence[str]) -> I
             _ICD_UNSPECIFIED.sub("", " ".join(re.sub(optional, "", plain).split()))
             for optional in (r" ?\([^)]*\)", r"[()]")
         )
-        # Only a bracket at the end stands for the whole label: "Zoster [herpes zoster]".
-        bracketed = re.findall(r"\[([^\]]*)\]$", text)
+        # Only a bracket at the end stands for the whole label: "Zoster [herpes zoster]". One word in it is
+        # a fragment, unless it is an abbreviation: "[Wells]" would match every "well".
+        bracketed = re.findall(r"\[([^\] ]+ [^\]]+|[A-Z]+)\]$", text)
         yield _Entry(name[:1].upper() + name[1:], [in_full, *bracketed, *re.split(r"\s*[|;]\s*", listed)])
 
 
