@@ -46,7 +46,9 @@ def test_the_report_is_whole_and_the_summary_is_grouped(validate, cli):
         ["sh:minCount 1", 62],
         ["sh:minInclusive 0", 60],
     ]
+    assert summary["path"].tolist() == [":id", ":value"]
     finished = cli("validate", "graph=g.ttl", "shapes=s.ttl")
+    assert "checks.allow" not in finished.err
     assert (finished.status, finished.out.count("sh:minCount 1")) == (1, 1)
     report = rdflib.Graph().parse("results/validate/private/validation.ttl")
     assert len(list(report.subjects(RDF.type, SH.ValidationResult))) == 122
@@ -79,6 +81,18 @@ def test_entailment_is_applied_or_refused(either):
     assert not either(data, NOT_NEGATIVE + regime.format("RDFS")).passed
     with pytest.raises(InputError, match="not supported"):
         either(data, NOT_NEGATIVE + regime.format("OWL-Direct"))
+
+
+def test_ill_typed_literals_are_results_and_log_nothing(validate, caplog):
+    shapes = OF_PATIENTS + "sh:property [ sh:path :value ; sh:datatype xsd:integer ] ."
+    assert len(validate(':ann :value "high"^^xsd:integer .', shapes).details.results) == 1
+    assert not caplog.records
+
+
+def test_an_ambiguous_path_is_read_as_a_sequence(validate):
+    path = f"[ <{RDF.first}> :value ; <{RDF.rest}> ( :unit ) ; sh:inversePath :value ]"
+    shapes = OF_PATIENTS + f"sh:property [ sh:path {path} ; sh:minCount 1 ] ."
+    assert len(validate("", shapes).details.results) == 2
 
 
 def test_a_severity_of_ones_own_fails(either):

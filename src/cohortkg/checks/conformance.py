@@ -1,5 +1,6 @@
 """Plain SHACL validation of any graph, with no notion of patients."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -11,8 +12,11 @@ from cohortkg.checks.shacl import ValidationResult
 from cohortkg.checks.shape_files import ShapeFiles
 from cohortkg.checks.tally import ShapeCount
 from cohortkg.graph import Graph
+from cohortkg.graph.terms import shorten
 
 __all__ = ["Conformance", "check_conformance"]
+
+_IRI = re.compile("<[^<>]*>")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +47,9 @@ class Conformance:
         """The number of `results` per shape, path, severity and requirement, with an `example` focus node."""
         grouped = self.results.groupby(["shape", "path", "severity", "requirement"], as_index=False)
         table = grouped.agg(results=("focus", "size"), example=("focus", "first"))
+        prefixes = {name: str(iri) for name, iri in self.report.namespaces()}
+        for column in ("path", "example"):
+            table[column] = [_IRI.sub(lambda iri: shorten(iri[0], prefixes), text) for text in table[column]]
         return table.sort_values("results", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cli.config import Invocation, chosen_template, create
 from cohortkg.cli.terminal import print_table
-from cohortkg.errors import InputError, some_of
+from cohortkg.errors import CheckFailed, InputError, some_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +30,7 @@ _ROWS_SHOWN = 40
 def run(invocation: Invocation) -> int:
     from cohortkg.api.validate import clear_validation, validate
     from cohortkg.checks import Checks
+    from cohortkg.checks.conformance import Conformance
 
     config = invocation.config()
     given = {override.lstrip("+~").partition("=")[0].partition(".")[0] for override in invocation.overrides}
@@ -60,6 +61,9 @@ def run(invocation: Invocation) -> int:
     _print_details(result)
     print(f"SHACL report: {report}\nWhole tables: {' and '.join(path.name for path in tables)} beside it")
     print(result.verdict)
+    if isinstance(result.details, Conformance) and result.findings:
+        # Plain SHACL has no findings that could be allowed.
+        raise CheckFailed(str(result.findings[0]))
     checks.gate(result.findings)
     return 0
 
