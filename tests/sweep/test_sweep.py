@@ -158,12 +158,11 @@ def test_only_the_folds_that_were_asked_for_are_reported(tmp_path):
 
 def test_a_folder_of_format_1_opens_whole(tmp_path):
     out = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "out")
-    written = [pd.read_csv(out / f"report/{name}.csv") for name in ("folds", "comparisons")]
-    write_report(load_results(out))
-    for name, table in zip(("folds", "comparisons"), written, strict=True):
-        now = pd.read_csv(out / f"report/{name}.csv")
-        kept = ["a", "b", "difference"] if name == "comparisons" else table.columns
-        pd.testing.assert_frame_equal(now[kept], table[kept])
+    scores, pairs = (pd.read_csv(out / f"report/{name}.csv") for name in ("folds", "comparisons"))
+    results = write_report(out)
+    pd.testing.assert_frame_equal(pd.read_csv(out / "private/scores.csv")[scores.columns], scores, atol=1e-6)
+    pd.testing.assert_frame_equal(results.comparisons[["a", "b", "difference"]], pairs.iloc[:, :3])
+    assert len(results.predictions) == 2 * len(results.studies[0].dataset.cohort)
     assert "3 layers" in (out / "report/index.html").read_text()
     (out / "private/format").write_text("2\n")
     with pytest.raises(InputError, match="Upgrade cohortkg"):
