@@ -81,6 +81,22 @@ def verified(tmp_path):
     return source
 
 
+@pytest.fixture
+def first_fold(verified):
+    """Fit a graph model on a dataset's first fold. Gives the fit, and the test patients' data and labels."""
+    from cohortkg.models import Training
+    from cohortkg.tasks import Folds, Splits, task_of
+
+    def fit(dataset, model, schema="sphn", time="timestamps", folds=4, seed=0):
+        task, labels = task_of(dataset.outcome, None, None), dataset.outcome.labels
+        split = Splits.create(Folds(n=folds), dataset, task)[0]
+        data = model.prepare(verified(dataset, model, schema, time), seed)
+        fitted = model.fit(data[split.development], Training.create(data, labels, split, task, seed))
+        return fitted, data[split.test], labels[split.test]
+
+    return fit
+
+
 @dataclass
 class Finished:
     status: int

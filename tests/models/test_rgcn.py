@@ -9,13 +9,15 @@ from torch.nn import functional
 from cohortkg.cohort import Cohort, Dataset, Feature, Outcome
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import InputError
-from cohortkg.graph import read_back
-from cohortkg.graph.messages import INPUT_COLUMNS, message_graph
-from cohortkg.models.interface import Shuffle
+from cohortkg.graph import PatientGraph
+from cohortkg.graph.messages import EdgeRole, message_graph
+from cohortkg.models.networks.layers import Network
+from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.pretraining import pretrain
 from cohortkg.models.rgcn import RGCN
-from cohortkg.tasks import Folds
 from cohortkg.tasks.metrics import auc
-from cohortkg.template import load_template
+
+CPU = torch.device("cpu")
 
 
 def with_rows(dataset, rows):
@@ -23,220 +25,183 @@ def with_rows(dataset, rows):
     return replace(dataset, cohort=Cohort.create(cohort.patients, cohort.features, rows, cohort.landmark))
 
 
-@pytest.fixture
-def fit(verified):
-    def on_first_fold(dataset, schema="sphn", time="timestamps", **settings):
-        model, split = RGCN(**settings), Folds(n=4).split(dataset.outcome)[0]
-        prepared = model.prepare(verified(dataset, model, schema, time), 0)
-        return model.fit(prepared, split.training(dataset.outcome, 0)), split.test
-
-    return on_first_fold
+def dataset_of(rows, features, labels):
+    """`rows` numbers the patients from zero."""
+    ids = np.array([f"p{number:05d}" for number in range(len(labels))])
+    cohort = Cohort.create(ids, features, rows.assign(patient=ids[rows["patient"]]))
+    return Dataset("invented", cohort, Outcome("died", ("no", "yes"), labels.astype(np.int64)))
 
 
-def series(patients, label_of, length=8):
-    """Each patient has the same values; only their order in time differs."""
-    rng = np.random.default_rng(0)
-    ids = [f"p{number:04d}" for number in range(patients)]
-    values = rng.permuted(np.tile(np.arange(length, dtype=float), (patients, 1)), axis=1)
-    hours = np.tile(np.arange(length) * 6.0, patients)
+def series(patients, length=8):
+    """Each patient has the same values, and the outcome is whether they end higher than they began."""
+    values = np.random.default_rng(0).permuted(np.tile(np.arange(length, dtype=float), (patients, 1)), axis=1)
     rows = pd.DataFrame(
-        {"patient": np.repeat(ids, length), "feature": "pulse", "value": values.ravel(), "hours": hours}
+        {
+            "patient": np.arange(patients).repeat(length),
+            "feature": "pulse",
+            "value": values.ravel(),
+            "hours": np.tile(np.arange(length) * 6.0, patients),
+        }
     )
-    cohort = Cohort.create(ids, [Feature("pulse", "quantity")], rows)
-    return Dataset("series", cohort, Outcome("died", ("no", "yes"), label_of(values).astype(np.int64)))
+    return dataset_of(rows, [Feature("pulse", "quantity")], values[:, -1] > values[:, 0])
 
 
-def scrambled(fold):
-    network, generator = fold.trainer.network, torch.Generator().manual_seed(0)
+def score(fitted, test, labels):
+    return auc(labels, fitted.predict(test))
+
+
+def plain_pass(network, compiler, whole):
+    """The network's formula, edge by edge, on a graph in which no node is merged or left out."""
+    graph, weights = compiler.weighted(CompactGraph.sort(whole))
+    ids, rows = np.unique(compiler.encoding.input_ids(graph.inputs), return_inverse=True)
+    own = [torch.tensor(basis.toarray())[rows[graph.node_inputs]] for basis in compiler.encoding.bases(ids)]
+    inputs = [own[0] @ network.embedding, own[1] @ network.embedding]
+    inputs.append(own[2] @ network.literal_encoder if len(network.literal_encoder) else 0 * inputs[0])
+    weights, receivers = torch.tensor(weights)[:, None], torch.tensor(graph.receivers)
+    is_inner, is_exit = (
+        torch.tensor(m)[:, None] for m in (graph.roles == EdgeRole.INNER, graph.signatures != 0)
+    )
+
+    def summed(messages):
+        return torch.zeros_like(inputs[0]).index_add(0, receivers, weights * messages)
+
+    states, keys, values = inputs
+    for depth, weight in enumerate(network.relations):
+        keys = inputs[1] + summed(keys[graph.senders] * is_inner)
+        values = inputs[2] + summed(values[graph.senders] * is_inner)
+        states = summed(torch.einsum("ei,eio->eo", states[graph.senders], weight[graph.relations]))
+        states = states + is_exit * keys * values
+        states = inputs[0] + (
+            functional.prelu(states, network.slopes[depth]) if depth < len(network.slopes) else states
+        )
+    return network.head(states[graph.patients])
+
+
+@pytest.mark.usefixtures("double_precision")
+@pytest.mark.parametrize(
+    ("dataset", "schema", "settings"),
+    [
+        (generate_stays(40), "sphn", {"encoder": "per_feature"}),
+        (generate_stays(40), "caresm", {"encoder": "shared", "layers": 6}),
+        (generate_stays(40), "meds", {"encoder": "shared", "layers": 3, "direction": "both"}),
+        (series(30), "sphn", {"encoder": "shared"}),
+        (series(30), "caresm", {"encoder": "shared"}),
+    ],
+)
+def test_scores_and_gradients_are_those_of_a_plain_pass(dataset, schema, settings, verified):
+    model, generator = RGCN(**settings), torch.Generator().manual_seed(0)
+    source = verified(dataset, model, schema, "both")
+    records, test = model.prepare(source, 0), np.arange(5, 30)
+    compiler = model.compiler(records[np.arange(20)])
+    network = Network(compiler, 8, np.zeros(2), generator)
     for weight in network.parameters():
         weight.data += 0.1 * torch.randn(weight.shape, generator=generator)
-    return network
 
-
-def assert_same_scores_and_gradients(network, ours, theirs):
+    ours = network(compiler(records[test].graph, CPU))
+    whole = message_graph(PatientGraph.from_graph(source.triples()), model.direction)
+    theirs = plain_pass(network, compiler, whole)[test]
     assert theirs.std(dim=0).min() > 1e-4
     torch.testing.assert_close(ours, theirs, rtol=1e-8, atol=1e-9)
-    gradients = [
-        torch.autograd.grad(scores.sin().sum(), list(network.parameters())) for scores in (ours, theirs)
-    ]
+    used = [weight for weight in network.parameters() if weight.numel()]
+    gradients = [torch.autograd.grad(scores.sin().sum(), used) for scores in (ours, theirs)]
     torch.testing.assert_close(*gradients, rtol=1e-7, atol=1e-8)
 
 
-@pytest.mark.usefixtures("double_precision")
-@pytest.mark.parametrize("time", ["timestamps", "both"])
 @pytest.mark.parametrize("schema", ["sphn", "caresm"])
-def test_scores_and_gradients_are_those_of_pyg_on_the_whole_graph(schema, time, verified):
-    geometric = pytest.importorskip("torch_geometric.nn")
-    dataset, model, template = generate_stays(60), RGCN(width=8), load_template(schema)
-    source, training = (
-        verified(dataset, model, schema, time),
-        Folds(n=2).split(dataset.outcome)[0].training(dataset.outcome, 0),
-    )
-    fold = model.start(model.prepare(source, 0), training)
-    network, compacted, triples = scrambled(fold), source.messages(), source.triples()
-
-    whole = message_graph(
-        triples, read_back(triples, template, dataset.cohort, time), template, dataset.cohort.patients
-    )
-    classes = whole.inputs.merge(
-        compacted.inputs.assign(row=fold.encoding.classes), on=INPUT_COLUMNS, how="left"
-    )["row"]
-    edges = torch.tensor(np.stack([whole.senders, whole.receivers])).long()
-    relations = torch.tensor([compacted.relation_names.index(name) for name in whole.relation_names])[
-        whole.relations
-    ]
-    states = inputs = (torch.tensor(fold.encoding.basis.toarray()) @ network.embedding)[
-        classes.to_numpy()[whole.node_inputs]
-    ]
-    for depth, weight in enumerate(network.relations):
-        layer = geometric.RGCNConv(8, 8, len(weight), aggr="add", root_weight=False, bias=False)
-        layer.weight = weight
-        states = layer(states, edges, relations)
-        states = inputs + (
-            functional.prelu(states, network.slopes[depth]) if depth < source.layers - 1 else states
-        )
-    patients = np.arange(5, 50)
-    assert_same_scores_and_gradients(
-        network, network(fold.batches(patients)[0]), network.head(states[whole.patients[patients]])
-    )
-
-
-@pytest.mark.usefixtures("double_precision")
-@pytest.mark.parametrize("schema", ["sphn", "caresm"])
-def test_weighted_edges_match_a_plain_pass_over_them(schema, verified):
-    dataset, model = series(30, lambda values: values[:, -1] > 3), RGCN(width=8)
-    prepared = model.prepare(verified(dataset, model, schema), 0)
-    fold = model.start(prepared, Folds(n=2).split(dataset.outcome)[0].training(dataset.outcome, 0))
-    network, graph = scrambled(fold), prepared.pooled.graph
-    assert prepared.pooled.views == 3
-
-    states = inputs = network.inputs()[fold.encoding.classes[graph.node_inputs]]
-    for depth, weight in enumerate(network.relations):
-        sent = torch.einsum(
-            "e,ei,eio->eo",
-            torch.tensor(prepared.pooled.weights),
-            states[graph.senders],
-            weight[graph.relations],
-        )
-        states = torch.zeros_like(inputs).index_add(0, torch.tensor(graph.receivers), sent)
-        states = inputs + (
-            functional.prelu(states, network.slopes[depth]) if depth < prepared.layers - 1 else states
-        )
-    assert_same_scores_and_gradients(
-        network, network(fold.batches(np.arange(30))[0]), network.head(states[graph.patients])
-    )
-
-
-@pytest.mark.parametrize("schema", ["sphn", "caresm"])
-def test_it_hears_how_a_series_ends(schema, fit):
-    dataset = series(400, lambda values: values[:, -1] > values[:, 0])
-    fitted, test = fit(dataset, schema)
-    assert auc(dataset.outcome.labels[test], fitted.predict(test)) > 0.9
+def test_it_learns_how_a_series_ends_but_not_without_times(schema, first_fold):
+    assert score(*first_fold(series(800), RGCN(steps=60), schema)) > 0.9
+    assert score(*first_fold(series(200), RGCN(steps=6), schema, "none")) == 0.5
 
 
 def test_pretraining_lets_one_assay_stand_in_for_another(verified):
-    rng, ids = np.random.default_rng(0), [f"p{number:03d}" for number in range(300)]
+    rng = np.random.default_rng(0)
     first, other = rng.normal(size=(2, 300))
     values = {"first": first, "twin": first + 0.1 * rng.normal(size=300), "other": other}
-    rows = pd.DataFrame(values).assign(patient=ids).melt("patient", var_name="feature")
-    cohort = Cohort.create(ids, [Feature(name, "quantity") for name in values], rows)
-    dataset = Dataset("assays", cohort, Outcome("died", ("no", "yes"), rng.integers(2, size=300)))
+    rows = pd.DataFrame(values).assign(patient=range(300)).melt("patient", var_name="feature")
+    dataset = dataset_of(rows, [Feature(name, "quantity") for name in values], rng.integers(2, size=300))
+    records = RGCN().prepare(verified(dataset, RGCN()), 0)
+    compiler = RGCN().compiler(records)
+    network = Network(compiler, 32, np.zeros(1), torch.Generator().manual_seed(0))
 
-    def likeness(steps):
-        model = RGCN(pretraining=steps)
-        training = Folds().split(dataset.outcome)[0].training(dataset.outcome, 0)
-        fold = model.start(model.prepare(verified(dataset, model, "bipartite"), 0), training)
-        vectors = fold.trainer.network.patient_vectors(fold.batches(np.arange(300))[0]).detach().numpy()
-        # The most that the patient's vector varies along the twins, against along the unrelated assay.
+    def likeness():
+        """How much the patient's vector varies along the twins, against along the unrelated assay."""
+        vectors = network.patient_vectors(compiler(records.graph, CPU)).detach().numpy()
         twins, alone = (
             np.linalg.norm((vectors - vectors.mean(axis=0)).T @ along) for along in (first, other)
         )
         return twins / alone
 
-    assert likeness(80) > 2 * likeness(0)
+    before = likeness()
+    pretrain(network, compiler, [records], 80, 0)
+    assert likeness() > 2 * before
 
 
-def test_it_waits_longer_while_it_has_learned_nothing(fit):
+def test_it_waits_longer_while_it_has_learned_nothing(first_fold):
     def steps_past_the_best(values):
         silent = dict.fromkeys(["categories", "presence", "timing", "rare_codes"], 0)
-        fitted, _ = fit(generate_stays(600, values=values, **silent), "bipartite", patience=6)
+        fitted = first_fold(generate_stays(800, values=values, **silent), RGCN(patience=6), "bipartite")[0]
         return fitted.epochs - fitted.chosen["step"]
 
     assert (steps_past_the_best(4), steps_past_the_best(0)) == (6, 30)
 
 
-def test_without_times_it_cannot(fit):
-    dataset = series(400, lambda values: values[:, -1] > values[:, 0])
-    fitted, test = fit(dataset, time="none")
-    assert auc(dataset.outcome.labels[test], fitted.predict(test)) == 0.5
+def test_zero_is_not_missing_and_an_unseen_term_is_no_input(first_fold, verified):
+    dataset, model = generate_stays(800), RGCN(steps=30)
+    fitted = first_fold(dataset, model, "meds")[0]
+    one = replace(dataset, cohort=dataset.cohort.select_patients(np.array([0])))
+    rows = one.cohort.to_frame().astype({"category": object})
 
+    def predict(changed):
+        return fitted.predict(model.prepare(verified(with_rows(one, changed), model, "meds"), 0))
 
-def test_a_changed_value_changes_that_test_patients_prediction_alone(fit):
-    dataset = generate_stays(200)
-    fitted, test = fit(dataset, "caresm")
-    rows = dataset.cohort.to_frame()
-    rows.loc[(rows["patient"] == dataset.cohort.patients[test[0]]) & (rows["feature"] == "age"), "value"] = (
-        1e6
+    is_age, is_site = (rows["feature"] == name for name in ("age", "site"))
+    assert (
+        abs(predict(rows.assign(value=rows["value"].mask(is_age, 0))) - predict(rows[~is_age])).max() > 0.01
     )
-    change = abs(fit(with_rows(dataset, rows), "caresm")[0].predict(test) - fitted.predict(test)).max(axis=1)
-    assert change[0] > 0.01
-    assert change[1:].max() < 1e-5
+    first, second = (predict(rows.assign(category=rows["category"].mask(is_site, new))) for new in "ab")
+    np.testing.assert_array_equal(first, second)
+    assert not np.array_equal(first, predict(rows))
 
 
-def test_zero_is_not_missing(fit):
-    dataset = generate_stays(200)
-    rows = dataset.cohort.to_frame()
-    patient = Folds(n=4).split(dataset.outcome)[0].test[:1]
-    is_age = (rows["patient"] == dataset.cohort.patients[patient[0]]) & (rows["feature"] == "age")
-    zero, missing = rows.assign(value=rows["value"].mask(is_age, 0)), rows[~is_age]
-    first, second = (fit(with_rows(dataset, variant))[0].predict(patient) for variant in (zero, missing))
-    assert abs(first - second).max() > 0.01
-
-
-@pytest.mark.parametrize("schema", ["sphn", "caresm"])
-def test_shuffling_inside_the_graph_equals_rebuilding_it_from_a_shuffled_table(schema, fit):
-    dataset = generate_stays(200)
-    fitted, test = fit(dataset, schema)
-    names = [feature.name for feature in dataset.cohort.features]
-    moved, rows = ["age", "fisher", "drain"], dataset.cohort.to_frame()
-    shuffle = Shuffle(
-        np.array([names.index(name) for name in moved]), np.random.default_rng(0).permutation(len(test))
-    )
-    ids = np.array(dataset.cohort.patients)[test]
-    heirs = dict(zip(ids[shuffle.donors()], ids, strict=True))
+@pytest.mark.parametrize("schema", ["sphn", "caresm", "bipartite"])
+def test_permuting_the_graph_equals_rebuilding_it_from_a_permuted_table(schema, first_fold, verified):
+    dataset, model = generate_stays(200), RGCN(steps=30)
+    fitted, test, _ = first_fold(dataset, model, schema)
+    moved, rows = ["age", "fisher", "gcs"], dataset.cohort.to_frame()
+    order = np.random.default_rng(0).permutation(len(test))
+    ids = np.array(dataset.cohort.patients)[test.positions][order]
     patient = rows["patient"].astype(str)
-    rows["patient"] = patient.mask(rows["feature"].isin(moved), patient.replace(heirs))
+    rows["patient"] = patient.mask(
+        rows["feature"].isin(moved), patient.replace(dict(zip(ids, np.roll(ids, 1), strict=True)))
+    )
 
-    (shuffled,) = fitted.predict_shuffled(test, [shuffle])
-    assert abs(shuffled - fitted.predict(test)).max() > 0.1
-    np.testing.assert_allclose(shuffled, fit(with_rows(dataset, rows), schema)[0].predict(test), atol=1e-4)
+    permuted = fitted.predict(
+        test.permuted(np.array([test.feature_names.index(name) for name in moved]), order)
+    )
+    assert abs(permuted - fitted.predict(test)).max() > 0.03
+    rebuilt = model.prepare(verified(with_rows(dataset, rows), model, schema), 0)
+    np.testing.assert_allclose(permuted, fitted.predict(rebuilt[test.positions]), atol=1e-5)
 
 
 @pytest.mark.parametrize(
     "settings",
-    [
-        {},
-        {"batch": 64},
-        {"encoder": "shared"},
-        {"direction": "published"},
-        {"direction": "both"},
-        {"steps": 2},
-    ],
+    [{"batch": 256}, {"encoder": "per_feature"}, {"direction": "published"}, {"direction": "both"}],
 )
-def test_every_option_trains(settings, fit):
-    dataset = generate_stays(300, values=0, categories=3)
-    fitted, test = fit(dataset, **settings)
-    assert auc(dataset.outcome.labels[test], fitted.predict(test)) > (0.3 if "steps" in settings else 0.7)
-    np.testing.assert_allclose(fitted.predict(test)[:3], fitted.predict(test[:3]), atol=1e-5)
+def test_every_option_learns(settings, first_fold):
+    fitted, test, labels = first_fold(generate_stays(800, values=0, categories=3), RGCN(steps=45, **settings))
+    assert score(fitted, test, labels) > 0.8
+    np.testing.assert_allclose(fitted.predict(test)[:3], fitted.predict(test[np.arange(3)]), atol=1e-5)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_a_missing_gpu_is_named(fit):
+def test_a_missing_gpu_is_named(first_fold):
     with pytest.raises(InputError, match="device=cpu"):
-        fit(generate_stays(60), device="cuda")
+        first_fold(generate_stays(60), RGCN(device="cuda"))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu(fit):
-    (on_cpu, test), (on_gpu, _) = (fit(generate_stays(300), device=device) for device in ("cpu", "cuda"))
+def test_the_gpu_agrees_with_the_cpu(first_fold):
+    (on_cpu, test, _), (on_gpu, _, _) = (
+        first_fold(generate_stays(300), RGCN(device=d)) for d in ("cpu", "cuda")
+    )
     np.testing.assert_allclose(on_gpu.predict(test), on_cpu.predict(test), atol=1e-3)

@@ -7,9 +7,9 @@ import pytest
 from cohortkg.checks import verify
 from cohortkg.cohort import Code, Feature
 from cohortkg.errors import InputError
-from cohortkg.graph import build_graph, read_back
+from cohortkg.graph import PatientGraph, build_graph
 from cohortkg.graph.messages import message_graph
-from cohortkg.models.plan import compact
+from cohortkg.models.networks.plan import compact
 from cohortkg.ontology import CodeAncestors
 from cohortkg.ontology.ancestors import FALLS_UNDER
 from cohortkg.ontology.codes import ancestors_in_code, code_of
@@ -65,7 +65,7 @@ def test_ancestors_pass_the_checks_and_reach_their_patient_at_the_same_depth(war
     assert found.findings == []
 
     graph = compact(batches[0], found.layers)
-    arrivals = graph.arrivals(found.layers, np.ones(len(graph.senders))).toarray()
+    arrivals = graph.arrivals(graph.patients, found.layers, np.ones(len(graph.senders))).toarray()
     heard = [set(graph.inputs["term"][row > 0]) for row in arrivals]
     expected = {
         "ATC:C08CA": "a", "ATC:C": "a", "ICD10PCS:009": "a", "ICD10CM:J45": "a",
@@ -104,9 +104,7 @@ def test_only_links_are_added_once_each_however_patients_are_batched(ward, schem
 def test_ancestors_send_to_the_record_in_the_published_direction_too(ward):
     template = load_template("sphn")
     graph = extended(ward, template, "none")
-    messages = message_graph(
-        graph, read_back(graph, template, ward, "none"), template, ward.patients, "published"
-    )
+    messages = message_graph(PatientGraph.from_graph(graph), "published")
     links = messages.relations == messages.relation_names.index(FALLS_UNDER)
     assert set(messages.depths[messages.receivers[links]]) == {1}
 
@@ -115,7 +113,7 @@ def test_a_code_without_ancestors_is_named_in_the_log_and_counted_for_the_report
     coverage = CodeAncestors().coverage(ward, load_template("sphn"), "none")
     assert coverage.gaps == (
         "1 of 8 codes have no known ancestor",
-        "1 of 13 features have no code, and so no ancestor",
+        "4 of 19 features have no code, and so no ancestor",
     )
     assert "LOINC:2951-2" in caplog.text
     assert "sodium.count" in caplog.text

@@ -3,7 +3,7 @@ import pytest
 
 from cohortkg.cohort import Code, Feature
 from cohortkg.errors import InputError
-from cohortkg.graph import build_graph, read_back
+from cohortkg.graph import PatientGraph, build_graph
 from cohortkg.graph.messages import message_graph
 from cohortkg.ontology import Labels, ShuffledLabels
 from cohortkg.ontology.interface import centred
@@ -25,9 +25,12 @@ def sphn():
 def test_the_listed_nodes_are_those_of_the_built_graph_and_all_have_labels(ward, schema, time):
     template = load_template(schema)
     graph = build_graph(ward, template, time)
-    messages = message_graph(graph, read_back(graph, template, ward, time), template, ward.patients)
+    messages = message_graph(PatientGraph.from_graph(graph))
     nodes = Nodes(ward, template, time)
-    assert {node.term for node in nodes} == set(messages.inputs["term"]) - {""}
+    # A constant time is a number to the network.
+    assert {node.term for node in nodes if "#dateTime>" not in node.term} == set(messages.inputs["term"]) - {
+        ""
+    }
     assert [node.term for node in nodes if not (node.label and node.is_labelled)] == []
 
 

@@ -73,7 +73,7 @@ def test_dropped_values_reach_neither_the_triples_nor_the_model(dataset, tmp_pat
     sound, faulty = (built(dataset, recipe_of("caresm", *f), tmp_path) for f in ([], ["values_dropped"]))
     assert len(triples_of(sound) - triples_of(faulty)) == dataset.cohort.observations["value"].count()
     assert triples_of(faulty) < triples_of(sound)
-    assert faulty.messages().inputs.query("feature >= 0")["is_time"].all()
+    assert faulty.messages().inputs.query("channel != 0")["is_time"].all()
 
 
 def test_the_generic_edge_changes_one_predicate_and_passes_the_checks(dataset, tmp_path):

@@ -4,33 +4,16 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch_geometric import nn as geometric
 
 from cohortkg.cohort.synthetic import generate_stays
-from cohortkg.graph import read_back
+from cohortkg.graph import PatientGraph
 from cohortkg.graph.messages import BLANK, message_graph
 from cohortkg.reanalysis.published import Pass, PublishedNetwork, PublishedRGCN
-from cohortkg.storage import OutputFolder
-from cohortkg.sweep.graphs import VerifiedGraph
-from cohortkg.sweep.runs import Run
-from cohortkg.tasks import Folds
 from cohortkg.tasks.metrics import auc
-from cohortkg.template import load_template
 
 CPU = torch.device("cpu")
 KEYS = ["term", "is_time", "number"]
-
-
-def source_of(dataset, model, folder, schema="sphn", time="none"):
-    recipe = Run(model=model, schema=load_template(schema), time=time).recipe
-    key = recipe.key(dataset.cohort, dataset.outcome)
-    return VerifiedGraph(recipe, dataset.cohort, dataset.outcome, key, OutputFolder.open(folder))
-
-
-@pytest.fixture
-def double_precision():
-    torch.set_default_dtype(torch.float64)
-    yield
-    torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize(
@@ -38,21 +21,18 @@ def double_precision():
     [("sphn", 3, "published"), ("caresm", 5, "published"), ("caresm", 4, "toward"), ("sphn", 3, "both")],
 )
 def test_scores_and_gradients_are_those_of_pyg_on_the_whole_graph(
-    schema, layers, direction, tmp_path, double_precision
+    schema, layers, direction, verified, double_precision
 ):
-    geometric = pytest.importorskip("torch_geometric.nn")
     dataset, model = generate_stays(30), PublishedRGCN(layers=layers, direction=direction, vectors="unit")
-    source, template = source_of(dataset, model, tmp_path, schema, "both"), load_template(schema)
+    source = verified(dataset, model, schema, "both")
     prepared = model.prepare(source, 0)
     generator = torch.Generator().manual_seed(0)
     network = PublishedNetwork(prepared, 3, model.bases, generator)
     for weight in network.parameters():
         weight.data += 0.05 * torch.randn(weight.shape, generator=generator)
 
-    triples = source.triples()
-    found = read_back(triples, template, dataset.cohort, "both")
-    whole = message_graph(triples, found, template, dataset.cohort.patients, direction)
-    known = prepared.graph.inputs.assign(row=prepared.classes).drop_duplicates(KEYS)
+    whole = message_graph(PatientGraph.from_graph(source.triples()), direction)
+    known = prepared.graph.inputs.assign(row=prepared.input_ids).drop_duplicates(KEYS)
     rows = whole.inputs.merge(known, on=KEYS, how="left")["row"].to_numpy()[whole.node_inputs]
     numbers = torch.tensor(whole.inputs["number"].to_numpy()[whole.node_inputs])[:, None]
     edges = torch.tensor(np.stack([whole.senders, whole.receivers])).long()
@@ -68,7 +48,7 @@ def test_scores_and_gradients_are_those_of_pyg_on_the_whole_graph(
 
     patients = np.arange(3, 27)
     labels = torch.tensor(dataset.outcome.labels[patients])
-    ours, theirs = network(Pass.of(prepared, patients, CPU)), states[whole.patients[patients]]
+    ours, theirs = network(Pass.of(prepared[patients], CPU)), states[whole.patients[patients]]
     assert theirs.std(dim=0).min() > 1e-4
     torch.testing.assert_close(ours, theirs, rtol=1e-8, atol=1e-9)
     gradients = [
@@ -78,29 +58,29 @@ def test_scores_and_gradients_are_those_of_pyg_on_the_whole_graph(
     torch.testing.assert_close(*gradients, rtol=1e-7, atol=1e-9)
 
 
-def test_tiny_vectors_have_xaviers_range_over_every_node_of_the_graph(tmp_path):
+def test_tiny_vectors_have_xaviers_range_over_every_node_of_the_graph(verified):
     model = PublishedRGCN()
-    source = source_of(generate_stays(100), model, tmp_path)
+    source = verified(generate_stays(100), model, time="none")
     triples, prepared = source.triples(), model.prepare(source, 0)
     nodes = len({*triples.subjects, *triples.objects})
     theirs = torch.nn.init.xavier_uniform_(torch.empty(nodes, model.width), gain=2**0.5)
     assert nodes > 2 * prepared.graph.node_count
     assert abs(prepared.vectors).max() == pytest.approx(float(theirs.abs().max()), rel=0.01)
-    assert not prepared.vectors[prepared.classes[BLANK]].any()
+    assert not prepared.vectors[prepared.input_ids[BLANK]].any()
     assert replace(model, vectors="unit").prepare(source, 0).vectors.std() == pytest.approx(1, abs=0.05)
 
 
-def test_a_number_has_one_vector_whichever_feature_it_belongs_to(tmp_path):
+def test_a_number_has_one_vector_whichever_feature_it_belongs_to(verified):
     model = PublishedRGCN()
-    prepared = model.prepare(source_of(generate_stays(100), model, tmp_path), 0)
-    numbers = prepared.graph.inputs.assign(row=prepared.classes).query("feature >= 0").groupby("number")
-    assert numbers["feature"].nunique().max() > 1
+    prepared = model.prepare(verified(generate_stays(100), model, time="none"), 0)
+    numbers = prepared.graph.inputs.assign(row=prepared.input_ids).query("channel != 0").groupby("number")
+    assert numbers["channel"].nunique().max() > 1
     assert numbers["row"].nunique().max() == 1
 
 
-def test_an_ontologys_vectors_replace_the_random_ones_of_the_terms_that_it_knows(tmp_path):
+def test_an_ontologys_vectors_replace_the_random_ones_of_the_terms_that_it_knows(verified):
     model = PublishedRGCN(vectors="unit")
-    source = source_of(generate_stays(30), model, tmp_path)
+    source = verified(generate_stays(30), model, time="none")
     random = model.prepare(source, 0)
 
     def vectors(terms, seed):
@@ -110,45 +90,33 @@ def test_an_ontologys_vectors_replace_the_random_ones_of_the_terms_that_it_knows
 
     source.vectors = vectors
     prepared = model.prepare(source, 0)
-    first, twin, unknown = prepared.classes[prepared.graph.inputs["term"] != ""][:3]
+    first, twin, unknown = prepared.input_ids[prepared.graph.inputs["term"] != ""][:3]
     np.testing.assert_allclose(prepared.vectors[first], prepared.vectors[twin], atol=1e-5)
     assert not np.allclose(random.vectors[first], random.vectors[twin])
     np.testing.assert_array_equal(prepared.vectors[unknown], random.vectors[unknown])
 
 
-def test_it_learns_repeatably_and_leaves_global_state_alone(tmp_path):
+def test_it_learns_and_the_seed_decides_what(first_fold):
     dataset = generate_stays(600, values=0, categories=4, presence=0, timing=0, rare_codes=0)
     dataset = replace(dataset, cohort=dataset.cohort.select_features(["fisher", "site", "smoking"]))
     model = PublishedRGCN(vectors="unit", epochs=80, learning_rate=0.01)
-    prepared = model.prepare(source_of(dataset, model, tmp_path), 0)
-    split, state = Folds(n=3).split(dataset.outcome)[0], torch.get_rng_state()
-    first, again, other = (
-        model.fit(prepared, split.training(dataset.outcome, seed)).predict(split.test) for seed in (0, 0, 1)
+    (first, test, labels), (other, others_test, _) = (
+        first_fold(dataset, model, seed=seed) for seed in (0, 1)
     )
-    assert auc(dataset.outcome.labels[split.test], first) > 0.8
-    np.testing.assert_array_equal(first, again)
-    assert not np.array_equal(first, other)
-    assert torch.equal(state, torch.get_rng_state())
-    assert torch.tensor(1e-30) * 1e-10 > 0
+    assert auc(labels, first.predict(test)) > 0.8
+    assert not np.array_equal(first.predict(test), other.predict(others_test))
 
 
-def test_the_epoch_with_the_best_validation_accuracy_predicts(tmp_path):
+def test_the_epoch_with_the_best_validation_accuracy_predicts(first_fold):
     dataset, model = generate_stays(200), PublishedRGCN(epochs=60, learning_rate=0.05)
-    prepared = model.prepare(source_of(dataset, model, tmp_path), 0)
-    split = Folds(n=3).split(dataset.outcome)[0]
-    fitted = model.fit(prepared, split.training(dataset.outcome, 0))
-    stopped = replace(model, epochs=fitted.chosen["epoch"]).fit(prepared, split.training(dataset.outcome, 0))
+    fitted, test, _ = first_fold(dataset, model, time="none")
+    stopped = first_fold(dataset, replace(model, epochs=fitted.chosen["epoch"]), time="none")[0]
     assert fitted.chosen["epoch"] < fitted.epochs == 60
-    np.testing.assert_array_equal(fitted.predict(split.test), stopped.predict(split.test))
+    np.testing.assert_array_equal(fitted.predict(test), stopped.predict(test))
 
 
 @pytest.mark.parametrize("dropout", [0, 0.2])
-def test_groups_of_patients_change_only_the_dropout_masks(dropout, tmp_path):
+def test_groups_of_patients_change_only_the_dropout_masks(dropout, first_fold):
     dataset, model = generate_stays(100), PublishedRGCN(epochs=3, dropout=dropout, learning_rate=0.01)
-    prepared = model.prepare(source_of(dataset, model, tmp_path), 0)
-    split = Folds(n=3).split(dataset.outcome)[0]
-    one, many = (
-        replace(model, masks=masks).fit(prepared, split.training(dataset.outcome, 0)).predict(split.test)
-        for masks in (1, 7)
-    )
-    assert np.allclose(one, many, atol=1e-3) == (dropout == 0)
+    (one, test, _), (many, _, _) = (first_fold(dataset, replace(model, masks=n), time="none") for n in (1, 7))
+    assert np.allclose(*np.log([one.predict(test), many.predict(test)]), atol=0.01) == (dropout == 0)

@@ -94,7 +94,7 @@ def verify(
         shared_triples.update(zip(*map(graph.texts, columns), strict=True))
         triples += len(graph) - len(common)
         if receive:
-            receive(message_graph(graph, found, template, batch.patients, direction))
+            receive(message_graph(graph, direction, found.feature_of_triple))
 
     if template.shapes:
         sample = _structure_sample(cohort, examples, template, time)

@@ -1,22 +1,30 @@
 """A graph as a network sees it: who sends to whom, and what each node starts from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.graph.building import patient_terms
-from cohortkg.graph.model import Graph, Numbers
-from cohortkg.graph.readback import ReadBack
-from cohortkg.graph.traversal import breadth_first
-from cohortkg.template import Direction, Template
+from cohortkg.graph.grouping import first_of_each, group_ids
+from cohortkg.graph.model import Numbers
+from cohortkg.graph.observations import Hashes, Observations, find_observations
+from cohortkg.graph.patient_graph import PatientGraph
+from cohortkg.template import Direction
 
-__all__ = ["BLANK", "INPUT_COLUMNS", "MessageGraph", "message_graph", "orient", "reached_observations"]
+__all__ = ["BLANK", "INPUT_COLUMNS", "EdgeRole", "MessageGraph", "message_graph"]
 
 BLANK = 0
-INPUT_COLUMNS = ["term", "feature", "is_time", "number"]
+INPUT_COLUMNS = ["channel", "path", "term", "is_time", "number"]
+
+
+class EdgeRole(IntEnum):
+    """Where an edge runs, in the terms of `Observations`."""
+
+    INNER = 0  # inside an observation, or into a shared node from what describes it
+    EXIT = 1  # from an observation to its patient or hub
+    ACROSS = 2  # any other way, as between events that are ordered
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,29 +32,30 @@ class MessageGraph:
     """Directed, typed edges, taken from the triples alone.
 
     Attributes:
-        senders, receivers, relations: One entry per edge.
-        edge_features: The feature whose observation an edge belongs to, or -1.
+        senders, receivers, relations, roles: One entry per edge. `roles` holds an `EdgeRole`.
+        edge_features: The feature to which an exit edge belongs, or -1. It serves to measure permutation
+            importance, and no network reads it.
         relation_names: A predicate, with `^` before it where messages run from subject to object.
         node_inputs: Each node's row in `inputs`. A patient's own nodes have `BLANK`, and start from zero.
-        inputs: What nodes start from: a shared `term`, or a `number` that is a value or a time
-            (`is_time`) of a `feature`. Unused columns hold "", -1, False and 0.
-        depths: Hops from each node of a patient's record to that patient; -1 for all other nodes.
-        anchors: The nodes that a patient has one of, their own first, or -1; shape (patients, kinds).
+        inputs: What nodes start from: a shared `term`, or a `number` that is a value or a time (`is_time`),
+            with its `channel` and `path`. Unused columns hold "", zero and False.
+        depths: Hops from each node of a record to its patient; -1 for all other nodes.
+        signatures, hours: Those of a node's observation if the node has an exit edge, or else 0 and NaN.
+        patients: Each patient's node.
     """
 
     senders: Numbers
     receivers: Numbers
     relations: Numbers
+    roles: NDArray[np.int8]
     edge_features: Numbers
     relation_names: tuple[str, ...]
     node_inputs: Numbers
     inputs: pd.DataFrame
     depths: NDArray[np.int16]
-    anchors: Numbers
-
-    @property
-    def patients(self) -> Numbers:
-        return self.anchors[:, 0]
+    signatures: Hashes
+    hours: NDArray[np.float64]
+    patients: Numbers
 
     @property
     def node_count(self) -> int:
@@ -54,105 +63,73 @@ class MessageGraph:
 
 
 def message_graph(
-    graph: Graph,
-    found: ReadBack,
-    template: Template,
-    patients: Sequence[str],
-    direction: Direction = "toward",
+    graph: PatientGraph, direction: Direction = "toward", features: Numbers | None = None
 ) -> MessageGraph:
-    """Orient a graph's triples.
+    """Orient a graph's triples as `PatientGraph.message_directions` says.
 
-    Toward the patient, an edge runs from the farther of two nodes to the nearer, and both ways between
-    equally near ones. Shared nodes and literals only send, so no patient hears of another.
+    Args:
+        features: For permutation importance, the feature to which each triple belongs, or -1.
     """
+    found = find_observations(graph)
     objects, inputs, node_inputs = _inputs(graph, found)
-    private = np.zeros(len(node_inputs), dtype=bool)
-    private[: len(graph.terms)] = ~graph.shared & ~graph.is_literal
-    subjects = graph.subjects
-    stated = np.ones(len(graph), dtype=bool)
-    if graph.contexts is not None:
-        stated = ~pd.DataFrame(np.c_[subjects, graph.predicates, objects]).duplicated().to_numpy()
+    to_subject, to_object = graph.message_directions(direction)
 
-    to_subject, to_object = stated & orient(subjects, objects, graph.patients, private, direction)
-    senders = np.r_[objects[to_subject], subjects[to_object]]
-    receivers = np.r_[subjects[to_subject], objects[to_object]]
-    relations, kinds = pd.factorize(
-        np.r_[graph.predicates[to_subject] * 2, graph.predicates[to_object] * 2 + 1]
+    def per_edge(forward: NDArray, backward: NDArray) -> NDArray:
+        return np.r_[forward[to_subject], backward[to_object]]
+
+    senders, receivers = per_edge(objects, graph.subjects), per_edge(graph.subjects, objects)
+    relations, keys = pd.factorize(per_edge(graph.predicates * 2, graph.predicates * 2 + 1))
+    names = ["^" * (key % 2) + text for key, text in zip(keys, graph.texts(keys // 2), strict=True)]
+    padding = (0, len(node_inputs) - len(graph.terms))
+    depths = np.pad(np.where(graph.private, graph.hops, -1), padding, constant_values=-1)
+    leaves_record = (depths[senders] >= 0) & (depths[receivers] < 0)
+    roles = np.select(
+        [per_edge(*found.is_listing), per_edge(found.is_inner, found.is_inner) & ~leaves_record],
+        [EdgeRole.EXIT, EdgeRole.INNER],
+        EdgeRole.ACROSS,
     )
-    names = ["^" * (kind % 2) + text for kind, text in zip(kinds, graph.texts(kinds // 2), strict=True)]
-
-    terms = {term for triples in template.patterns.values() for triple in triples for term in triple.terms}
-    single = sorted(t for t in terms - {template.patient} if t.is_iri and t.placeholders == {"patient"})
-    anchors = [graph.patients, *(graph.numbers(patient_terms(patients, term)) for term in single)]
+    is_exit = np.zeros(len(node_inputs), dtype=bool)
+    is_exit[senders[roles == EdgeRole.EXIT]] = True
+    is_exit &= depths > 0
+    features = np.full(len(graph), -1, dtype=np.int32) if features is None else features
     return MessageGraph(
         senders=senders,
         receivers=receivers,
         relations=relations.astype(np.int32),
-        edge_features=np.r_[found.feature_of_triple[to_subject], found.feature_of_triple[to_object]],
+        roles=roles.astype(np.int8),
+        edge_features=np.where(roles == EdgeRole.EXIT, per_edge(features, features), -1),
         relation_names=tuple(names),
         node_inputs=node_inputs,
         inputs=inputs,
-        depths=_depths(senders, receivers, graph.patients, private),
-        anchors=np.stack(anchors, axis=1),
+        depths=depths.clip(max=np.iinfo(np.int16).max).astype(np.int16),
+        # One is added so that an observation without any term differs from no observation.
+        signatures=np.where(is_exit, np.pad(found.signatures, padding) + 1, 0),
+        hours=np.where(is_exit, np.pad(found.hours, padding), np.nan),
+        patients=graph.patients,
     )
 
 
-def orient(
-    subjects: Numbers, objects: Numbers, patients: Numbers, private: NDArray[np.bool_], direction: Direction
-) -> NDArray[np.bool_]:
-    """Whether each triple sends a message to its subject, and whether to its object; shape (2, triples)."""
-    if direction != "toward":
-        return np.repeat([[True], [direction == "both"]], len(subjects), axis=1)
-    apart = _depths(np.r_[subjects, objects], np.r_[objects, subjects], patients, private)
-    apart = np.where(apart < 0, np.iinfo(apart.dtype).max, apart)
-    to_subject = private[subjects] & (apart[objects] >= apart[subjects])
-    return np.stack([to_subject, private[objects] & (apart[subjects] >= apart[objects])])
+def _inputs(graph: PatientGraph, found: Observations) -> tuple[Numbers, pd.DataFrame, Numbers]:
+    """Give a number a node per channel, as 37 degrees and 37 years are one literal in RDF."""
+    literals = graph.objects[found.numbers]
+    choice = group_ids(pd.factorize(found.channels)[0], literals)
+    firsts = first_of_each(choice)[0]
+    hours = graph.hours[literals[firsts]]
+    objects = graph.objects.copy()
+    objects[found.numbers] = len(graph.terms) + choice
+    is_node = graph.term_mask(np.r_[graph.subjects, np.delete(objects, found.numbers)])
+    shared = np.flatnonzero(graph.shared & is_node)
 
-
-def reached_observations(
-    graph: Graph, found: ReadBack, messages: MessageGraph, layers: int, direction: Direction
-) -> NDArray[np.bool_]:
-    """Whether all that the triples say of each observation arrives at its patient within the layers."""
-    triples = found.carriers["triple"].to_numpy()
-    subjects, objects = graph.subjects[triples], graph.objects[triples]
-    backward = graph.shared[subjects]
-    depth = messages.depths[np.where(backward, objects, subjects)]
-    arrives = (depth >= 0) & (depth < layers) & ~(backward & (direction == "published"))
-    reached = np.ones(len(found.observations), dtype=bool)
-    reached[found.carriers["observation"].to_numpy()[~arrives]] = False
-    return reached
-
-
-def _inputs(graph: Graph, found: ReadBack) -> tuple[Numbers, pd.DataFrame, Numbers]:
-    """Give a number a node per feature, as 37 degrees and 37 years are one literal in RDF."""
-    carriers = found.carriers[found.carriers["part"] != "concept"]
-    rows = found.observations.iloc[carriers["observation"]]
-    is_time = (carriers["part"] == "time").to_numpy()
-    numbers = pd.DataFrame(
+    before = (1 + len(shared), 0)
+    inputs = pd.DataFrame(
         {
-            "feature": rows["feature"].to_numpy(),
-            "is_time": is_time,
-            "number": np.where(is_time, rows["hours"], rows["value"]),
+            "channel": np.pad(found.channels[firsts], before),
+            "path": np.pad(found.paths[firsts], before),
+            "term": ["", *graph.texts(shared), *[""] * len(firsts)],
+            "is_time": np.pad(~np.isnan(hours), before),
+            "number": np.pad(np.where(np.isnan(hours), graph.values[literals[firsts]], hours), before),
         }
     )
-    choice = numbers.groupby(list(numbers), sort=False).ngroup().to_numpy()
-    numbers = numbers.drop_duplicates().assign(term="")
-    objects = graph.objects.copy()
-    objects[carriers["triple"]] = len(graph.terms) + choice
-
-    is_node = np.zeros(len(graph.terms) + len(numbers), dtype=bool)
-    is_node[graph.subjects] = is_node[objects] = True
-    shared = np.flatnonzero(graph.shared & is_node[: len(graph.terms)])
-    named = pd.DataFrame({"term": ["", *graph.texts(shared)], "feature": -1, "is_time": False, "number": 0.0})
-    node_inputs = np.full(len(is_node), BLANK, dtype=np.int32)
-    node_inputs[np.r_[shared, len(graph.terms) : len(is_node)]] = np.arange(1, len(named) + len(numbers))
-    return objects, pd.concat([named, numbers], ignore_index=True)[INPUT_COLUMNS], node_inputs
-
-
-def _depths(
-    senders: Numbers, receivers: Numbers, patients: Numbers, private: NDArray[np.bool_]
-) -> NDArray[np.int16]:
-    inner = private[senders] & private[receivers]
-    is_patient = np.zeros(len(private), dtype=bool)
-    is_patient[patients] = True
-    return breadth_first(receivers[inner], senders[inner], is_patient).hops.astype(np.int16)
+    node_inputs = np.full(len(graph.terms) + len(firsts), BLANK, dtype=np.int32)
+    node_inputs[np.r_[shared, len(graph.terms) : len(node_inputs)]] = np.arange(1, len(inputs))
+    return objects, inputs, node_inputs

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.graph import Graph
-from cohortkg.models.plan import CompactGraph
+from cohortkg.models.networks.plan import CompactGraph
 from cohortkg.models.table import Table
 from cohortkg.tasks import Labels, Predictions, Split, Task
 from cohortkg.template import Direction
@@ -127,6 +127,10 @@ class GraphSource(Protocol):
 
     @property
     def layers(self) -> int: ...
+
+    @property
+    def key(self) -> str:
+        """Differs for any other graph."""
 
     def messages(self) -> CompactGraph: ...
 

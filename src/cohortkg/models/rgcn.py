@@ -1,71 +1,55 @@
-"""A relational graph network that is fair to every schema."""
+"""A relational graph network that reads the triples alone, and its control without structure."""
 
-import copy
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import cycle, islice
-from typing import Annotated
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Annotated, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
-from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
-from scipy import sparse
 
-from cohortkg.models.encoder import Encoder, Encoding, encode_inputs
-from cohortkg.models.interface import (
-    Fitted,
-    GraphModel,
-    GraphSource,
-    Positions,
-    Training,
-)
-from cohortkg.models.network import Batch, Network
-from cohortkg.models.plan import compile_plan
-from cohortkg.models.pooling import VIEWS, Pooled, View, pool_repeats, series_weights
-from cohortkg.models.pretraining import masked_batches, pretrain
-from cohortkg.models.torch_tools import Device, Dropout, open_device
-from cohortkg.models.trainer import Trainer
-from cohortkg.ontology.interface import directions
-from cohortkg.tasks import Predictions, Task
+from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
+from cohortkg.models.networks.encoding import Encoder, Encoding
+from cohortkg.models.networks.layers import Compiler, Network, edge_weights
+from cohortkg.models.networks.optimiser import BETAS, EmbeddingAdam
+from cohortkg.models.networks.pooling import VIEWS, View, repeated_series
+from cohortkg.models.networks.pretraining import pretrain
+from cohortkg.models.networks.records import GraphRecords
+from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
+from cohortkg.models.networks.training import Learner, fit_networks
 
-__all__ = ["RGCN", "Prepared"]
+__all__ = ["RGCN"]
 
-Share = Annotated[float, Field(ge=0, lt=1)]
-_VECTOR_DIMENSIONS = 64
 _STEPS_PER_CHECK = 3
-# A signal that lies deep in the graph shows late. So while the validation loss is above this share of that
-# of guessing by class size, patience is multiplied.
-_PLATEAU, _PLATEAU_PATIENCE = 0.98, 5
-
-
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    pooled: Pooled
-    layers: int
-    arrivals: sparse.csr_array
-    vectors: NDArray[np.float32] | None
-    patients: Positions
-
-    def __getitem__(self, patients: Positions) -> "Prepared":
-        return replace(self, patients=self.patients[patients])
+# The inputs and the relation weights learn at this share of the head's rate.
+_GRAPH_RATE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class RGCN(GraphModel):
-    """See `Network` for the layers, `encode_inputs` for the inputs and `Trainer` for the steps.
+    """See `Network` for the layers, `Encoding` for the inputs and `fit_networks` for the training.
 
     Attributes:
+        width: The length of a node's vector.
+        encoder: `shared` leaves it to message passing to bind a value to its name. `per_feature` gives each
+            measurement weights of its own, which bypasses the graph.
         levels: How finely a number's rank is told apart.
-        views: What the patient hears of a repeated feature besides its mean; see `pool_repeats`.
-        pretraining: Steps of filling in hidden values of the training patients, before any label is seen.
-        focus: How much faster the features that are in use learn; see `Trainer`.
-        batch: The most patients in one gradient step, which bounds memory.
-        steps, patience: Training stops at `steps`, or when `patience` steps have not helped validation.
+        views: How a repeated measurement is aggregated, besides by its mean.
+        pretraining: Steps of filling in masked values of the training patients, before any label is seen.
+        learning_rate: That of the head. The rest learns at a tenth of it.
+        focus: How much faster the inputs that are in use learn.
+        dropout: The share of a patient's vector that is dropped in training.
         averaging: How much of the running average of the weights each step keeps.
+        batch: The most patients in one gradient step, which bounds memory.
+        steps: The most gradient steps.
+        patience: Steps without a better validation loss; five times as many while nothing is learned.
+        device: `auto` takes a CUDA GPU if there is one.
     """
 
     name = "rgcn"
+    # Whether the layers are trained and messages pass between observations.
+    uses_structure: ClassVar[bool] = True
 
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     encoder: Encoder = "per_feature"
@@ -81,115 +65,63 @@ class RGCN(GraphModel):
     patience: PositiveInt = 30
     device: Device = "auto"
 
-    def prepare(self, source: GraphSource, seed: int) -> Prepared:
-        graph = source.messages()
-        weights = series_weights(graph)
-        vectors = source.vectors([term for term in graph.inputs["term"] if term], seed)
-        return Prepared(
-            pool_repeats(graph, weights, self.views),
-            source.layers,
-            graph.arrivals(source.layers, weights),
-            None if vectors is None else directions(vectors, _VECTOR_DIMENSIONS),
-            np.arange(len(graph.patients)),
-        )
+    def prepare(self, source: GraphSource, seed: int) -> GraphRecords:
+        return GraphRecords.create(source, seed)
 
-    def fit(self, prepared: Prepared, training: Training) -> Fitted:
-        fold = self.start(prepared, training)
-        validation = fold.batches(training.validation.patients)
-        # More patients take longer to validate, so they are validated less often.
-        interval = max(_STEPS_PER_CHECK, len(validation))
-        plateau = _PLATEAU * training.baseline_loss
-        best, least, best_step = fold.trainer.average, np.inf, 0
-        for step, (batch, labels) in enumerate(islice(cycle(fold.lessons), self.steps), start=1):
-            fold.trainer.step(batch, labels, training.task)
-            if step % interval:
-                continue
-            loss = training.validation_loss(_predict(fold.trainer.average, validation, training.task))
-            if loss < least:
-                best, least, best_step = copy.deepcopy(fold.trainer.average), loss, step
-            patience = max(self.patience, 2 * interval) * (_PLATEAU_PATIENCE if least > plateau else 1)
-            if step - best_step >= patience:
-                break
-
-        return Fitted(
-            lambda patients: _predict(best, fold.batches(patients.patients), training.task),
-            epochs=-(-fold.trainer.steps // len(fold.lessons)),
-            chosen={"step": best_step},
-        )
-
-    def start(self, prepared: Prepared, training: Training) -> "_Fold":
-        """A fold's untrained network with its compiled batches."""
-        return _Fold(self, prepared, training)
-
-
-class _Fold:
-    def __init__(self, settings: RGCN, prepared: Prepared, training: Training) -> None:
-        self._prepared, self._size, self._device = prepared, settings.batch, open_device(settings.device)
-        self.encoding: Encoding = encode_inputs(
-            prepared.pooled.graph.inputs,
-            prepared.arrivals[training.train.patients],
-            levels=settings.levels,
-            encoder=settings.encoder,
-            vectors=prepared.vectors,
-        )
-        generator = torch.Generator().manual_seed(training.seed)
-        network = Network(
-            self.encoding.basis,
-            relations=len(prepared.pooled.graph.relation_names),
-            views=prepared.pooled.views,
-            layers=prepared.layers,
-            width=settings.width,
-            initial_scores=training.task.initial_scores(training.train_labels),
-            generator=generator,
-            device=self._device,
-        )
-        rng = np.random.default_rng(training.seed)
-        dealt = [np.sort(rows) for rows in self._cut(rng.permutation(len(training.train.patients)))]
-        if settings.pretraining:
-            scores, parts = self._scores(), [training.train.patients[rows] for rows in dealt]
-            exercises = list(masked_batches(prepared.pooled, scores, parts, self.compile, rng))
-            pretrain(network, exercises, scores.shape[1], settings.pretraining)
-        dropout = Dropout(settings.dropout, generator)
-        self.trainer = Trainer(
-            network,
-            self.encoding.groups,
-            focus=settings.focus,
-            learning_rate=settings.learning_rate,
-            dropout=dropout,
-            averaging=settings.averaging,
-        )
-        self.lessons = [
-            (
-                self.batches(training.train.patients[rows])[0],
-                training.train_labels[rows],
+    def fit(self, prepared: GraphRecords, training: Training[GraphRecords]) -> Fitted[GraphRecords]:
+        with one_thread():
+            return fit_networks(
+                [self.learner(fold) for fold in training.folds],
+                training,
+                steps=self.steps,
+                patience=self.patience,
+                # More patients take longer to validate, so they are validated less often.
+                interval=max(_STEPS_PER_CHECK, len(training.validation) // self.batch),
+                averaging=self.averaging,
+                batch=self.batch,
+                transductive=self.transductive,
             )
-            for rows in dealt
+
+    def compiler(self, train: GraphRecords) -> Compiler:
+        """The vocabulary and scalers of some training patients."""
+        graph = train.graph
+        weights = edge_weights(graph, links=self.uses_structure)
+        encoding = Encoding.fit(
+            graph,
+            weights,
+            train.layers,
+            levels=self.levels,
+            encoder=self.encoder,
+            binds=self.encoder == "shared" and self.uses_structure,
+            vectors=train.vectors,
+        )
+        repeated = repeated_series(graph, weights)
+        views = self.views if len(repeated) else ()
+        relations = pd.Index([*graph.relation_names, *views])
+        return Compiler(encoding, relations, views, repeated, train.layers, self.uses_structure)
+
+    def learner(self, training: Training[GraphRecords]) -> Learner:
+        train, labels, device = training.train, training.train_labels, open_device(self.device)
+        compiler, generator = self.compiler(train), torch.Generator().manual_seed(training.seed)
+        network = Network(compiler, self.width, training.task.initial_scores(labels), generator).to(device)
+        shuffled = np.random.default_rng(training.seed).permutation(len(train))
+        dealt = [np.sort(rows) for rows in np.array_split(shuffled, -(-len(train) // self.batch))]
+        parts = [train[rows] for rows in dealt] if len(dealt) > 1 else [train]
+        if self.pretraining:
+            pretrain(network, compiler, parts, self.pretraining, training.seed)
+        batches = [
+            (compiler(part.graph, device), labels[rows]) for part, rows in zip(parts, dealt, strict=True)
         ]
 
-    def batches(self, patients: Positions) -> list[Batch]:
-        return [self.compile(self._prepared.pooled, part) for part in self._cut(patients)]
-
-    def compile(self, pooled: Pooled, patients: Positions) -> Batch:
-        classes = self.encoding.classes
-        plan = compile_plan(
-            pooled.graph, patients, self._prepared.layers, input_classes=classes, weights=pooled.weights
+        network.relations.requires_grad_(self.uses_structure)
+        network.slopes.requires_grad_(self.uses_structure)
+        slow, rate = [network.embedding, *network.relations], self.learning_rate * _GRAPH_RATE
+        fast = [weight for weight in network.parameters() if not any(weight is other for other in slow)]
+        groups = [{"params": fast}, {"params": slow[1:], "lr": rate}]
+        optimisers = (
+            torch.optim.Adam(groups, self.learning_rate, BETAS, fused=True),
+            EmbeddingAdam(network.embedding, compiler.encoding.groups, rate=rate, focus=self.focus),
         )
-        return Batch.of(plan, self.encoding.basis.shape[0], self._device)
-
-    def _scores(self) -> sparse.csr_array:
-        """Each patient's mean normal score of each feature; shape (patients, features)."""
-        graph, arrivals = self._prepared.pooled.graph, self._prepared.arrivals
-        values = np.flatnonzero((graph.inputs["feature"] >= 0) & ~graph.inputs["is_time"])
-        entries = (
-            self.encoding.scores[self.encoding.classes[values]],
-            (values, graph.inputs["feature"].iloc[values]),
-        )
-        return arrivals @ sparse.csr_array(entries, (arrivals.shape[1], graph.edge_features.max() + 1))
-
-    def _cut(self, patients: Positions) -> list[Positions]:
-        return np.array_split(patients, -(-len(patients) // self._size))
-
-
-@torch.no_grad()
-def _predict(network: Network, batches: Sequence[Batch], task: Task) -> Predictions:
-    return task.link(torch.cat([network(batch) for batch in batches]).cpu().numpy())
+        dropout = Dropout(self.dropout, generator)
+        scores = ((network(graph, dropout), own) for graph, own in cycle(batches))
+        return Learner(network, compiler, scores, len(batches), optimisers)

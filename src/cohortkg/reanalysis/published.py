@@ -15,26 +15,50 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cohortkg.graph.messages import BLANK
+from cohortkg.graph.grouping import group_ids
+from cohortkg.graph.messages import BLANK, EdgeRole
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Positions, Training
-from cohortkg.models.plan import CompactGraph, compile_plan
-from cohortkg.models.plan.layer import Convolution, SparseMatrix, selection
-from cohortkg.models.torch_tools import Device, Dropout, open_device
-from cohortkg.tasks import Predictions
+from cohortkg.models.networks.plan import CompactGraph, compile_plan
+from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
+from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
+from cohortkg.models.networks.training import backpropagate
+from cohortkg.models.transductive import refuse_other_graph
+from cohortkg.tasks import Predictions, Task
 from cohortkg.template import Direction
 
-__all__ = ["Pass", "Prepared", "PublishedNetwork", "PublishedRGCN"]
+__all__ = ["Pass", "PublishedInput", "PublishedNetwork", "PublishedRGCN", "relation_means", "with_self_loops"]
 
 _PRELU_SLOPE = 0.25
 
 
+def with_self_loops(graph: CompactGraph) -> CompactGraph:
+    """With an edge from each node to itself, of one more relation: R-GCN's root weight."""
+    nodes = np.arange(graph.node_count, dtype=np.int32)
+    looped = replace(
+        graph,
+        senders=np.r_[graph.senders, nodes],
+        receivers=np.r_[graph.receivers, nodes],
+        relations=np.r_[graph.relations, np.full_like(nodes, len(graph.relation_names))],
+        roles=np.r_[graph.roles, np.full(len(nodes), EdgeRole.INNER, dtype=np.int8)],
+        edge_features=np.r_[graph.edge_features, np.full_like(nodes, -1)],
+        relation_names=(*graph.relation_names, "self"),
+    )
+    return CompactGraph.sort(looped)
+
+
+def relation_means(graph: CompactGraph) -> NDArray[np.float64]:
+    """Edge weights that average the messages of each relation."""
+    group = group_ids(graph.receivers, graph.relations)
+    return 1 / np.bincount(group)[group]
+
+
 @dataclass(frozen=True, eq=False)
-class Prepared:
-    """A graph with self loops, and what its nodes start from.
+class PublishedInput:
+    """The patients at some `positions` of a graph with self loops, and what its nodes start from.
 
     Attributes:
         weights: One per edge, to average each relation.
-        classes: Each input's row in `numbers` and `vectors`.
+        input_ids: Each input's row in `numbers` and `vectors`.
         numbers: Unscaled, and zero for a node that is no number; shape (rows, 1).
         vectors: Never trained; shape (rows, width).
     """
@@ -42,34 +66,50 @@ class Prepared:
     graph: CompactGraph
     layers: int
     weights: NDArray[np.float64]
-    classes: NDArray[np.int64]
+    input_ids: NDArray[np.int64]
     numbers: NDArray[np.float64]
     vectors: NDArray[np.float64]
-    patients: Positions
+    positions: Positions
+    source_key: str
 
-    def __getitem__(self, patients: Positions) -> "Prepared":
-        return replace(self, patients=self.patients[patients])
+    def __getitem__(self, patients: Positions) -> "PublishedInput":
+        return replace(self, positions=self.positions[patients])
 
 
 @dataclass(frozen=True, eq=False)
 class Pass:
-    """The computations that some patients need."""
+    """The inputs and the computations that some patients need."""
 
+    numbers: Tensor
+    vectors: Tensor
     steps: list[Convolution]
     patients: SparseMatrix
 
     @classmethod
-    def of(cls, prepared: Prepared, patients: Positions, device: torch.device) -> "Pass":
-        plan = compile_plan(
-            prepared.graph,
-            patients,
-            prepared.layers,
-            input_classes=prepared.classes,
-            weights=prepared.weights,
-        )
-        rows = [len(prepared.numbers), *(step.sums.shape[0] for step in plan.steps)]
+    def of(cls, given: PublishedInput, device: torch.device) -> "Pass":
+        graph = replace(given.graph, patients=given.graph.patients[given.positions])
+        plan = compile_plan(graph, given.layers, input_ids=given.input_ids, weights=given.weights)
+        rows = [len(given.numbers), *(step.sums.shape[0] for step in plan.steps)]
         steps = [Convolution(step, before, device) for step, before in zip(plan.steps, rows, strict=False)]
-        return cls(steps, selection(plan.patients, rows[-1], device))
+        numbers, vectors = (
+            torch.tensor(array, dtype=torch.get_default_dtype(), device=device)
+            for array in (given.numbers, given.vectors)
+        )
+        return cls(numbers, vectors, steps, selection(plan.patients, rows[-1], device))
+
+
+@dataclass(frozen=True, eq=False)
+class PublishedPredictor:
+    """The fixed vectors are drawn for one graph, so the network can score no other."""
+
+    task: Task
+    network: "PublishedNetwork"
+    source_key: str
+
+    def __call__(self, patients: PublishedInput) -> Predictions:
+        refuse_other_graph(self.source_key, patients.source_key)
+        with one_thread(), torch.no_grad():
+            return self.task.link(self.network(Pass.of(patients, torch.device("cpu"))).double().numpy())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +120,11 @@ class PublishedRGCN(GraphModel):
     merged nodes share a dropout mask. A time is hours since admission.
 
     Attributes:
+        width, bases: The length of a node's vector, and the bases from which relation weights are mixed.
+        dropout: The share of a node's vector that is dropped between layers.
+        learning_rate, weight_decay: Adam's.
+        epochs: The one with the best validation accuracy predicts.
+        device: `auto` takes a CUDA GPU if there is one.
         vectors: The scale of the fixed vectors. `tiny` is the study's Xavier range over all the graph's
             nodes, about 0.003 on its table; `unit` is a standard normal. An ontology's vectors replace the
             random ones of shared terms, at the same scale.
@@ -93,18 +138,18 @@ class PublishedRGCN(GraphModel):
     vectors: Literal["tiny", "unit"] = "tiny"
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     bases: Annotated[int, Field(ge=1, le=1024)] = 8
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    dropout: Share = 0.2
     masks: PositiveInt = 1
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 5e-4
     epochs: PositiveInt = 2000
     device: Device = "auto"
 
-    def prepare(self, source: GraphSource, seed: int) -> Prepared:
-        graph, rng = source.messages().with_self_loops(), np.random.default_rng(seed)
+    def prepare(self, source: GraphSource, seed: int) -> PublishedInput:
+        graph, rng = with_self_loops(source.messages()), np.random.default_rng(seed)
         # As in RDF, 37 years and 37 days are one node, so no vector says whose value a number is.
         same = ["term", "is_time", "number"]
-        classes = graph.inputs.groupby(same, sort=False).ngroup().to_numpy()
+        input_ids = graph.inputs.groupby(same, sort=False).ngroup().to_numpy()
         distinct = graph.inputs.drop_duplicates(same)
         shape = (len(distinct), self.width)
         if self.vectors == "unit":
@@ -122,85 +167,79 @@ class PublishedRGCN(GraphModel):
             vectors[np.flatnonzero(is_term)[is_known]] = spread * _leading_components(
                 given[is_known], self.width
             )
-        vectors[classes[BLANK]] = 0
+        vectors[input_ids[BLANK]] = 0
         numbers = distinct[["number"]].to_numpy(float)
-        return Prepared(
-            graph,
-            source.layers,
-            graph.mean_weights(),
-            classes,
-            numbers,
-            vectors,
-            np.arange(len(graph.patients)),
+        positions = np.arange(len(graph.patients))
+        weights = relation_means(graph)
+        return PublishedInput(
+            graph, source.layers, weights, input_ids, numbers, vectors, positions, source.key
         )
 
-    def fit(self, prepared: Prepared, training: Training) -> Fitted:
-        device = open_device(self.device)
+    def fit(self, prepared: PublishedInput, training: Training[PublishedInput]) -> Fitted[PublishedInput]:
+        with one_thread(), _without_denormals():
+            network, epoch = self._train(prepared, training)
+        return Fitted(
+            PublishedPredictor(training.task, network, prepared.source_key), self.epochs, {"epoch": epoch}
+        )
+
+    def _train(
+        self, prepared: PublishedInput, training: Training[PublishedInput]
+    ) -> tuple["PublishedNetwork", int]:
+        task, device = training.task, open_device(self.device)
         # Each fold starts from weights of its own, as in the study: the start can decide what is learned.
-        start = np.random.SeedSequence(
-            [training.seed, *training.validation.patients.tolist()]
-        ).generate_state(1)
-        generator = torch.Generator().manual_seed(int(start[0]))
-        network = PublishedNetwork(prepared, len(training.task.columns), self.bases, generator).to(device)
+        start = np.random.SeedSequence([training.seed, *training.validation.positions.tolist()])
+        generator = torch.Generator().manual_seed(int(start.generate_state(1)[0]))
+        network = PublishedNetwork(prepared, task.outputs, self.bases, generator).to(device)
         dropout = Dropout(self.dropout, generator)
         optimiser = torch.optim.Adam(
             network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
-        groups = np.array_split(training.train.patients, min(self.masks, len(training.train_labels)))
-        *train, validation = (
-            Pass.of(prepared, group, device) for group in (*groups, training.validation.patients)
-        )
-        labels = torch.tensor(training.train_labels, device=device)
-        answers = torch.tensor(training.validation_labels, device=device)
+        count = len(training.train_labels)
+        groups = np.array_split(np.arange(count), min(self.masks, count))
+        train = [Pass.of(training.train[group], device) for group in groups]
+        validation, metric = Pass.of(training.validation, device), task.metrics.get("accuracy", task.primary)
 
-        best, most, best_epoch = network, -1, 0
-        with _without_denormals():
-            for epoch in range(1, self.epochs + 1):
-                optimiser.zero_grad()
-                scores = torch.cat([network(group, dropout) for group in train])
-                # With the classes first, as torch's softmax is slow along a short last axis.
-                functional.cross_entropy(scores.T[None], labels[None]).backward()
-                optimiser.step()
-                with torch.no_grad():
-                    right = int((network(validation).argmax(dim=1) == answers).sum())
-                if right > most:
-                    best, most, best_epoch = copy.deepcopy(network), right, epoch
-
-        @torch.no_grad()
-        def predict(data: Prepared) -> Predictions:
-            return best(Pass.of(prepared, data.patients, device)).double().softmax(dim=1).cpu().numpy()
-
-        return Fitted(predict, self.epochs, {"epoch": best_epoch})
+        best, highest, best_epoch = network, -np.inf, 0
+        for epoch in range(1, self.epochs + 1):
+            optimiser.zero_grad()
+            backpropagate(
+                torch.cat([network(group, dropout) for group in train]), training.train_labels, task
+            )
+            optimiser.step()
+            with torch.no_grad():
+                score = metric.compute(
+                    training.validation_labels, task.link(network(validation).cpu().numpy())
+                )
+            if (score := score if metric.greater_is_better else -score) > highest:
+                best, highest, best_epoch = copy.deepcopy(network), score, epoch
+        return best.cpu(), best_epoch
 
 
 class PublishedNetwork(nn.Module):
-    """A node starts from `PReLU(Linear(number)) + vector`, and the last layer gives the classes' scores.
+    """A node starts from `PReLU(Linear(number)) + vector`, and the last layer gives the raw scores.
 
     Each layer computes, and is initialised as, PyTorch Geometric's `RGCNConv` with bases: the mean of each
     relation's messages, a root weight and a bias. Between layers come PReLU and dropout.
     """
 
-    numbers: Tensor
-    vectors: Tensor
-
-    def __init__(self, prepared: Prepared, classes: int, bases: int, generator: torch.Generator) -> None:
+    def __init__(
+        self, prepared: PublishedInput, outputs: int, bases: int, generator: torch.Generator
+    ) -> None:
         super().__init__()
         width, relations = prepared.vectors.shape[1], len(prepared.graph.relation_names) - 1
-        self.register_buffer("numbers", torch.tensor(prepared.numbers, dtype=torch.get_default_dtype()))
-        self.register_buffer("vectors", torch.tensor(prepared.vectors, dtype=torch.get_default_dtype()))
         self.scale, self.shift = (_uniform((width,), 1, generator) for _ in range(2))
         self.slopes = nn.ParameterList(torch.full((width,), _PRELU_SLOPE) for _ in range(prepared.layers))
-        sizes = pairwise([width] * prepared.layers + [classes])
+        sizes = pairwise([width] * prepared.layers + [outputs])
         self.layers = nn.ModuleList(_Layer(relations, bases, size, generator) for size in sizes)
 
     def forward(self, given: Pass, dropout: Callable[[Tensor], Tensor] = lambda states: states) -> Tensor:
-        """Shape (patients, classes)."""
-        states = torch.addcmul(self.shift, self.numbers, self.scale)
+        """Shape (patients, outputs)."""
+        states = torch.addcmul(self.shift, given.numbers, self.scale)
         for depth, (step, slopes, layer) in enumerate(
             zip(given.steps, self.slopes, self.layers, strict=True)
         ):
             states = functional.prelu(states, slopes)
-            states = layer(dropout(states) if depth else states + self.vectors, step)
+            states = layer(dropout(states) if depth else states + given.vectors, step)
         return given.patients @ states
 
 
@@ -233,8 +272,10 @@ def _leading_components(vectors: NDArray[np.float32], width: int) -> NDArray[np.
 @contextmanager
 def _without_denormals() -> Iterator[None]:
     """Decay takes unused weights ever nearer zero, where arithmetic is slow. The switch is per thread."""
+    # Torch has no way to ask for it.
+    was_on = bool(torch.tensor(1e-30, dtype=torch.float32) * 1e-10 == 0)
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_on)

@@ -16,7 +16,7 @@ from cohortkg.checks.reach import reach_of
 from cohortkg.checks.tally import ShapeCount
 from cohortkg.cohort import Cohort, Outcome
 from cohortkg.graph import Graph, build_graph, read_back
-from cohortkg.models.plan import CompactGraph, compact, concatenate
+from cohortkg.models.networks.plan import CompactGraph, compact, concatenate
 from cohortkg.reanalysis.faults import with_outcome_edges
 from cohortkg.storage import OutputFolder, Unreadable, locked, read_arrays, write_arrays
 from cohortkg.sweep.runs import GraphRecipe
@@ -52,7 +52,7 @@ class VerifiedGraph:
     def __init__(
         self, recipe: GraphRecipe, cohort: Cohort, outcome: Outcome, key: str, folder: OutputFolder
     ) -> None:
-        self.cohort, self._recipe, self._outcome = cohort, recipe, outcome
+        self.cohort, self.key, self._recipe, self._outcome = cohort, key, recipe, outcome
         stored = _folder(folder, key)
         with locked(stored):
             try:

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.errors import import_extra
-from cohortkg.graph import Graph
-from cohortkg.graph.messages import orient
+from cohortkg.graph import Graph, PatientGraph
 from cohortkg.template import Direction
 
 __all__ = ["END", "random_walks", "rdf2vec_vectors"]
@@ -28,8 +27,8 @@ def random_walks(
         (patients x walks, 2 x hops + 1), in random order. A predicate followed from object to subject has
         its number plus `len(graph.terms)`.
     """
-    private = ~graph.shared & ~graph.is_literal
-    forward, backward = orient(graph.subjects, graph.objects, graph.patients, private, direction)
+    graph = PatientGraph.from_graph(graph)
+    forward, backward = graph.message_directions(direction)
     sources = np.r_[graph.subjects[forward], graph.objects[backward]]
     order = np.argsort(sources, kind="stable")
     predicates = np.r_[graph.predicates[forward], graph.predicates[backward] + len(graph.terms)][order]

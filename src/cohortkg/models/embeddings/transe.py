@@ -8,8 +8,6 @@ garbage every epoch and prepares checkpoints on disk.
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,6 +61,8 @@ def transe_vectors(
     from pykeen.triples import KGInfo
     from pykeen.utils import NoRandomSeedNecessary
 
+    from cohortkg.models.networks.torch_tools import one_thread, seeded
+
     # Unused numbers must not be drawn as negatives, so PyKEEN gets consecutive ones.
     entities, ends = np.unique(triples[:, [0, 2]], return_inverse=True)
     relations, middles = np.unique(triples[:, 1], return_inverse=True)
@@ -71,8 +71,7 @@ def transe_vectors(
     if len(entities) < 2:
         raise InputError("TransE needs at least two distinct subjects or objects.")
 
-    with torch.random.fork_rng(devices=[]), _one_thread():
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed), one_thread():
         model = TransE(
             triples_factory=KGInfo(**sizes, create_inverse_triples=False),
             embedding_dim=dimensions,
@@ -96,19 +95,6 @@ def transe_vectors(
     vectors[relations] = relation.detach().numpy()
     vectors[entities] = entity.detach().numpy()
     return vectors
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Slices are too small to share out, and on a busy machine waiting threads spin."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _add_gradients(model: Any, entity: "Tensor", relation: "Tensor", true: "Tensor", false: "Tensor") -> None:

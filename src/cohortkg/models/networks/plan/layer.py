@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cohortkg.models.plan.compiling import Step
+from cohortkg.models.networks.plan.compiling import Step
 
 __all__ = ["Convolution", "SparseMatrix", "selection"]
 
@@ -50,10 +50,6 @@ class SparseMatrix:
         if self._pending is not None:
             self._columns, self._pending = _Rows(self._pending.T.tocsr(), self._device), None
         return self._columns
-
-    def __deepcopy__(self, memo: object) -> "SparseMatrix":
-        """Constant, so copies of a network share it."""
-        return self
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(dense, self)
@@ -115,6 +111,7 @@ class _Convolve(torch.autograd.Function):
         by_message = step.sums.columns.times(gradients[0])
         by_sent, by_weight = torch.empty_like(sent), torch.zeros_like(weights)
         for relation, block in step.blocks:
-            torch.mm(sent[block].T, by_message[block], out=by_weight[relation])
+            if context.needs_input_grad[1]:
+                torch.mm(sent[block].T, by_message[block], out=by_weight[relation])
             torch.mm(by_message[block], weights[relation].T, out=by_sent[block])
         return step.pick.columns.times(by_sent), by_weight, None

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.models.plan.compact import CompactGraph
-from cohortkg.models.plan.merging import Integers, entries_of, merge_rows, message_matrix
+from cohortkg.models.networks.plan.compact import CompactGraph
+from cohortkg.models.networks.plan.merging import Integers, entries_of, merge_rows, message_matrix
 
 __all__ = ["Plan", "Step", "compile_plan"]
 
@@ -20,18 +20,19 @@ class Step:
         senders, relations: Each distinct message: a row of the step before, and the relation whose
             weight transforms it. Sorted by relation; shape (messages,).
         sums: How much of each message each row receives; shape (rows, messages).
-        inputs: The input class of each row; shape (rows,).
+        inputs, marks: The input id and the mark of each row; shape (rows,).
     """
 
     senders: Integers
     relations: Integers
     sums: sparse.csr_array
     inputs: Integers
+    marks: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The first step reads the input classes; `patients` gives each patient's row in the last."""
+    """The first step reads the inputs by id; `patients` gives each patient's row in the last."""
 
     steps: tuple[Step, ...]
     patients: Integers
@@ -39,38 +40,40 @@ class Plan:
 
 def compile_plan(
     graph: CompactGraph,
-    patients: Integers,
     layers: int,
     *,
-    input_classes: Integers | None = None,
+    input_ids: Integers | None = None,
     weights: NDArray[np.float64] | None = None,
+    marks: NDArray[np.bool_] | None = None,
 ) -> Plan:
     """Prune each layer to the nodes that can still reach a patient, and merge those that compute alike.
 
     Takes time linear in the edges that are kept. The result is exact.
 
     Args:
-        patients: Positions in the cohort.
-        input_classes: For each of the graph's inputs, a number shared by those that the network cannot
+        input_ids: For each of the graph's inputs, a number shared by those that the network cannot
             tell apart; by default each has its own.
         weights: One per edge; by default all 1, which sums.
+        marks: One per node. Marked nodes are kept apart from the others.
     """
-    nodes: Integers = graph.patients[patients]
+    nodes: Integers = graph.patients
     needed = []
     for _ in range(layers):
         edges, starts = entries_of(graph.starts, nodes)
         needed.append((nodes, edges, starts))
-        is_heard = np.zeros(graph.node_count, dtype=bool)
-        is_heard[graph.senders[edges]] = True
-        nodes = np.flatnonzero(is_heard)
+        is_sender = np.zeros(graph.node_count, dtype=bool)
+        is_sender[graph.senders[edges]] = True
+        nodes = np.flatnonzero(is_sender)
 
-    inputs = graph.node_inputs if input_classes is None else input_classes[graph.node_inputs]
+    inputs = graph.node_inputs if input_ids is None else input_ids[graph.node_inputs]
     row_of, span = inputs.astype(np.int64), max(graph.node_count, int(inputs.max(initial=0)) + 1)
+    marks = np.zeros(graph.node_count, dtype=bool) if marks is None else marks
     steps = []
     for nodes, edges, starts in reversed(needed):
         messages = graph.relations[edges].astype(np.int64) * span + row_of[graph.senders[edges]]
         amounts = np.ones(len(edges)) if weights is None else weights[edges]
         matrix, distinct = message_matrix(starts, messages, amounts)
-        row_of[nodes], kept = merge_rows(matrix, inputs[nodes])
-        steps.append(Step(distinct % span, distinct // span, matrix[kept], inputs[nodes[kept]]))
-    return Plan(tuple(steps), row_of[graph.patients[patients]])
+        row_of[nodes], kept = merge_rows(matrix, 2 * inputs[nodes] + marks[nodes])
+        rows = nodes[kept]
+        steps.append(Step(distinct % span, distinct // span, matrix[kept], inputs[rows], marks[rows]))
+    return Plan(tuple(steps), row_of[graph.patients])

@@ -9,10 +9,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from torch_geometric import nn as geometric
 
 from cohortkg.graph.messages import MessageGraph
-from cohortkg.models.plan import CompactGraph, compact, compile_plan, concatenate, merging
-from cohortkg.models.plan.layer import Convolution, selection
+from cohortkg.models.networks.plan import CompactGraph, compact, compile_plan, concatenate, merging
+from cohortkg.models.networks.plan.layer import Convolution, selection
+from cohortkg.reanalysis.published import relation_means, with_self_loops
 
 CPU, WIDTH, INPUTS = torch.device("cpu"), 3, 3
 pytestmark = pytest.mark.usefixtures("double_precision")
@@ -25,12 +27,15 @@ def graph_of(edges, node_inputs, patients, relations):
         senders=senders,
         receivers=receivers,
         relations=relation,
+        roles=np.zeros(len(senders), dtype=np.int8),
         edge_features=np.full(len(senders), -1, dtype=np.int32),
         relation_names=tuple(f"r{number:04d}" for number in range(relations)),
         node_inputs=np.array(node_inputs, dtype=np.int32),
-        inputs=pd.DataFrame({"term": terms, "feature": -1, "is_time": False, "number": 0.0}),
+        inputs=pd.DataFrame({"channel": 0, "path": 0, "term": terms, "is_time": False, "number": 0.0}),
         depths=np.zeros(len(node_inputs), dtype=np.int16),
-        anchors=np.array(patients, dtype=np.int32)[:, None],
+        signatures=np.zeros(len(node_inputs), dtype=np.uint64),
+        hours=np.full(len(node_inputs), np.nan),
+        patients=np.array(patients, dtype=np.int32),
     )
 
 
@@ -52,9 +57,12 @@ def parameters(layers, relations, inputs=INPUTS):
 
 def planned(graph, weights, mean, patients=None):
     """The last relation of each layer is the root weight."""
-    looped = graph.with_self_loops()
-    patients = np.arange(len(graph.patients)) if patients is None else patients
-    plan = compile_plan(looped, patients, len(weights) - 1, weights=looped.mean_weights() if mean else None)
+    graph = graph if patients is None else graph.of_patients(patients)
+    looped = with_self_loops(graph)
+    ids = np.array([int(term.strip("<>") or 0) for term in graph.inputs["term"]])
+    plan = compile_plan(
+        looped, len(weights) - 1, input_ids=ids, weights=relation_means(looped) if mean else None
+    )
     states = weights[0]
     for step, weight in zip(plan.steps, weights[1:], strict=True):
         states = Convolution(step, len(states), CPU)(states, weight).tanh()
@@ -62,7 +70,6 @@ def planned(graph, weights, mean, patients=None):
 
 
 def with_pyg(graph, weights, mean):
-    geometric = pytest.importorskip("torch_geometric.nn")
     edges = torch.tensor(np.stack([graph.senders, graph.receivers])).long()
     layer = geometric.RGCNConv(
         WIDTH, WIDTH, len(graph.relation_names), aggr="mean" if mean else "add", bias=False
@@ -112,14 +119,14 @@ def test_full_pruned_and_batched_graphs_match_a_dense_mean():
 def test_rows_whose_fingerprints_collide_stay_apart(monkeypatch):
     monkeypatch.setattr(merging, "_fingerprints", lambda matrix, own: np.zeros(matrix.shape[0]))
     rows = np.array([[1.0, 0, 2], [1, 0, 2], [1, 0, 3], [1, 2, 0], [0, 0, 0], [1, 0, 2]])
-    classes, kept = merging.merge_rows(sparse.csr_array(rows), np.array([0, 0, 0, 0, 0, 1]))
-    assert classes.tolist() == [0, 0, 1, 2, 3, 4]
-    assert (rows[kept][classes] == rows).all()
+    colours, kept = merging.merge_rows(sparse.csr_array(rows), np.array([0, 0, 0, 0, 0, 1]))
+    assert colours.tolist() == [0, 0, 1, 2, 3, 4]
+    assert (rows[kept][colours] == rows).all()
 
 
 def test_equal_records_are_computed_once():
     star = graph_of([(0, 0, patient) for patient in range(1, 101)], [1] + [0] * 100, range(1, 101), 1)
-    plan = compile_plan(compact(star, 1), np.arange(100), 1)
+    plan = compile_plan(compact(star, 1), 1)
     assert plan.steps[0].sums.shape == (1, 1)
     assert len(plan.patients) == 100
 

@@ -32,14 +32,14 @@ def message_matrix(
 
 
 def merge_rows(matrix: sparse.csr_array, own: Integers) -> tuple[Integers, Integers]:
-    """Each row's class, and a row of each class. Rows share a class if they are equal and so is `own`."""
+    """Each row's colour, and a row of each colour. Rows share one if they are equal and so is `own`."""
     guess = pd.factorize(_fingerprints(matrix, own))[0]
     rows = np.arange(len(guess))
     first = np.empty(guess.max(initial=-1) + 1, dtype=np.int64)
     first[guess[::-1]] = rows[::-1]
     twin = first[guess]
 
-    # A fingerprint only proposes a twin. A row that proves to differ from it keeps a class of its own.
+    # A fingerprint only proposes a twin. A row that proves to differ from it keeps a colour of its own.
     lengths = np.diff(matrix.indptr)
     twin = np.where((own == own[twin]) & (lengths == lengths[twin]), twin, rows)
     theirs = entries_of(matrix.indptr, twin)[0]

@@ -1,0 +1,251 @@
+"""What a graph's shared terms and numbers start from, learned from the training patients alone."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from cohortkg.graph.grouping import first_of_each
+from cohortkg.graph.messages import EdgeRole
+from cohortkg.graph.observations import Hashes
+from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.ranks import RAMPS, curves, stretched
+from cohortkg.ontology.interface import directions
+
+__all__ = ["CURVES", "Bases", "Encoder", "Encoding", "Quantiles", "observation_contents"]
+
+Encoder = Literal["shared", "per_feature"]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer]
+
+CURVES = RAMPS + 1
+_VECTOR_DIMENSIONS = 64
+
+
+class Bases(NamedTuple):
+    """Some inputs, each as a row of three constant matrices.
+
+    Attributes:
+        states: Times the network's embedding, this gives the vector that a node starts from.
+        keys: Times the same embedding, the vector by which a term multiplies the numbers that it names.
+        curves: The curves of a number, in the columns of its path.
+    """
+
+    states: sparse.csr_array
+    keys: sparse.csr_array
+    curves: sparse.csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiles:
+    """A number's normal score within its channel, rounded to a level, which lets the plan merge nodes.
+
+    Attributes:
+        channels: Their names, sorted. One whose training values are all equal is left out.
+        paths: Each channel's predicate path, numbered from zero.
+        bounds: The least number of each level; shape (channels, levels).
+        curves: `ranks.curves` at each level, less their training mean; shape (channels, levels, `CURVES`).
+        scales: The factor by which a channel counts once per patient, however often a schema states it.
+    """
+
+    channels: Hashes
+    paths: Integers
+    bounds: Floats
+    curves: NDArray[np.float32]
+    scales: Floats
+
+    @classmethod
+    def fit(cls, inputs: pd.DataFrame, arrivals: sparse.csr_array, levels: int) -> Self:
+        """`arrivals` says how much of each input reaches each training patient."""
+        mass, names, numbers = arrivals.sum(axis=0), inputs["channel"].to_numpy(), inputs["number"].to_numpy()
+        rows = np.flatnonzero((names != 0) & (mass > 0))
+        rows = rows[np.lexsort((numbers[rows], names[rows]))]
+        counts = np.unique(names[rows], return_counts=True)[1]
+        rows = rows[np.repeat(counts > 1, counts)]
+        channels, starts, channel = np.unique(names[rows], return_index=True, return_inverse=True)
+
+        grid = np.linspace(0, 1, 10_001)
+        lower, middle = (
+            np.interp((np.arange(levels) + at) / levels, stretched(grid), grid) for at in (0, 0.5)
+        )
+        # Times get half the levels, as a timed value has a row in the plan for each pair.
+        merged = lower[np.minimum(np.arange(levels) + np.arange(levels) % 2, levels - 1)]
+        bounds, ranks = np.empty((len(channels), levels)), np.empty(len(rows))
+        is_time = inputs["is_time"].to_numpy()[rows]
+        for number, (start, end) in enumerate(pairwise([*starts, len(rows)])):
+            own = mass[rows[start:end]]
+            ranks[start:end] = (np.cumsum(own) - own / 2) / own.sum()
+            cuts = merged if is_time[start] else lower
+            bounds[number] = np.interp(cuts, ranks[start:end], numbers[rows[start:end]], -np.inf, np.inf)
+        bounds[:, 0] = -np.inf
+
+        # A level stands at the mean rank of its training values; one without any, at the middle of its span.
+        cell = channel * levels + _levels(bounds, channel, numbers[rows])
+        weight, total = (np.bincount(cell, mass[rows] * part, bounds.size) for part in (1, ranks))
+        places = np.divide(total, weight, out=np.tile(middle, len(channels)), where=weight > 0)
+        values, weight = curves(places).reshape(*bounds.shape, CURVES), weight.reshape(bounds.shape)
+        values -= np.einsum("cl,clk->ck", weight / weight.sum(axis=1, keepdims=True), values)[:, None]
+        membership = sparse.csr_array((np.ones(len(rows)), (rows, channel)), (len(inputs), len(channels)))
+        patients = np.bincount((arrivals @ membership).indices, minlength=len(channels))
+        paths = pd.factorize(inputs["path"].to_numpy()[rows[starts]], sort=True)[0]
+        return cls(channels, paths, bounds, values, patients / weight.sum(axis=1))
+
+    def cells(self, inputs: pd.DataFrame) -> Integers:
+        """Each input's `channel * levels + level`, or -1 if it is no number of a known channel."""
+        channel = pd.Index(self.channels).get_indexer(inputs["channel"].to_numpy())
+        cells, known = np.full(len(inputs), -1), np.flatnonzero(channel >= 0)
+        level = _levels(self.bounds, channel[known], inputs["number"].to_numpy()[known])
+        cells[known] = channel[known] * self.bounds.shape[1] + level
+        return cells
+
+    def basis(self, cells: Integers, blocks: Integers, scales: Floats) -> sparse.csr_array:
+        """The curves of some cells, each times its channel's scale and in its channel's block of columns."""
+        channel, level = np.divmod(cells, self.bounds.shape[1])
+        values = self.curves[channel, level] * scales[channel, None]
+        columns = blocks[channel, None] * CURVES + np.arange(CURVES)
+        shape = (len(cells), (blocks.max(initial=-1) + 1) * CURVES)
+        return sparse.csr_array((values.ravel(), columns.ravel(), np.arange(len(cells) + 1) * CURVES), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The vocabulary and scalers of a network. It knows terms and channels by name, so it fits any graph.
+
+    Attributes:
+        terms: The shared terms that have an input.
+        term_states, term_keys: Their rows of `Bases.states` and `Bases.keys`, in columns of their own.
+        blocks: Numbers the channels by the weights that they share: by path, or under `per_feature` singly.
+        groups: Numbers the rows of the embedding by what they encode.
+    """
+
+    terms: pd.Index
+    term_states: sparse.csr_array
+    term_keys: sparse.csr_array
+    quantiles: Quantiles
+    blocks: Integers
+    groups: Integers
+
+    @classmethod
+    def fit(
+        cls,
+        graph: CompactGraph,
+        weights: Floats,
+        layers: int,
+        *,
+        levels: int,
+        encoder: Encoder,
+        binds: bool,
+        vectors: pd.DataFrame | None,
+    ) -> Self:
+        """Scale the inputs so that a fact weighs the same however often a schema repeats it.
+
+        Args:
+            graph, weights: The training patients' records, and the weight of each edge.
+            binds: Whether terms get keys.
+            vectors: The ontology's, by term. A term with one has an input even if no training patient has it.
+        """
+        arrivals = graph.arrivals(graph.patients, layers, weights)
+        quantiles = Quantiles.fit(graph.inputs, arrivals, levels)
+        rows = np.flatnonzero((graph.inputs["term"] != "") & (arrivals.sum(axis=0) > 0))
+        seen = pd.Index(graph.inputs["term"].iloc[rows])
+        terms = seen if vectors is None else seen.append(vectors.index.difference(seen))
+        reduced = None if vectors is None else directions(vectors.loc[terms].to_numpy(), _VECTOR_DIMENSIONS)
+        most = arrivals[:, rows].max(axis=0).toarray().ravel() if len(rows) else np.zeros(0)
+        states, state_groups = _term_basis(arrivals[:, rows], most, reduced)
+
+        keys, key_groups = sparse.csr_array((len(terms), 0)), np.zeros(0, dtype=np.int64)
+        if binds:
+            contents = observation_contents(graph, weights, layers)
+            named = contents[contents @ (quantiles.cells(graph.inputs) >= 0) > 0][:, rows]
+            if named.nnz:
+                keys, key_groups = _term_basis(named, named.sum(axis=0), reduced)
+        blocks = np.arange(len(quantiles.channels)) if encoder == "per_feature" else quantiles.paths
+        parts = [state_groups, key_groups, np.arange(blocks.max(initial=-1) + 1).repeat(CURVES)]
+        groups = pd.factorize(np.concatenate([len(parts) * own + at for at, own in enumerate(parts)]))[0]
+        return cls(terms, states, keys, quantiles, blocks, groups)
+
+    def input_ids(self, inputs: pd.DataFrame) -> Integers:
+        """Inputs with one id look alike to the network. Id 0 is the zero vector, for all that is unknown."""
+        cells = self.quantiles.cells(inputs)
+        ids, others = 1 + len(self.terms) + cells, np.flatnonzero(cells < 0)
+        ids[others] = 1 + self.terms.get_indexer(inputs["term"].iloc[others])
+        return ids
+
+    def bases(self, ids: Integers) -> Bases:
+        """For distinct, sorted ids that start with 0."""
+        is_term = ids[1:] <= len(self.terms)
+        terms, cells, quantiles = (
+            ids[1:][is_term] - 1,
+            ids[1:][~is_term] - 1 - len(self.terms),
+            self.quantiles,
+        )
+        # A block that many channels share gets the gradient of them all.
+        numbers = quantiles.basis(
+            cells, self.blocks, quantiles.scales / np.bincount(self.blocks)[self.blocks]
+        )
+        shared = quantiles.basis(cells, quantiles.paths, np.ones(len(self.blocks)))
+        keys_from = self.term_states.shape[1]
+        numbers_from, shape = keys_from + self.term_keys.shape[1], (len(ids), len(self.groups))
+        return Bases(
+            _placed(self.term_states[terms], 1, 0, shape)
+            + _placed(numbers, 1 + len(terms), numbers_from, shape),
+            _placed(self.term_keys[terms], 1, keys_from, shape),
+            _placed(shared, 1 + len(terms), 0, (len(ids), shared.shape[1])),
+        )
+
+
+def observation_contents(graph: CompactGraph, weights: Floats, layers: int) -> sparse.csr_array:
+    """The inputs that meet at an observation's exit in time to reach the patient; shape (examples, inputs).
+
+    There is one example of each signature for each way in which its observations leave.
+    """
+    exits = np.flatnonzero(
+        (graph.roles == EdgeRole.EXIT)
+        & (graph.signatures[graph.senders] != 0)
+        & (graph.depths[graph.senders] < layers)
+    )
+    nodes = graph.senders[exits]
+    nodes = pd.unique(
+        nodes[first_of_each(pd.factorize(graph.signatures[nodes])[0], graph.relations[exits])[0]]
+    )
+    return graph.arrivals(nodes, layers - graph.depths[nodes], weights * (graph.roles == EdgeRole.INNER))
+
+
+def _levels(bounds: Floats, channels: Integers, numbers: Floats) -> Integers:
+    """The last bound of its channel that each number reaches, by a binary search of all at once."""
+    levels, last = np.zeros(len(numbers), dtype=np.int64), bounds.shape[1] - 1
+    for bit in reversed(range(last.bit_length())):
+        higher = np.minimum(levels + (1 << bit), last)
+        levels = np.where(numbers >= bounds[channels, higher], higher, levels)
+    return levels
+
+
+def _term_basis(
+    occurrences: sparse.csr_array, amounts: Floats, vectors: NDArray[np.float32] | None
+) -> tuple[sparse.csr_array, Integers]:
+    """A column for each term that occurs, then those of the `vectors`; and the group of each column."""
+    occurs = amounts > 0
+    amounts = np.where(occurs, amounts, 1)
+    # Terms that always occur together, such as a label and a code, share one term's weight.
+    pattern = pd.factorize(
+        (np.random.default_rng(0).random(occurrences.shape[0]) @ occurrences / amounts).round(6)
+    )[0]
+    scale = 1 / (amounts * np.sqrt(np.where(occurs, np.bincount(pattern)[pattern], 1)))
+    own, groups = sparse.diags_array(scale, format="csr")[:, occurs], np.arange(occurs.sum())
+    if vectors is None:
+        return own, groups
+    own.resize(len(vectors), own.shape[1])
+    scaled = vectors * np.pad(scale, (0, len(vectors) - len(scale)), constant_values=1)[:, None]
+    return sparse.hstack([own, sparse.csr_array(scaled)], "csr"), np.r_[
+        groups, [len(groups)] * scaled.shape[1]
+    ]
+
+
+def _placed(block: sparse.csr_array, row: int, column: int, shape: tuple[int, int]) -> sparse.csr_array:
+    """A matrix of zeros with a block at some row and column."""
+    starts = np.pad(block.indptr, (row, shape[0] - row - block.shape[0]), mode="edge")
+    return sparse.csr_array((block.data, block.indices + column, starts), shape)

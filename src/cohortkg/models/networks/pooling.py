@@ -1,0 +1,105 @@
+"""Aggregate a patient's repeated observations of one measurement, as found in the triples."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cohortkg.graph.grouping import group_ids
+from cohortkg.graph.messages import EdgeRole
+from cohortkg.graph.observations import Hashes
+from cohortkg.models.networks.plan import CompactGraph
+
+__all__ = ["VIEWS", "View", "mean_weights", "repeated_series", "series_names", "with_views"]
+
+View = Literal["recent", "first", "count"]
+VIEWS: tuple[View, ...] = ("recent", "first", "count")
+# An observation's weight in "recent" falls by a factor e over this share of the patient's record.
+_MEMORY = 1 / 12
+_RECENT_WEIGHT = 1.5
+_NEGLIGIBLE = 0.01
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer]
+
+
+def series_names(graph: CompactGraph) -> Hashes:
+    """For each exit edge, the signature of its observation or the channel of its number; otherwise zero."""
+    of_node = graph.signatures + graph.inputs["channel"].to_numpy()[graph.node_inputs]
+    return np.where(graph.roles == EdgeRole.EXIT, of_node[graph.senders], 0)
+
+
+def mean_weights(graph: CompactGraph) -> Floats:
+    """Edge weights under which a node adds up different facts and averages the rest of each relation.
+
+    The repeats of one measurement are averaged, or sixty heart rates would drown one lactate. So are the
+    links between events, whose number grows with the square of the events.
+    """
+    is_term = (graph.inputs["term"] != "").to_numpy()[graph.node_inputs]
+    edges = np.flatnonzero(~is_term[graph.senders] | (graph.depths[graph.receivers] < 0))
+    series = _series(graph, edges, series_names(graph)[edges])
+    weights = np.ones(len(graph.senders))
+    weights[edges] = 1 / np.bincount(series)[series]
+    return weights
+
+
+def repeated_series(graph: CompactGraph, weights: Floats) -> Hashes:
+    """The `series_names` that some patient has more than once."""
+    names = series_names(graph)
+    return np.sort(pd.unique(names[(weights < 1) & (names != 0)]))
+
+
+def with_views(
+    graph: CompactGraph, weights: Floats, repeated: Hashes, views: tuple[View, ...]
+) -> tuple[CompactGraph, Floats]:
+    """Add a relation for each view of the `repeated` series that their mean would lose.
+
+    The new edges run beside the exit edges and are weighted by the times in the triples, so they add no fact
+    and no hop.
+    """
+    if not views:
+        return graph, weights
+    names = series_names(graph)
+    edges = np.flatnonzero(pd.Index(names).isin(repeated))
+    series, hours = _series(graph, edges, names[edges]), graph.hours[graph.senders[edges]]
+    start, end = (_spread(reduce, hours, graph.receivers[edges]) for reduce in (np.fmin, np.fmax))
+    first, last = (_spread(reduce, hours, series) for reduce in (np.fmin, np.fmax))
+    recency = np.exp((hours - last) / (_MEMORY * (end - start)).clip(1e-9))
+    shares = {
+        "recent": _RECENT_WEIGHT * _normalised(np.nan_to_num(recency), series),
+        "first": _normalised(hours == first, series),
+        "count": np.log(np.bincount(series))[series]
+        / 2
+        * _normalised((hours == last) | np.isnan(last), series),
+    }
+    kept = [np.flatnonzero(shares[view] > _NEGLIGIBLE) for view in views]
+    source = np.concatenate([np.arange(len(weights)), *(edges[rows] for rows in kept)])
+    added = [np.full(len(rows), len(graph.relation_names) + i, np.int32) for i, rows in enumerate(kept)]
+    amounts = np.concatenate([weights, *(shares[view][rows] for view, rows in zip(views, kept, strict=True))])
+    order = np.argsort(graph.receivers[source], kind="stable")
+    extended = replace(
+        graph.with_edges(source[order]),
+        relations=np.concatenate([graph.relations, *added])[order],
+        relation_names=(*graph.relation_names, *views),
+    )
+    return extended, amounts[order]
+
+
+def _series(graph: CompactGraph, edges: Integers, names: Hashes) -> Integers:
+    """Numbers some edges by receiver, relation and name."""
+    labels = group_ids(pd.factorize(names)[0], graph.relations[edges])
+    return pd.factorize(graph.receivers[edges] * (labels.max(initial=0) + 1) + labels)[0]
+
+
+def _spread(reduce: np.ufunc, hours: Floats, groups: Integers) -> Floats:
+    """Reduce each group, and give every member the result."""
+    results = np.full(groups.max(initial=-1) + 1, np.nan)
+    reduce.at(results, groups, hours)
+    return results[groups]
+
+
+def _normalised(amounts: NDArray[np.floating | np.bool_], series: Integers) -> Floats:
+    """Shares that add up to one in each series, or to zero in one without times."""
+    return amounts / np.maximum(np.bincount(series, amounts), 1e-300)[series]
