@@ -97,6 +97,17 @@ def first_fold(verified):
     return fit
 
 
+@pytest.fixture
+def observed():
+    """A dataset's observations as a set of (patient, feature, hours, value or level), less what is absent."""
+
+    def rows_of(dataset):
+        rows = dataset.cohort.to_frame().astype(object)
+        return {tuple(cell for cell in row if cell == cell) for row in rows.itertuples(index=False)}
+
+    return rows_of
+
+
 @dataclass
 class Finished:
     status: int

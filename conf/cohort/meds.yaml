@@ -1,8 +1,11 @@
-# A dataset in the Medical Event Data Standard, with the labels of one task. Needs the `meds` extra.
+# A dataset in the Medical Event Data Standard, with labels or an index event. Needs the `meds` extra.
 _target_: cohortkg.cohort.meds.load_meds
 path: ???  # the folder with data/ and metadata/
 labels: null  # the task's label file or folder; by default labels/ in that folder
-landmark: 24  # hour 0 is this long before each subject's prediction time; hours, or such as 30d
+index: null  # instead of labels: first_visit, or starts of codes; hour 0 is a subject's first such event
+outcome: null  # with an index: death, or starts of codes
+horizon: null  # with an index: how long after the landmark the outcome counts
+landmark: 24  # the time from hour 0 to the prediction; hours, or such as 30d
 lookback: null  # hours before hour 0 from which events count; null for the whole history
 splits: null  # such as [train,tuning]; null for every subject
 exclude: []  # starts of codes to leave out

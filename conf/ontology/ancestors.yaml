@@ -1,2 +1,2 @@
-# Each record is linked to the ancestors that its ATC or ICD code spells out.
+# Each record is linked to its code's ancestors: those that ATC and ICD spell out, and those in ontology.files.
 _target_: cohortkg.ontology.CodeAncestors

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from cohortkg.api.template import inspect_template, list_templates, new_template
     from cohortkg.api.validate import validate
     from cohortkg.checks import Checks, verify
+    from cohortkg.cohort.fhir import load_fhir
+    from cohortkg.cohort.meds import load_meds
+    from cohortkg.cohort.omop import load_omop
+    from cohortkg.cohort.phenopackets import load_phenopackets
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
     from cohortkg.graph import PatientGraph, build_graph, write_graph
@@ -40,6 +44,10 @@ __all__ = [
     "generate_stays",
     "inspect_template",
     "list_templates",
+    "load_fhir",
+    "load_meds",
+    "load_omop",
+    "load_phenopackets",
     "load_results",
     "load_table",
     "load_template",
@@ -63,6 +71,10 @@ _HOMES = {
     "api.query": ("query",),
     "api.validate": ("validate",),
     "checks": ("Checks", "verify"),
+    "cohort.fhir": ("load_fhir",),
+    "cohort.meds": ("load_meds",),
+    "cohort.omop": ("load_omop",),
+    "cohort.phenopackets": ("load_phenopackets",),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),
     "tasks": ("Folds",),

@@ -70,12 +70,7 @@ def root(tmp_path):
     return root
 
 
-def observed(dataset):
-    rows = dataset.cohort.to_frame().astype(object)
-    return {tuple(cell for cell in row if cell == cell) for row in rows.itertuples(index=False)}
-
-
-def test_events_up_to_the_first_prediction_time(root):
+def test_events_up_to_the_first_prediction_time(observed, root):
     dataset = load_meds(root, min_patients=1, repeated="single")
 
     assert observed(dataset) == {
@@ -93,11 +88,12 @@ def test_events_up_to_the_first_prediction_time(root):
     assert (dataset.outcome.classes, dataset.outcome.labels.tolist()) == (("false", "true"), [1, 0])
     assert [step.patients for step in dataset.exclusions] == [1, 1, 0]
     assert dataset.cleaning == {
-        "events after the prediction time: left out": 2,
+        "records from after the landmark: left out": 2,
+        "records of patients outside the cohort: left out": 2,
         "events at the prediction time: kept, and timed a millisecond before it": 1,
-        "events with a text: kept without it": 1,
+        "results given as text: the text is not used": 1,
         "labels after a subject's first: left out": 1,
-        "measurements without a number: left out": 1,
+        "measurements without a result: left out": 1,
     }
     lab = next(feature for feature in dataset.cohort.features if feature.group == "lab")
     assert (lab.label, lab.code) == ("Temperature", Code("LOINC", "8310-5"))
@@ -118,11 +114,11 @@ def test_codes_can_be_left_out(root, settings, gone):
     assert names() - names(**settings) == gone
 
 
-def test_a_cohort_in_which_every_code_is_left_out(root):
+def test_a_cohort_in_which_every_code_is_left_out(observed, root):
     assert observed(load_meds(root, exclude=["GENDER"])) == {("1", "age", 50)}
 
 
-def test_birth_and_death_codes_are_prefixes(root):
+def test_birth_and_death_codes_are_prefixes(observed, root):
     events = [(2, -30 * 365.25 * 24 + 986, "MEDS_BIRTH//HOME"), (3, 20, "MEDS_DEATH//ICU"), (4, 1, "NOTE")]
     write_events(root / "data/held_out/0.parquet", events)
     dataset = load_meds(root, min_patients=1, landmark="1d")
@@ -155,13 +151,32 @@ def test_what_was_withheld_or_ended_is_no_treatment_and_any_parent_is_kept(root)
     ]
 
 
+def test_a_cohort_definition_takes_the_place_of_labels(observed, root):
+    events = [
+        *[(subject, 10, "HOSPITAL_ADMISSION//EW") for subject in (1, 2, 3)],
+        *[(1, 33, "NOTE"), (1, 34, "LATE"), (1, 100, "DX//17"), (2, 500, "NOTE"), (3, 20, "DX//17")],
+    ]
+    write_events(root / "data/train/0.parquet", events)
+    (root / "data/held_out/0.parquet").unlink()
+    codes = {"code": ["DX//17"], "description": ["x"], "parent_codes": [["ICD10CM/I60.4"]]}
+    write(root / "metadata/codes.parquet", pa.table(codes))
+
+    for outcome in ("DX//", "ICD10CM:I60"):
+        dataset = load_meds(root, index="first_visit", outcome=outcome, horizon="10d", min_patients=1)
+        assert dataset.outcome.labels.tolist() == [1, 0]
+        assert dataset.follow_up.times.tolist() == [66, 240]
+        assert {row[1:] for row in observed(dataset)} == {("HOSPITAL_ADMISSION//EW", 0), ("NOTE", 23)}
+    with pytest.raises(InputError, match=r"either cohort\.labels"):
+        load_meds(root, outcome="death")
+
+
 def test_splits_choose_subjects(root):
     assert load_meds(root, splits=["train"]).cohort.patients == ("1",)
     with pytest.raises(InputError, match="no split test"):
         load_meds(root, splits=["test"])
 
 
-def test_a_code_modifier_keeps_units_apart(root):
+def test_a_code_modifier_keeps_units_apart(observed, root):
     write_events(
         root / "data/train/0.parquet", [(1, 1, "T", 37), (1, 2, "T", 99)], **{'the "unit"': ["C", "F"]}
     )
@@ -224,7 +239,7 @@ def test_a_folder_that_is_not_a_dataset(root):
         load_meds(root / "data")
 
 
-def test_the_mimic_demo_laid_out_officially(shared, tmp_path, cli):
+def test_the_mimic_demo_laid_out_officially(observed, shared, tmp_path, cli):
     database = duckdb.connect()
     source = shared / "data/mimic-iv-demo-meds/mimic_iv_demo_meds_events.parquet"
     database.read_parquet(str(source)).select("subject_id, time, code, value AS numeric_value").create(

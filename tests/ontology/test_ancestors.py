@@ -6,13 +6,13 @@ import pytest
 
 from cohortkg.checks import verify
 from cohortkg.cohort import Code, Feature
+from cohortkg.cohort.codes import ancestors_in_code, code_of
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph, build_graph
 from cohortkg.graph.messages import message_graph
 from cohortkg.models.networks.plan import compact
 from cohortkg.ontology import CodeAncestors
 from cohortkg.ontology.ancestors import FALLS_UNDER
-from cohortkg.ontology.codes import ancestors_in_code, code_of
 from cohortkg.template import load_template, shipped_templates
 
 

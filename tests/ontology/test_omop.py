@@ -42,9 +42,9 @@ def test_letter_case_line_ends_and_a_byte_order_mark_change_nothing(ward, athena
 
 
 def test_the_files_are_scanned_once_for_all_batches_and_again_when_they_change(ward, athena, monkeypatch):
+    arm, batches = OmopAncestors(path=athena), []
     opened, scanner = [], scan.scanner
     monkeypatch.setattr(scan, "scanner", lambda memory: opened.append(memory) or scanner(memory))
-    arm, batches = OmopAncestors(path=athena), []
 
     def build(cohort, template, time):
         return arm.extend(build_graph(cohort, template, time), cohort, template, time)

@@ -1,17 +1,18 @@
-"""The age and sex features, and the last step of loading, which all clinical databases share."""
+"""The age and sex features, the cohort flow and the last step of loading, which clinical sources share."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+from cohortkg.cohort.dataset import Exclusion
 from cohortkg.cohort.features import Code, Feature
 from cohortkg.cohort.landmark import before_landmark
 from cohortkg.cohort.model import Cohort
 from cohortkg.cohort.summaries import Repeated, treat_repeats
-from cohortkg.errors import some_of
+from cohortkg.errors import InputError, some_of
 
-__all__ = ["AGE", "SEX", "landmark_cohort"]
+__all__ = ["AGE", "SEX", "apply_exclusions", "landmark_cohort"]
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,20 @@ SEX = Feature(
     level_codes={"female": Code("SNOMED", "248152002"), "male": Code("SNOMED", "248153007")},
     baseline=True,
 )
+
+
+def apply_exclusions(
+    rows: pd.DataFrame, steps: Mapping[str, pd.Series], settings: str
+) -> tuple[pd.DataFrame, tuple[Exclusion, ...]]:
+    """The rows that remain, and the cohort flow. Each row is counted at the first step that applies to it."""
+    flow = []
+    for reason, leaves in steps.items():
+        flow.append(Exclusion(reason, int(leaves[rows.index].sum())))
+        rows = rows[~leaves[rows.index]]
+    if rows.empty:
+        counts = "; ".join(f"{step.reason}: {step.patients:,}" for step in flow if step.patients)
+        raise InputError(f"No patient is left ({counts or 'the source has none'}). Check {settings}.")
+    return rows, tuple(flow)
 
 
 def landmark_cohort(

@@ -14,9 +14,10 @@ Group = Literal["age", "sex", "vital", "lab", "assessment", "drug", "procedure",
 KINDS: tuple[Kind, ...] = get_args(Kind)
 GROUPS: tuple[Group, ...] = get_args(Group)
 
-# SPHN's IRI bases where it names one, otherwise BioPortal's.
+# SPHN's IRI bases where it names one, otherwise OBO's or BioPortal's.
 CODE_SYSTEMS = {
     "ATC": "https://www.whocc.no/atc_ddd_index/?code=",
+    "HP": "http://purl.obolibrary.org/obo/HP_",
     "ICD10CM": "http://purl.bioontology.org/ontology/ICD10CM/",
     "ICD10PCS": "http://purl.bioontology.org/ontology/ICD10PCS/",
     "ICD9CM": "http://purl.bioontology.org/ontology/ICD9CM/",

@@ -10,7 +10,7 @@ import duckdb
 
 from cohortkg.errors import InputError
 
-__all__ = ["literal_path", "reading", "scanner"]
+__all__ = ["literal_path", "reading", "scanner", "sql_name", "sql_text", "stage", "staging_file"]
 
 
 @contextmanager
@@ -30,6 +30,8 @@ def scanner(memory_gb: float) -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config=settings) as database:
             # Its own bar would draw on standard output, terminal or not.
             database.execute("SET enable_progress_bar = false")
+            # Or a time with a zone would be read in the zone of this machine.
+            database.execute("SET TimeZone = 'UTC'")
             # DuckDB cannot tell how many rows a compressed file has, and may choose to hold them all.
             database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
             # Each thread has buffers of its own, which on a cluster node would add up to the limit.
@@ -40,7 +42,7 @@ def scanner(memory_gb: float) -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 @contextmanager
-def reading(source: Path) -> Iterator[None]:
+def reading(source: Path | str) -> Iterator[None]:
     """Turn DuckDB's complaints about a file into a message that names it."""
     try:
         yield
@@ -54,3 +56,25 @@ def reading(source: Path) -> Iterator[None]:
 def literal_path(path: Path) -> str:
     """The path as DuckDB must be given it, so that a bracket or star in a name is no pattern."""
     return glob.escape(str(path.absolute()))
+
+
+def sql_text(text: object) -> str:
+    """A string literal, for views and other statements that take no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def staging_file(database: duckdb.DuckDBPyConnection, name: str) -> Path:
+    """A Parquet file in the private folder of a `scanner`, which is removed with it."""
+    ((folder,),) = database.execute("SELECT current_setting('temp_directory')").fetchall()
+    return Path(folder) / f"{name}.parquet"
+
+
+def stage(database: duckdb.DuckDBPyConnection, name: str, query: str) -> None:
+    """Run a query once, and make a view of its result. Unlike a table, that takes no memory."""
+    file = staging_file(database, name)
+    database.execute(f"COPY ({query}) TO {sql_text(file)} (FORMAT parquet)")
+    database.read_parquet(literal_path(file), hive_partitioning=False).create_view(name)

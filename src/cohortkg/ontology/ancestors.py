@@ -3,15 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cohortkg.arguments import listed
 from cohortkg.cohort import Code, Cohort
+from cohortkg.cohort.codes import code_of, codes_of
+from cohortkg.cohort.hierarchy import Hierarchy, load_hierarchy
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph import Graph, read_back
-from cohortkg.ontology.codes import ancestors_in_code, code_of, codes_of
 from cohortkg.ontology.interface import Coverage, Meanings, Ontology, gap
 from cohortkg.template import Template, TimeSetting
 from cohortkg.template.placeholders import BASE, Concept
@@ -50,7 +54,8 @@ class Ancestors(Ontology, ABC):
                 f"ontology={self.name} would add nothing: "
                 + (f"no ancestor {self.source()} was found for {some_of(lacking)}. " if lacking else "")
                 + ("Correct the codes" if lacking else "no feature has a code. Give codes")
-                + " in a cohort file, as in `code: ATC:C08CA06`, or choose another ontology."
+                + " in a cohort file, as in `code: ATC:C08CA06`, give their hierarchy in ontology.files, "
+                "or choose another ontology."
             )
         uncoded = [f.name for f in cohort.features if not (f.level_codes if f.kind == "category" else f.code)]
         gaps = (
@@ -102,15 +107,29 @@ class Ancestors(Ontology, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class CodeAncestors(Ancestors):
-    """The ancestors that ATC and ICD codes spell out. It needs no file."""
+    """The ancestors that ATC and ICD codes spell out, and those in any hierarchy files.
+
+    Attributes:
+        files: OBO, OWL or SKOS files, perhaps gzipped. A replaced term falls under its replacement.
+    """
 
     name = "ancestors"
 
+    files: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "files", tuple(Path(file).expanduser() for file in listed(self.files)))
+
     def lookup(self, codes: tuple[Code, ...]) -> dict[Code, list[Code]]:
-        return {code: ancestors_in_code(code) for code in codes}
+        return _ancestors_in(load_hierarchy(self.files), codes)
 
     def source(self) -> str:
-        return "in ATC and ICD"
+        return f"in {some_of(file.name for file in self.files)}" if self.files else "in ATC and ICD"
+
+
+@lru_cache(maxsize=8)
+def _ancestors_in(hierarchy: Hierarchy, codes: tuple[Code, ...]) -> dict[Code, list[Code]]:
+    return hierarchy.ancestors(codes)
 
 
 def _holders(graph: Graph, carriers: pd.DataFrame, own_codes: np.ndarray) -> pd.DataFrame:

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.codes import code_of
 from cohortkg.errors import InputError, some_of
 from cohortkg.ontology.ancestors import Ancestors
-from cohortkg.ontology.codes import code_of
 from cohortkg.ontology.interface import Ontology, centred
 from cohortkg.ontology.nodes import Node, Nodes
 from cohortkg.template import Template, TimeSetting

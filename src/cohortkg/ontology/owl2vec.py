@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.codes import ancestors_in_code, code_of
 from cohortkg.errors import InputError, import_extra, some_of
-from cohortkg.ontology.codes import ancestors_in_code, code_of
 from cohortkg.ontology.documents import Sentence, sentences_of
 from cohortkg.ontology.interface import Coverage, Ontology, Vectors, gap
 from cohortkg.ontology.nodes import Node, Nodes, words_of

@@ -13,7 +13,7 @@ import pyoxigraph
 from pyoxigraph import BlankNode, Literal, NamedNode
 
 from cohortkg.errors import InputError, import_extra, some_of
-from cohortkg.template.ontology import is_english, statements_of
+from cohortkg.files.vocabularies import is_english, statements_of
 
 __all__ = ["ANNOTATIONS", "LABEL", "SUBCLASS", "SUPERCLASS", "TYPE", "TYPE_OF", "Projection", "project"]
 

@@ -1,19 +1,16 @@
 """Vocabularies: the labels and parents of terms, and the terms that a template uses but an ontology lacks."""
 
-import gzip
 import re
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import IO, cast
 
-import pyoxigraph
-from pyoxigraph import NamedNode, RdfFormat
+from pyoxigraph import NamedNode
 
 from cohortkg.errors import InputError, some_of
+from cohortkg.files.vocabularies import is_english, statements_of
 from cohortkg.resources import data_folder
 from cohortkg.template.terms import Term, Triple, spell
 
@@ -21,11 +18,9 @@ __all__ = [
     "Entry",
     "Ontology",
     "fixed_iris",
-    "is_english",
     "read_ontology",
     "refuse_unknown_terms",
     "shipped_vocabulary",
-    "statements_of",
 ]
 
 _RDFS, _OWL = "http://www.w3.org/2000/01/rdf-schema#", "http://www.w3.org/2002/07/owl#"
@@ -57,22 +52,6 @@ class Ontology:
     entries: dict[str, Entry]
     namespace: str
     release: str
-
-
-def statements_of(path: Path) -> Iterator[pyoxigraph.Quad]:
-    """Read a file in the RDF format that its ending names. No import is followed."""
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
-    syntax = RdfFormat.RDF_XML if ending == "owl" else RdfFormat.from_extension(ending)
-    if syntax is None:
-        raise InputError(f"{path}: an ontology's name should end in its format, such as .ttl, .owl or .nt.")
-    try:
-        opened = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
-        with cast(IO[bytes], opened) as file:
-            yield from pyoxigraph.parse(
-                file, syntax, base_iri=path.absolute().as_uri(), rename_blank_nodes=True
-            )
-    except (SyntaxError, OSError, EOFError, zlib.error) as error:
-        raise InputError(f"The ontology {path} cannot be read as {syntax.name}: {error}") from error
 
 
 def read_ontology(path: Path) -> Ontology:
@@ -133,13 +112,6 @@ def refuse_unknown_terms(
             + (f" (nor {some_of(spelled(other) for other, _ in others)}). " if others else ". ")
             + (f"Did you mean {close[0]}?" if close else "Use one of its terms, or a namespace of your own.")
         )
-
-
-def is_english(term: object) -> bool:
-    """True of an IRI, and of a literal in English or in no language."""
-    if isinstance(term, pyoxigraph.Literal):
-        return (term.language or "en").partition("-")[0] == "en"
-    return isinstance(term, NamedNode)
 
 
 def _namespace(iri: str) -> str:

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from cohortkg.errors import InputError, import_extra, some_of
 
-__all__ = ["Labels", "MedsFolder"]
+__all__ = ["Labels", "MedsFolder", "Metadata"]
 
+Metadata = dict[str, tuple[str | None, list[str]]]
 _LABEL_COLUMNS = ("boolean_value", "integer_value", "categorical_value", "float_value")
 
 
@@ -62,7 +63,7 @@ class MedsFolder:
             self.meds.DatasetMetadataSchema.validate(described)
         return described.get("code_modifier_columns") or []
 
-    def codes(self) -> dict[str, tuple[str | None, list[str]]]:
+    def codes(self) -> Metadata:
         """Each code's description and parents."""
         path = self.root / self.meds.code_metadata_filepath
         if not path.exists():

@@ -1,60 +1,31 @@
 """Read a term list from a text file, a table, an ICD table, or an OBO or OWL ontology."""
 
-import io
 import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
-from rdflib.util import from_n3
 
 from cohortkg.communities.notes.table_file import TableFile, TableLike
 from cohortkg.communities.notes.terms import TermKey, TermList, term_key
-from cohortkg.errors import InputError, import_extra, some_of
+from cohortkg.errors import InputError, some_of
 from cohortkg.files import Cells
 from cohortkg.files.cells import words
-from cohortkg.files.compression import unpacked
-from cohortkg.graph.reading import read_graph
+from cohortkg.files.vocabularies import VocabularyTerm, read_vocabulary, short_id
 
 __all__ = ["read_terms"]
 
 log = logging.getLogger(__name__)
 
 _RDF_ENDINGS = (".nt", ".owl", ".rdf", ".ttl")
-_OBO = "http://purl.obolibrary.org/obo/"
 # HPO's phenotypic abnormalities, and the diseases of Mondo and the Disease Ontology. Other branches hold
 # words such as "Severe" and "Left".
 _DISEASE_ROOTS = ("HP:0000118", "MONDO:0000001", "DOID:4")
-_PROPERTIES = {
-    "label": ("http://www.w3.org/2000/01/rdf-schema#label", "http://www.w3.org/2004/02/skos/core#prefLabel"),
-    "synonym": (
-        "http://www.geneontology.org/formats/oboInOwl#hasExactSynonym",
-        "http://www.w3.org/2004/02/skos/core#altLabel",
-    ),
-    "parent": (
-        "http://www.w3.org/2000/01/rdf-schema#subClassOf",
-        "http://www.w3.org/2004/02/skos/core#broader",
-    ),
-    "deprecated": ("http://www.w3.org/2002/07/owl#deprecated",),
-    "type": ("http://www.w3.org/1999/02/22-rdf-syntax-ns#type",),
-}
-_CLASS_TYPES = ("owl#Class", "rdf-schema#Class", "core#Concept")
 _ICD_LABELS = ("label", "long title", "long description", "description", "title", "name", "display")
 # External causes and reasons for contact: "Bus", "Fall", "Family history of ...".
 _ICD_NOT_DISEASES = tuple("VWXYZ")
 _ICD_UNSPECIFIED = re.compile(r"^unspecified |,? (?:unspecified|nos|not elsewhere classified)$", re.I)
-
-
-class _Entry(NamedTuple):
-    """A disease of a vocabulary."""
-
-    label: str
-    synonyms: Sequence[str] = ()
-    parents: Sequence[str] = ()
 
 
 def read_terms(table: TableLike, roots: Sequence[str] = ()) -> TermList:
@@ -71,7 +42,8 @@ def read_terms(table: TableLike, roots: Sequence[str] = ()) -> TermList:
     table = TableFile.of(table)
     ending = Path(table.path.name.lower().removesuffix(".gz")).suffix if table.path else ""
     if table.path and ending in (".obo", *_RDF_ENDINGS):
-        entries = _obo_entries(table.path) if ending == ".obo" else _owl_entries(table.path)
+        found = read_vocabulary(table.path)
+        entries = {name: term for name, term in found.items() if term.label and not term.is_obsolete}
         terms = _terms_of(_descendants(entries, roots, table), table)
     else:
         # A text file is split on a character that no text has, as terms hold commas.
@@ -107,57 +79,11 @@ def _listed_terms(cells: Cells, *, has_header: bool) -> dict[str, str]:
     return terms
 
 
-def _obo_entries(path: Path) -> dict[str, _Entry]:
-    fastobo = import_extra("fastobo", "communities")
-    entries = {}
-    try:
-        for frame in fastobo.iter(io.BytesIO(unpacked(path)[0]), threads=1):
-            clauses = defaultdict(list)
-            for clause in frame:
-                clauses[clause.raw_tag()].append(clause)
-            is_obsolete = any(clause.obsolete for clause in clauses["is_obsolete"])
-            if isinstance(frame, fastobo.term.TermFrame) and clauses["name"] and not is_obsolete:
-                synonyms = [clause.synonym for clause in clauses["synonym"]]
-                entries[str(frame.id)] = _Entry(
-                    clauses["name"][0].name,
-                    [each.desc for each in synonyms if each.scope == "EXACT"],
-                    [str(clause.term) for clause in clauses["is_a"]],
-                )
-    except (SyntaxError, OSError, ValueError) as error:
-        raise InputError(f"{path} is not valid OBO: {error}. Correct it, or use its OWL form.") from error
-    return entries
-
-
-def _owl_entries(path: Path) -> dict[str, _Entry]:
-    graph = read_graph(path)
-    values: dict[str, dict[str, list[str]]] = {}
-    for role, properties in _PROPERTIES.items():
-        rows = np.isin(graph.predicates, graph.numbers([f"<{iri}>" for iri in properties]))
-        values[role] = defaultdict(list)
-        for subject, text in zip(
-            graph.texts(graph.subjects[rows]), graph.texts(graph.objects[rows]), strict=True
-        ):
-            node = from_n3(text)
-            if (getattr(node, "language", None) or "en").startswith("en"):
-                values[role][_short_id(subject.strip("<>"))].append(str(node))
-    return {
-        name: _Entry(
-            min(labels), [*labels, *values["synonym"][name]], [*map(_short_id, values["parent"][name])]
-        )
-        for name, labels in values["label"].items()
-        if "true" not in values["deprecated"][name]
-        and (values["parent"][name] or any(kind.endswith(_CLASS_TYPES) for kind in values["type"][name]))
-    }
-
-
-def _short_id(iri: str) -> str:
-    """An OBO class as its OBO file names it, such as HP:0000118; any other IRI as it is."""
-    return iri.removeprefix(_OBO).replace("_", ":", 1) if iri.startswith(_OBO) else iri
-
-
-def _descendants(entries: Mapping[str, _Entry], roots: Sequence[str], table: TableFile) -> list[_Entry]:
+def _descendants(
+    entries: Mapping[str, VocabularyTerm], roots: Sequence[str], table: TableFile
+) -> list[VocabularyTerm]:
     """The roots that the user chose and all below them. By default, what lies below a known root."""
-    chosen = [_short_id(root) for root in roots]
+    chosen = [short_id(root) for root in roots]
     if unknown := [root for root in chosen if root not in entries]:
         raise InputError(
             f"term_roots names {some_of(unknown)}, which {table} lacks. Its classes look like "
@@ -186,7 +112,7 @@ def _icd_columns(cells: Cells) -> tuple[str, str] | None:
     return (code, label) if code and label and not cells.find("term") else None
 
 
-def _icd_entries(cells: Cells, code: str, label: str, roots: Sequence[str]) -> Iterator[_Entry]:
+def _icd_entries(cells: Cells, code: str, label: str, roots: Sequence[str]) -> Iterator[VocabularyTerm]:
     """ICD puts optional words in parentheses, and synonyms in square brackets."""
     codes = cells.frame[code].str.upper().str.replace(".", "")
     starts = tuple(root.upper().replace(".", "") for root in roots)
@@ -205,14 +131,16 @@ def _icd_entries(cells: Cells, code: str, label: str, roots: Sequence[str]) -> I
         # Only a bracket at the end stands for the whole label: "Zoster [herpes zoster]". One word in it is
         # a fragment, unless it is an abbreviation: "[Wells]" would match every "well".
         bracketed = re.findall(r"\[([^\] ]+ [^\]]+|[A-Z]+)\]$", text)
-        yield _Entry(name[:1].upper() + name[1:], [in_full, *bracketed, *re.split(r"\s*[|;]\s*", listed)])
+        yield VocabularyTerm(
+            name[:1].upper() + name[1:], [in_full, *bracketed, *re.split(r"\s*[|;]\s*", listed)]
+        )
 
 
-def _terms_of(entries: Iterable[_Entry], table: TableFile) -> dict[str, str]:
+def _terms_of(entries: Iterable[VocabularyTerm], table: TableFile) -> dict[str, str]:
     """Each term with the label of its disease. Labels outrank synonyms, and a shared synonym is dropped."""
     labels: dict[TermKey, str] = {}
     synonyms: dict[TermKey, dict[str, str]] = defaultdict(dict)
-    for label, others, _ in entries:
+    for label, others, *_ in entries:
         if key := term_key(label):
             name = labels.setdefault(key, label)
             for synonym in set(others) - {label}:

@@ -3,9 +3,18 @@
 import re
 from bisect import bisect_right
 
-from cohortkg.cohort import Code, Cohort, Feature
+from cohortkg.cohort.features import Code, Feature
+from cohortkg.cohort.model import Cohort
 
-__all__ = ["ICD9_PROCEDURES", "ancestors_in_code", "code_of", "codes_of", "plain_system"]
+__all__ = [
+    "ICD9_PROCEDURES",
+    "ancestors_in_code",
+    "code_of",
+    "codes_of",
+    "plain_system",
+    "spells_ancestors",
+    "usual_spelling",
+]
 
 # ICD-9-CM numbers its procedures apart from its diagnoses: 39.50 is no form of 395.0.
 ICD9_PROCEDURES = "ICD9Proc"
@@ -31,11 +40,22 @@ def plain_system(system: str) -> str:
 
 
 def code_of(feature: Feature, category: str | None = None) -> Code | None:
-    """The code of a feature or of one of its levels, in its usual spelling: ICD codes get their dot."""
+    """The code of a feature or of one of its levels, in its usual spelling."""
     code = feature.code if category is None else feature.level_codes.get(category)
     if code is None:
         return None
     system = ICD9_PROCEDURES if (code.system, feature.group) == ("ICD9CM", "procedure") else code.system
+    return usual_spelling(Code(system, code.value))
+
+
+def spells_ancestors(code: Code) -> bool:
+    """Whether it belongs to ATC or ICD."""
+    return code.system in ("ATC", "ICD10PCS") or plain_system(code.system) in _CATEGORY_AND_REST
+
+
+def usual_spelling(code: Code) -> Code:
+    """ATC and ICD codes are put in capitals, and ICD codes get their dot."""
+    system = code.system
     value, pattern = code.value.upper(), _CATEGORY_AND_REST.get(plain_system(system))
     if pattern and (parts := pattern.fullmatch(value)):
         return Code(system, ".".join(filter(None, parts.groups())))

@@ -1,0 +1,5 @@
+"""Cohorts from GA4GH phenopackets."""
+
+from cohortkg.cohort.phenopackets.load import load_phenopackets
+
+__all__ = ["load_phenopackets"]
