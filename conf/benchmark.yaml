@@ -8,7 +8,7 @@ defaults:
   - experiment: null
 
 # What is swept unless the command gives these keys itself.
-sweep: ["schema=sphn,caresm", "model=rgcn,xgboost,logreg"]
+sweep: ["schema=sphn,caresm", "model=rgcn,bag,xgboost,logreg"]
 # For experiments: lists of overrides, each of which is crossed with the sweep.
 runs: [[]]
 

@@ -28,7 +28,7 @@ def benchmark(
     dataset: Dataset,
     *,
     schemas: Sequence[str | Path] = ("sphn", "caresm"),
-    models: Sequence[object] = ("rgcn", "xgboost", "logreg"),
+    models: Sequence[object] = ("rgcn", "bag", "xgboost", "logreg"),
     times: Sequence[TimeSetting] = ("timestamps",),
     seeds: Sequence[int] = (0,),
     out: str | Path = "results/benchmark",

@@ -82,7 +82,7 @@ def find_observations(graph: PatientGraph) -> Observations:
     is_peer = (descent == 0) & (is_order | (classes[near] == classes[far]))
     holders, down = graph.term_mask(subjects[numbers]), descent > 0
     may_be_hub = breadth_first(far[down], near[down], holders).reached | (graph.hops == 1)
-    fan = group_ids(near, np.r_[2 * predicates[links], 2 * predicates[links] + 1])
+    fan = group_ids(near, np.r_[2 * predicates[links], 2 * predicates[links] + 1], descent + 1)
     is_fan = (np.bincount(fan)[fan] > 1) & (may_be_hub[near] | ~down)
     lists = (is_patient[near] | is_fan) & ~is_patient[far] & ~is_peer
 

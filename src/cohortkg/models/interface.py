@@ -180,6 +180,8 @@ class GraphModel(_Named, ABC):
     takes_vectors: ClassVar[bool] = True
     # A control tests the graph or its structure, and never stands for the graph models in the answer.
     is_control: ClassVar[bool] = False
+    # The shipped schema that it reads whichever a sweep asks for, if the schema makes no difference to it.
+    fixed_schema: ClassVar[str | None] = None
 
     layers: int | None = None
     direction: Direction = "toward"

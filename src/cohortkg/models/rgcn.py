@@ -1,6 +1,6 @@
 """A relational graph network that reads the triples alone, and its control without structure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Annotated, ClassVar
 
@@ -18,8 +18,9 @@ from cohortkg.models.networks.pretraining import pretrain
 from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
 from cohortkg.models.networks.training import Learner, fit_networks
+from cohortkg.template import Direction
 
-__all__ = ["RGCN"]
+__all__ = ["RGCN", "Bag"]
 
 _STEPS_PER_CHECK = 3
 # The inputs and the relation weights learn at this share of the head's rate.
@@ -52,7 +53,7 @@ class RGCN(GraphModel):
     uses_structure: ClassVar[bool] = True
 
     width: Annotated[int, Field(ge=1, le=1024)] = 32
-    encoder: Encoder = "per_feature"
+    encoder: Encoder = "shared"
     levels: Annotated[int, Field(ge=2, le=4096)] = 64
     views: tuple[View, ...] = VIEWS
     pretraining: NonNegativeInt = 0
@@ -64,6 +65,14 @@ class RGCN(GraphModel):
     steps: PositiveInt = 1000
     patience: PositiveInt = 30
     device: Device = "auto"
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        if self.encoder == "shared" or not self.uses_structure:
+            return ()
+        return (
+            "it has an encoder per feature, which bypasses the graph, so its score says little of the schema",
+        )
 
     def prepare(self, source: GraphSource, seed: int) -> GraphRecords:
         return GraphRecords.create(source, seed)
@@ -125,3 +134,21 @@ class RGCN(GraphModel):
         dropout = Dropout(self.dropout, generator)
         scores = ((network(graph, dropout), own) for graph, own in cycle(batches))
         return Learner(network, compiler, scores, len(batches), optimisers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bag(RGCN):
+    """A control: the sum of a patient's facts, under the head and the training of `rgcn`.
+
+    Each measurement has an encoder of its own, the layers stay at the identity, and no message passes between
+    observations. Every schema that holds all the facts gives that same sum, so it is taken under one.
+    """
+
+    name = "bag"
+    is_control = True
+    uses_structure = False
+    fixed_schema = "sphn"
+
+    encoder: Encoder = field(default="per_feature", init=False)
+    layers: int | None = field(default=None, init=False)
+    direction: Direction = field(default="toward", init=False)

@@ -78,12 +78,17 @@ class PublishedInput:
 
 @dataclass(frozen=True, eq=False)
 class Pass:
-    """The inputs and the computations that some patients need."""
+    """The inputs and the computations that some patients need.
+
+    Attributes:
+        spreads: For each row of each step, one over the root of the number of nodes that it stands for.
+    """
 
     numbers: Tensor
     vectors: Tensor
     steps: list[Convolution]
     patients: SparseMatrix
+    spreads: list[Tensor]
 
     @classmethod
     def of(cls, given: PublishedInput, device: torch.device) -> "Pass":
@@ -91,11 +96,18 @@ class Pass:
         plan = compile_plan(graph, given.layers, input_ids=given.input_ids, weights=given.weights)
         rows = [len(given.numbers), *(step.sums.shape[0] for step in plan.steps)]
         steps = [Convolution(step, before, device) for step, before in zip(plan.steps, rows, strict=False)]
-        numbers, vectors = (
+        counts, spreads = np.bincount(plan.patients, minlength=rows[-1]).astype(float), list[np.ndarray]()
+        for step, before in zip(plan.steps[::-1], rows[-2::-1], strict=True):
+            # A term or a literal is one node, however many records use it.
+            spreads.insert(
+                0, np.where(step.inputs == given.input_ids[BLANK], counts.clip(1) ** -0.5, 1)[:, None]
+            )
+            counts = np.bincount(step.senders, counts @ (step.sums > 0), before)
+        numbers, vectors, *scales = (
             torch.tensor(array, dtype=torch.get_default_dtype(), device=device)
-            for array in (given.numbers, given.vectors)
+            for array in (given.numbers, given.vectors, *spreads)
         )
-        return cls(numbers, vectors, steps, selection(plan.patients, rows[-1], device))
+        return cls(numbers, vectors, steps, selection(plan.patients, rows[-1], device), scales)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +129,7 @@ class PublishedRGCN(GraphModel):
     """Full-batch Adam for a fixed number of epochs; the one with the best validation accuracy predicts.
 
     It departs from the study where merging nodes requires it: a patient's own nodes start from zero, and
-    merged nodes share a dropout mask. A time is hours since admission.
+    merged nodes cannot each have a dropout mask. A time is hours since admission.
 
     Attributes:
         width, bases: The length of a node's vector, and the bases from which relation weights are mixed.
@@ -128,8 +140,8 @@ class PublishedRGCN(GraphModel):
         vectors: The scale of the fixed vectors. `tiny` is the study's Xavier range over all the graph's
             nodes, about 0.003 on its table; `unit` is a standard normal. An ontology's vectors replace the
             random ones of shared terms, at the same scale.
-        masks: The training patients are cut into this many groups, each with dropout masks of its own.
-            The study has one patient a group. Fewer groups are faster, and give a noisier gradient.
+        masks: By default a merged node's dropout has the variance of the mean of its nodes' masks. A number
+            cuts the training patients into that many groups, in each of which merged nodes share one mask.
     """
 
     name = "rgcn_published"
@@ -139,7 +151,7 @@ class PublishedRGCN(GraphModel):
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     bases: Annotated[int, Field(ge=1, le=1024)] = 8
     dropout: Share = 0.2
-    masks: PositiveInt = 1
+    masks: PositiveInt | None = None
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 5e-4
     epochs: PositiveInt = 2000
@@ -190,12 +202,16 @@ class PublishedRGCN(GraphModel):
         start = np.random.SeedSequence([training.seed, *training.validation.positions.tolist()])
         generator = torch.Generator().manual_seed(int(start.generate_state(1)[0]))
         network = PublishedNetwork(prepared, task.outputs, self.bases, generator).to(device)
-        dropout = Dropout(self.dropout, generator)
+        mask = Dropout(self.dropout, generator)
+
+        def dropout(states: Tensor, spreads: Tensor) -> Tensor:
+            return mask(states) if self.masks else torch.lerp(states, mask(states), spreads)
+
         optimiser = torch.optim.Adam(
             network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
         )
         count = len(training.train_labels)
-        groups = np.array_split(np.arange(count), min(self.masks, count))
+        groups = np.array_split(np.arange(count), min(self.masks or 1, count))
         train = [Pass.of(training.train[group], device) for group in groups]
         validation, metric = Pass.of(training.validation, device), task.metrics.get("accuracy", task.primary)
 
@@ -232,14 +248,18 @@ class PublishedNetwork(nn.Module):
         sizes = pairwise([width] * prepared.layers + [outputs])
         self.layers = nn.ModuleList(_Layer(relations, bases, size, generator) for size in sizes)
 
-    def forward(self, given: Pass, dropout: Callable[[Tensor], Tensor] = lambda states: states) -> Tensor:
+    def forward(
+        self, given: Pass, dropout: Callable[[Tensor, Tensor], Tensor] = lambda states, _: states
+    ) -> Tensor:
         """Shape (patients, outputs)."""
         states = torch.addcmul(self.shift, given.numbers, self.scale)
         for depth, (step, slopes, layer) in enumerate(
             zip(given.steps, self.slopes, self.layers, strict=True)
         ):
             states = functional.prelu(states, slopes)
-            states = layer(dropout(states) if depth else states + given.vectors, step)
+            states = layer(
+                dropout(states, given.spreads[depth - 1]) if depth else states + given.vectors, step
+            )
         return given.patients @ states
 
 

@@ -1,21 +1,27 @@
 """Build and check each graph once, however many runs, workers or sweeps want it."""
 
 import logging
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from cohortkg.checks import Finding, verify
-from cohortkg.checks.reach import reach_of
+from cohortkg.checks.reach import MAX_LAYERS, reach_of
 from cohortkg.checks.tally import ShapeCount
 from cohortkg.cohort import Cohort, Outcome
 from cohortkg.graph import Graph, build_graph, read_back
+from cohortkg.graph.messages import MessageGraph
+from cohortkg.models.networks.binding import binding_depth
 from cohortkg.models.networks.plan import CompactGraph, compact, concatenate
 from cohortkg.reanalysis.faults import with_outcome_edges
 from cohortkg.storage import OutputFolder, Unreadable, locked, read_arrays, write_arrays
@@ -25,11 +31,21 @@ from cohortkg.template import Template, TimeSetting
 __all__ = ["GraphChecks", "VerifiedGraph", "load_checks"]
 
 log = logging.getLogger(__name__)
+_SECONDS_PER_SAMPLE = 0.02
 
 
 @dataclass(frozen=True)
 class GraphChecks:
-    """What is kept of a `Verification`. `hops` and `ledger` are its tables, row by row."""
+    """What is kept of a `Verification`. `hops` and `ledger` are its tables, row by row.
+
+    Release 0.1.0 wrote none of the fields from `relations` on.
+
+    Attributes:
+        relations: How many kinds of message there are: predicates, each in the directions that are used.
+        binding_depth: See `binding_depth`. None if no value reaches a patient at any depth.
+        seconds: The time to build and check the graph, on the clock.
+        peak_bytes: The most resident memory that the whole process had meanwhile.
+    """
 
     layers: int
     triples: int
@@ -37,6 +53,10 @@ class GraphChecks:
     shapes: list[ShapeCount]
     hops: list[dict[str, Any]]
     ledger: list[dict[str, Any]]
+    relations: int | None = None
+    binding_depth: int | None = None
+    seconds: float | None = None
+    peak_bytes: int | None = None
 
 
 _CHECKS = TypeAdapter(GraphChecks)
@@ -92,25 +112,59 @@ class VerifiedGraph:
         direction, layers = recipe.model.direction, recipe.model.layers
         if layers is None:
             layers = reach_of(self.cohort, recipe.built_from, recipe.time, direction).layers_needed
-        found = verify(
-            self.cohort,
-            recipe.built_from,
-            time=recipe.time,
-            direction=direction,
-            layers=layers,
-            outcome_names=[self._outcome.name],
-            checks=recipe.checks,
-            build=self._build,
-            receive=lambda messages: batches.append(compact(messages, layers)),
-        )
+        depths, started = set[int | None](), time.perf_counter()
+
+        def receive(messages: MessageGraph) -> None:
+            whole = CompactGraph.sort(messages)
+            batches.append(compact(whole, layers))
+            # Batches are laid out alike, so the first with a value speaks for all.
+            if not any(depths):
+                depths.add(binding_depth(whole, MAX_LAYERS))
+
+        with _resident_memory() as samples:
+            found = verify(
+                self.cohort,
+                recipe.built_from,
+                time=recipe.time,
+                direction=direction,
+                layers=layers,
+                outcome_names=[self._outcome.name],
+                checks=recipe.checks,
+                build=self._build,
+                receive=receive,
+            )
+            messages = concatenate(batches)
         log.info(f"Built and checked {recipe.template.name}: {found.triples:,} triples, {layers} layers.")
-        hops, ledger = (
+        checks = GraphChecks(
+            layers,
+            found.triples,
+            found.findings,
+            found.shapes,
             found.hops.to_dict("records"),
             found.ledger.reset_index(names="feature").to_dict("records"),
+            relations=len(messages.relation_names),
+            binding_depth=max(filter(None, depths), default=None),
+            seconds=time.perf_counter() - started,
+            peak_bytes=max(samples),
         )
-        return GraphChecks(layers, found.triples, found.findings, found.shapes, hops, ledger), concatenate(
-            batches
-        )
+        return checks, messages
+
+
+@contextmanager
+def _resident_memory() -> Iterator[list[int]]:
+    """Samples of the process's size, since the system keeps only the peak of its whole life."""
+    process, is_done = psutil.Process(), threading.Event()
+    samples = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not is_done.wait(_SECONDS_PER_SAMPLE):
+            samples.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        is_done.set()
 
 
 def _folder(folder: OutputFolder, key: str) -> Path:

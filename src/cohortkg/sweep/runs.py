@@ -1,7 +1,7 @@
 """A run: one model with one set of settings, over the folds of a cohort."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from cohortkg.checks import Checks
@@ -15,7 +15,7 @@ from cohortkg.reanalysis.faults import Fault, faulty_template
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.naming import settings_of
 from cohortkg.tasks import Folds, Splitter
-from cohortkg.template import Template, TimeSetting
+from cohortkg.template import Template, TimeSetting, load_template
 
 __all__ = ["GraphRecipe", "Run", "select_features"]
 
@@ -77,6 +77,8 @@ class Run:
     label: str | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.model, GraphModel) and self.model.fixed_schema:
+            self._fix_schema(load_template(self.model.fixed_schema))
         if isinstance(self.model, GraphModel) and self.schema is None:
             raise InputError(f"The model {self.model.name} needs a schema.")
         if self.time not in get_args(TimeSetting):
@@ -94,6 +96,14 @@ class Run:
         if is_unread:
             # Or the report would credit an arm that the model never saw.
             object.__setattr__(self, "ontology", Ontology())
+
+    def _fix_schema(self, fixed: Template) -> None:
+        """Drop all that concerns the sweep's schema, so that the runs of several schemas are one job."""
+        if self.schema and self.ontology.reads(self.schema):
+            fixed = replace(fixed, ontologies=self.schema.ontologies)
+        checks = replace(self.checks, shapes=(), vocabulary=())
+        for name, value in (("schema", fixed), ("faults", ()), ("checks", checks)):
+            object.__setattr__(self, name, value)
 
     @property
     def recipe(self) -> GraphRecipe | None:
@@ -123,7 +133,7 @@ class Run:
         # A list, or it would differ from the same setting as read back from the folder.
         features = None if self.features is None else list(self.features)
         settings: dict[str, Any] = {"model": self.model.name, "time": self.time, "features": features}
-        if recipe := self.recipe:
+        if (recipe := self.recipe) and not recipe.model.fixed_schema:
             settings |= {"schema": recipe.template.name, "faults": sorted(set(self.faults)) or None}
         settings["ontology"] = self.ontology.name
         for group, part in (("model", self.model), ("ontology", self.ontology)):

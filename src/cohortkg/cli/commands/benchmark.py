@@ -1,6 +1,6 @@
 """Compare graph networks with tabular models on shared folds.
 
-    cohortkg benchmark                    # schema=sphn,caresm model=rgcn,xgboost,logreg on a synthetic cohort
+    cohortkg benchmark                    # schema=sphn,caresm model=rgcn,bag,xgboost,logreg, synthetic cohort
     cohortkg benchmark cohort=table cohort.path=F cohort.outcome=COL 'cohort.exclude=[a,b]' out=DIR
     cohortkg benchmark -m time=none,timestamps model=rgcn,xgboost seed=0,1,2 hydra/launcher=joblib
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["run", "show"]
 
 
+_MOST_SCHEMAS = 8
 _MOST_ROWS = 15
 
 
@@ -33,6 +34,7 @@ def show(results: "Results") -> int:
     from cohortkg.report.benchmark.cautions import cautions
     from cohortkg.report.benchmark.precision import Precision
     from cohortkg.report.benchmark.ranges import range_sentences
+    from cohortkg.report.benchmark.scorecard import scorecard
     from cohortkg.report.benchmark.single_features import one_feature_sentences
     from cohortkg.report.benchmark.tables import comparison_table, run_table
 
@@ -43,6 +45,8 @@ def show(results: "Results") -> int:
             if len(table):
                 more = f" (the first {_MOST_ROWS} of {len(table):,})" * (len(table) > _MOST_ROWS)
                 print_table(table.head(_MOST_ROWS), title + more)
+        if 2 < len((schemas := scorecard(shown)).columns) <= 1 + _MOST_SCHEMAS:
+            print_table(schemas, "Schemas")
         print(*answer(shown), *one_feature_sentences(shown, alone), *cautions(shown, alone), sep="\n")
         print(*range_sentences(implausible(study.dataset.cohort), exact=True), "", sep="\n")
     print(f"Report: {results.folder.report / 'index.html'}")

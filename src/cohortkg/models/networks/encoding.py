@@ -9,14 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.graph.grouping import first_of_each
-from cohortkg.graph.messages import EdgeRole
 from cohortkg.graph.observations import Hashes
+from cohortkg.models.networks.binding import observation_contents
 from cohortkg.models.networks.plan import CompactGraph
 from cohortkg.models.ranks import RAMPS, curves, stretched
 from cohortkg.ontology.interface import directions
 
-__all__ = ["CURVES", "Bases", "Encoder", "Encoding", "Quantiles", "observation_contents"]
+__all__ = ["CURVES", "Bases", "Encoder", "Encoding", "Quantiles"]
 
 Encoder = Literal["shared", "per_feature"]
 Floats = NDArray[np.float64]
@@ -119,6 +118,7 @@ class Encoding:
         terms: The shared terms that have an input.
         term_states, term_keys: Their rows of `Bases.states` and `Bases.keys`, in columns of their own.
         blocks: Numbers the channels by the weights that they share: by path, or under `per_feature` singly.
+        scales: The factor of each channel's curves in its block.
         groups: Numbers the rows of the embedding by what they encode.
     """
 
@@ -127,6 +127,7 @@ class Encoding:
     term_keys: sparse.csr_array
     quantiles: Quantiles
     blocks: Integers
+    scales: Floats
     groups: Integers
 
     @classmethod
@@ -157,16 +158,22 @@ class Encoding:
         most = arrivals[:, rows].max(axis=0).toarray().ravel() if len(rows) else np.zeros(0)
         states, state_groups = _term_basis(arrivals[:, rows], most, reduced)
 
+        blocks = np.arange(len(quantiles.channels)) if encoder == "per_feature" else quantiles.paths
+        # A block that many channels share gets the gradient of them all.
+        sharing = np.bincount(blocks)[blocks]
+        scales = quantiles.scales / sharing
         keys, key_groups = sparse.csr_array((len(terms), 0)), np.zeros(0, dtype=np.int64)
         if binds:
-            contents = observation_contents(graph, weights, layers)
-            named = contents[contents @ (quantiles.cells(graph.inputs) >= 0) > 0][:, rows]
-            if named.nnz:
-                keys, key_groups = _term_basis(named, named.sum(axis=0), reduced)
-        blocks = np.arange(len(quantiles.channels)) if encoder == "per_feature" else quantiles.paths
+            contents, cells = observation_contents(graph, weights, layers), quantiles.cells(graph.inputs)
+            met = contents[(contents @ (cells >= 0) > 0) & (contents[:, rows].sum(axis=1) > 0)]
+            if met.nnz:
+                keys, key_groups = _term_basis(met[:, rows], met[:, rows].sum(axis=0), reduced)
+                # Beside its bound form, a number without its name adds only noise and rows to the plan.
+                bound = cells[met.indices][cells[met.indices] >= 0] // levels
+                scales[bound[sharing[bound] > 1]] = 0
         parts = [state_groups, key_groups, np.arange(blocks.max(initial=-1) + 1).repeat(CURVES)]
         groups = pd.factorize(np.concatenate([len(parts) * own + at for at, own in enumerate(parts)]))[0]
-        return cls(terms, states, keys, quantiles, blocks, groups)
+        return cls(terms, states, keys, quantiles, blocks, scales, groups)
 
     def input_ids(self, inputs: pd.DataFrame) -> Integers:
         """Inputs with one id look alike to the network. Id 0 is the zero vector, for all that is unknown."""
@@ -183,10 +190,7 @@ class Encoding:
             ids[1:][~is_term] - 1 - len(self.terms),
             self.quantiles,
         )
-        # A block that many channels share gets the gradient of them all.
-        numbers = quantiles.basis(
-            cells, self.blocks, quantiles.scales / np.bincount(self.blocks)[self.blocks]
-        )
+        numbers = quantiles.basis(cells, self.blocks, self.scales)
         shared = quantiles.basis(cells, quantiles.paths, np.ones(len(self.blocks)))
         keys_from = self.term_states.shape[1]
         numbers_from, shape = keys_from + self.term_keys.shape[1], (len(ids), len(self.groups))
@@ -197,22 +201,12 @@ class Encoding:
             _placed(shared, 1 + len(terms), 0, (len(ids), shared.shape[1])),
         )
 
-
-def observation_contents(graph: CompactGraph, weights: Floats, layers: int) -> sparse.csr_array:
-    """The inputs that meet at an observation's exit in time to reach the patient; shape (examples, inputs).
-
-    There is one example of each signature for each way in which its observations leave.
-    """
-    exits = np.flatnonzero(
-        (graph.roles == EdgeRole.EXIT)
-        & (graph.signatures[graph.senders] != 0)
-        & (graph.depths[graph.senders] < layers)
-    )
-    nodes = graph.senders[exits]
-    nodes = pd.unique(
-        nodes[first_of_each(pd.factorize(graph.signatures[nodes])[0], graph.relations[exits])[0]]
-    )
-    return graph.arrivals(nodes, layers - graph.depths[nodes], weights * (graph.roles == EdgeRole.INNER))
+    def unscaled_basis(self, ids: Integers) -> sparse.csr_array:
+        """As `bases`, for layers that normalise: a row of unit length per term, and a number's curves."""
+        states, _, numbers = self.bases(ids)
+        terms = states[:, : self.term_states.shape[1]]
+        lengths = np.sqrt(terms.power(2).sum(axis=1))
+        return sparse.hstack([sparse.diags_array(1 / lengths.clip(1e-30)) @ terms, numbers], "csr")
 
 
 def _levels(bounds: Floats, channels: Integers, numbers: Floats) -> Integers:

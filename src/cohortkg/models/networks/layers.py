@@ -1,5 +1,6 @@
 """The layers of `rgcn`, and a graph compiled for them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ from torch.nn import functional
 
 from cohortkg.graph.messages import EdgeRole
 from cohortkg.graph.observations import Hashes
-from cohortkg.models.networks.encoding import CURVES, Encoding
-from cohortkg.models.networks.plan import CompactGraph, compile_plan
+from cohortkg.models.networks.encoding import CURVES, Bases, Encoding
+from cohortkg.models.networks.plan import CompactGraph, Plan, compile_plan, merge_further
 from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
 from cohortkg.models.networks.pooling import View, mean_weights, with_views
 from cohortkg.models.networks.torch_tools import Dropout
@@ -75,29 +76,52 @@ class Compiler:
             weights=weights,
             marks=binds & (graph.signatures != 0),
         )
-        layers, rows, curves, keys = [], len(ids), bases.curves, bases.keys
-        for step in plan.steps:
-            convolve = Convolution(replace(step, relations=step.relations // 2), rows, device)
-            rows, given = len(step.inputs), np.flatnonzero(step.inputs)
-            inputs = sparse.csr_array((np.ones(len(given)), (given, step.inputs[given])), (rows, len(ids)))
-            binding = None
-            if binds and step is not plan.steps[-1]:
-                inner = np.flatnonzero(step.relations % 2)
-                sums = step.sums[:, inner]
-                curves = sums @ curves[step.senders[inner]] + inputs @ bases.curves
-                keys = sums @ keys[step.senders[inner]] + inputs @ bases.keys
-                if (meet := step.marks & (np.diff(curves.indptr) > 0) & (np.diff(keys.indptr) > 0)).any():
-                    kept = sparse.diags_array(meet.astype(float), format="csr")
-                    binding = SparseMatrix(kept @ curves, device), SparseMatrix(kept @ keys, device)
+        bindings = list(_bindings(plan, bases)) if binds else [None] * self.layers
+        plan, kept = merge_further(
+            replace(plan, steps=tuple(replace(step, relations=step.relations // 2) for step in plan.steps)),
+            input_ids=np.arange(len(ids)) * (np.diff(bases.states.indptr) > 0),
+            apart=[
+                np.zeros(len(s.marks), bool) if b is None else np.diff(b[0].indptr) > 0
+                for s, b in zip(plan.steps, bindings, strict=True)
+            ],
+        )
+        layers, rows = [], len(ids)
+        for step, binding, own in zip(plan.steps, bindings, kept, strict=True):
             layers.append(
-                CompiledLayer(convolve, SparseMatrix(inputs, device) if len(given) else None, binding)
+                CompiledLayer(
+                    Convolution(step, rows, device),
+                    SparseMatrix(_picking(step.inputs, len(ids)), device) if step.inputs.any() else None,
+                    binding
+                    and (SparseMatrix(binding[0][own], device), SparseMatrix(binding[1][own], device)),
+                )
             )
+            rows = len(own)
         is_in_order = np.array_equal(plan.patients, np.arange(rows))
         patients = None if is_in_order else selection(plan.patients, rows, device)
         return CompiledGraph(SparseMatrix(bases.states, device), layers, patients)
 
     def __call__(self, graph: CompactGraph, device: torch.device) -> CompiledGraph:
         return self.compile(*self.weighted(graph), device)
+
+
+def _bindings(plan: Plan, bases: Bases) -> Iterator[tuple[sparse.csr_array, sparse.csr_array] | None]:
+    """For each step, the curves and the keys in the marked rows that have both. Inner relations are odd."""
+    curves, keys = bases.curves, bases.keys
+    for step in plan.steps[:-1]:
+        inner, inputs = np.flatnonzero(step.relations % 2), _picking(step.inputs, bases.keys.shape[0])
+        curves = step.sums[:, inner] @ curves[step.senders[inner]] + inputs @ bases.curves
+        keys = step.sums[:, inner] @ keys[step.senders[inner]] + inputs @ bases.keys
+        meet = step.marks & (np.diff(curves.indptr) > 0) & (np.diff(keys.indptr) > 0)
+        kept = sparse.diags_array(meet.astype(float), format="csr")
+        yield (kept @ curves, kept @ keys) if meet.any() else None
+    # The last step has only patients, which are no exits.
+    yield None
+
+
+def _picking(inputs: NDArray[np.integer], count: int) -> sparse.csr_array:
+    """The matrix that gives each row its input, and nothing for input 0."""
+    given = np.flatnonzero(inputs)
+    return sparse.csr_array((np.ones(len(given)), (given, inputs[given])), (len(inputs), count))
 
 
 def edge_weights(graph: CompactGraph, *, links: bool) -> NDArray[np.float64]:

@@ -39,7 +39,7 @@ class GraphRecords:
     @classmethod
     def create(cls, source: GraphSource, seed: int) -> Self:
         graph = source.messages()
-        terms = [term for term in graph.inputs["term"] if term]
+        terms = graph.inputs["term"][graph.inputs["term"] != ""].tolist()
         vectors = source.vectors(terms, seed)
         measurements = [measurement_of(feature.name) for feature in source.cohort.features]
         features, names = pd.factorize(np.array(measurements, dtype=object))

@@ -13,6 +13,7 @@ from cohortkg.report.benchmark.cautions import cautions
 from cohortkg.report.benchmark.checks import checks_table, hops_table
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.ranges import range_sentences, range_table
+from cohortkg.report.benchmark.scorecard import scorecard
 from cohortkg.report.benchmark.single_features import one_feature_sentences, single_features_plot
 from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
 from cohortkg.report.disclosure import shown_count
@@ -86,6 +87,7 @@ def _section(shown: Precision, alone: Sequence[SingleFeature]) -> dict[str, Any]
             "runs": tables.run_table(shown),
             "comparisons": tables.comparison_table(shown),
             "settings": tables.settings_table(study),
+            "scorecard": scorecard(shown),
             "checks": checks_table(study),
             "hops": hops_table(study),
             "forest_plot": plots.forest_plot(shown),

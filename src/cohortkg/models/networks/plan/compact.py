@@ -113,7 +113,7 @@ def compact(messages: MessageGraph, layers: int) -> CompactGraph:
 
     Patients and hubs are all kept, so each patient's observations can still be moved to another.
     """
-    graph = CompactGraph.sort(messages)
+    graph = messages if isinstance(messages, CompactGraph) else CompactGraph.sort(messages)
     own = np.zeros(graph.node_count, dtype=np.int64)
     hubs = np.r_[graph.patients, graph.receivers[graph.roles == EdgeRole.EXIT]]
     own[hubs] = hubs + 1

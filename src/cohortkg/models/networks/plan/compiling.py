@@ -1,15 +1,17 @@
 """Reduce a network's pass over a graph to the distinct computations that some patients need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from cohortkg.models.networks.plan.compact import CompactGraph
 from cohortkg.models.networks.plan.merging import Integers, entries_of, merge_rows, message_matrix
 
-__all__ = ["Plan", "Step", "compile_plan"]
+__all__ = ["Plan", "Step", "compile_plan", "merge_further"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,3 +79,34 @@ def compile_plan(
         rows = nodes[kept]
         steps.append(Step(distinct % span, distinct // span, matrix[kept], inputs[rows], marks[rows]))
     return Plan(tuple(steps), row_of[graph.patients])
+
+
+def merge_further(
+    plan: Plan, *, input_ids: Integers, apart: Sequence[NDArray[np.bool_]]
+) -> tuple[Plan, list[Integers]]:
+    """The plan for a network that tells fewer inputs apart, and which rows of each step it has kept.
+
+    Args:
+        input_ids: The new id of each old one.
+        apart: For each step, the rows that must not be merged.
+    """
+    row_of, steps, kept_rows = input_ids, [], []
+    for step, is_apart in zip(plan.steps, apart, strict=True):
+        span, inputs = len(row_of), input_ids[step.inputs]
+        column, distinct = pd.factorize(step.relations * span + row_of[step.senders], sort=True)
+        sums = sparse.csr_array(
+            (step.sums.data, column[step.sums.indices], step.sums.indptr),
+            (len(inputs), len(distinct)),
+            copy=True,
+        )
+        # The last step has a row per patient and most of the entries, so little would be gained there.
+        if step is plan.steps[-1]:
+            row_of = kept = np.arange(len(inputs))
+        else:
+            sums.sum_duplicates()
+            row_of, kept = merge_rows(
+                sums, np.where(is_apart, len(input_ids) + np.arange(len(inputs)), inputs)
+            )
+        steps.append(Step(distinct % span, distinct // span, sums[kept], inputs[kept], step.marks[kept]))
+        kept_rows.append(kept)
+    return Plan(tuple(steps), row_of[plan.patients]), kept_rows

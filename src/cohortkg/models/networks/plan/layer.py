@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -64,17 +65,31 @@ def selection(rows: np.ndarray, count: int, device: torch.device) -> SparseMatri
 class Convolution:
     """A step as the R-GCN sum `out[i] = sum over edges (j, r, i) of weight * h[j] @ W[r]`.
 
-    Each distinct message is transformed once, so the cost is messages x width^2 + entries x width.
+    Each distinct message is transformed once, and then added up. Where messages outnumber the pairs of a row
+    and a relation, those pairs are added up first and transformed instead. So the cost is
+    min(messages, pairs) x width^2 + entries x width.
     See Schlichtkrull et al., "Modeling Relational Data with Graph Convolutional Networks" (2018).
     """
 
     def __init__(self, step: Step, rows_before: int, device: torch.device) -> None:
-        self.rows, self.messages = step.sums.shape
-        self.pick = selection(step.senders, rows_before, device)
-        self.sums = SparseMatrix(step.sums, device)
-        relations, firsts = np.unique(step.relations, return_index=True)
-        spans = pairwise([*firsts.tolist(), len(step.relations)])
-        self.blocks = [(int(relation), slice(*span)) for relation, span in zip(relations, spans, strict=True)]
+        rows, entries = step.sums.shape[0], step.sums.tocoo()
+        pair, pairs = pd.factorize(step.relations[entries.col] * rows + entries.row, sort=True)
+        if len(pairs) < len(step.relations):
+            relations, numbers = pairs // rows, np.arange(len(pairs))
+            before = sparse.csr_array(
+                (entries.data, (pair, step.senders[entries.col])), (len(pairs), rows_before)
+            )
+            after = sparse.csr_array((np.ones(len(pairs)), (pairs % rows, numbers)), (rows, len(pairs)))
+            self.pick, self.sums = SparseMatrix(before, device), SparseMatrix(after, device)
+        else:
+            relations = step.relations
+            self.pick, self.sums = (
+                selection(step.senders, rows_before, device),
+                SparseMatrix(step.sums, device),
+            )
+        distinct, firsts = np.unique(relations, return_index=True)
+        spans = pairwise([*firsts.tolist(), len(relations)])
+        self.blocks = [(int(relation), slice(*span)) for relation, span in zip(distinct, spans, strict=True)]
 
     def __call__(self, states: Tensor, weights: Tensor) -> Tensor:
         """States of shape (rows before, in) and weights (relations, in, out) give (rows, out)."""
