@@ -44,8 +44,8 @@ def test_the_default_sweep_ends_in_a_table_and_a_report(cli, tmp_path):
         " ".join(comparisons.columns[:9])
         == "a b difference ci_low ci_high p_plain p_corrected p_holm verdict"
     )
-    assert set(folds["run"]) == {"rgcn/sphn", "rgcn/caresm", "xgboost", "logreg"}
-    assert len(folds) == 12 and len(comparisons) == 6
+    assert set(folds["run"]) == {"rgcn/sphn", "rgcn/caresm", "bag", "xgboost", "logreg"}
+    assert len(folds) == 15 and len(comparisons) == 10
     assert folds["schema"].isna().equals(folds["model"] != "rgcn")
     means = folds.groupby("run")["auc"].mean()
     assert comparisons["difference"].tolist() == pytest.approx(

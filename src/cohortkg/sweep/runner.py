@@ -199,7 +199,9 @@ class _Sweep:
 
     def _refuse_namesake(self, record: RunRecord) -> None:
         schema = record.settings.get("schema")
-        if any(r.settings.get("schema") == schema and r.template != record.template for r in self.records):
+        if schema and any(
+            r.settings.get("schema") == schema and r.template != record.template for r in self.records
+        ):
             raise InputError(f"Two different templates are named {schema!r}. Rename one's folder.")
 
 
