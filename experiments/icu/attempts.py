@@ -1,87 +1,100 @@
 """Variants of `rgcn` that were tried on PhysioNet 2012 and are not in the product."""
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
+import pandas as pd
 import torch
-from cohortkg.models.classifiers import fit_logistic, probabilities_of
-from scipy import sparse
-from scipy.special import softmax
+from torch import nn
 
-from cohortkg.models import Fitted
+from cohortkg.graph.messages import EdgeRole
+from cohortkg.models.networks.encoding import CURVES
+from cohortkg.models.networks.layers import Compiler, Network
+from cohortkg.models.networks.optimiser import BETAS, EmbeddingAdam
+from cohortkg.models.networks.pooling import series_names
+from cohortkg.models.networks.torch_tools import Dropout
+from cohortkg.models.networks.training import Learner
 from cohortkg.models.rgcn import RGCN
 
-MASKED_COPIES = 8
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlainAdam(RGCN):
-    """Each input weight has its own scale, as in Adam."""
+    """`torch.optim.Adam` for the input vectors too."""
 
-    focus: float = 0.0
-
-    def start(self, prepared, training):
-        fold = super().start(prepared, training)
-        fold.trainer._pooled = lambda squares: squares
-        return fold
+    def learner(self, training):
+        learner = super().learner(training)
+        adam = torch.optim.Adam([learner.network.embedding], self.learning_rate / 10, BETAS)
+        return replace(learner, optimisers=(learner.optimisers[0], adam))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ensemble(RGCN):
-    members: int = 3
+class WithAttention(RGCN):
+    """Beside the fixed views, each series is pooled by learned attention to its values and their recency.
 
-    def fit(self, prepared, training):
-        fit = super().fit
-        fits = [fit(prepared, replace(training, seed=training.seed + i)) for i in range(self.members)]
-        return Fitted(lambda patients: np.mean([one.predict(patients) for one in fits], axis=0))
+    For one batch, and for schemas in which an observation holds its value and is linked to the patient.
+    """
 
-
-@dataclass(frozen=True, kw_only=True)
-class WithAdditivePath(RGCN):
-    """Averages its log odds with those of a ridge regression on all that reaches the patient."""
-
-    def fit(self, prepared, training):
-        deep = super().fit(prepared, training)
-        sums = _sums(prepared, self.start(prepared, training).encoding)
-        ridge = fit_logistic(sums[training.train], sums[training.validation], training)
-
-        def predict(patients):
-            both = deep.predict(patients) * probabilities_of(ridge, sums[patients], training)
-            return softmax(np.log(both) / 2, axis=1)
-
-        return Fitted(predict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FeatureDropout(RGCN):
-    """Trains on copies of the graph in which each patient lacks some features."""
-
-    share: float = 0.2
-
-    def start(self, prepared, training):
-        fold = super().start(prepared, training)
-        labels = torch.tensor(training.train_labels)
-        fold.lessons = [(batch, labels) for batch in _masked(fold, prepared, training, self.share)]
-        return fold
+    def learner(self, training):
+        compiler, generator = self.compiler(training.train), torch.Generator().manual_seed(training.seed)
+        scores = training.task.initial_scores(training.train_labels)
+        network, collate = _Attentive(compiler, self.width, scores, generator), _SeriesCollator(compiler)
+        rate, own = self.learning_rate / 10, ("embedding", "relations", "queries", "pooled")
+        head = [weight for name, weight in network.named_parameters() if not name.startswith(own)]
+        groups = [
+            {"params": head},
+            {"params": network.relations, "lr": rate},
+            {"params": network.queries, "lr": 0.05},
+        ]
+        series = np.arange(len(compiler.repeated)).repeat(CURVES)
+        optimisers = (
+            torch.optim.Adam(groups, self.learning_rate, BETAS),
+            EmbeddingAdam(network.embedding, compiler.encoding.groups, rate=rate, focus=self.focus),
+            EmbeddingAdam(network.pooled, series, rate=rate / 2, focus=self.focus),
+        )
+        batch, dropout = collate(training.train.graph, CPU), Dropout(self.dropout, generator)
+        steps = ((network(batch, dropout), labels) for labels in repeat(training.train_labels))
+        return Learner(network, collate, steps, 1, optimisers)
 
 
-def _sums(prepared, encoding):
-    """Per patient, the sum of each basis function over all that arrives."""
-    arrivals = prepared.arrivals
-    shape = (arrivals.shape[0], encoding.basis.shape[0])
-    by_class = sparse.csr_array((arrivals.data, encoding.classes[arrivals.indices], arrivals.indptr), shape)
-    return (by_class @ encoding.basis).astype(np.float32).toarray()
+@dataclass(frozen=True)
+class _SeriesCollator:
+    """Adds, for each series, the patient, the curves and the recency of every observation."""
+
+    compiler: Compiler
+
+    def __call__(self, graph, device):
+        quantiles, series = self.compiler.encoding.quantiles, pd.Index(self.compiler.repeated)
+        cells = np.where(graph.inputs["is_time"], -1, quantiles.cells(graph.inputs))[graph.node_inputs]
+        holds = (cells[graph.senders] >= 0) & (graph.roles == EdgeRole.INNER)
+        cells[graph.receivers[holds]] = cells[graph.senders[holds]]
+        which, patient = (
+            series.get_indexer(series_names(graph)),
+            pd.Index(graph.patients).get_indexer(graph.receivers),
+        )
+        is_usable = (cells[graph.senders] >= 0) & ~np.isnan(graph.hours[graph.senders])
+        parts = []
+        for number in range(len(series)):
+            edges = np.flatnonzero(is_usable & (which == number))
+            nodes = graph.senders[edges]
+            recency = graph.hours[nodes, None] / 24 - 1
+            seen = np.c_[quantiles.curves.reshape(-1, CURVES)[cells[nodes]], recency, recency**2]
+            parts.append((torch.tensor(patient[edges]), torch.tensor(seen.T.copy(), dtype=torch.float32)))
+        return self.compiler(graph, device), parts
 
 
-def _masked(fold, prepared, training, share):
-    """Batches of the training patients, each with another mask."""
-    pooled, rng = prepared.pooled, np.random.default_rng(training.seed)
-    graph = pooled.graph
-    owner = np.full(graph.node_count, -1)
-    owner[graph.anchors[graph.anchors >= 0]] = np.nonzero(graph.anchors >= 0)[0]
-    edges = np.flatnonzero((owner[graph.receivers] >= 0) & (graph.edge_features >= 0))
-    for _ in range(MASKED_COPIES):
-        mask = rng.random((len(graph.patients), graph.edge_features.max() + 1)) < share
-        weights = pooled.weights.copy()
-        weights[edges] *= ~mask[owner[graph.receivers[edges]], graph.edge_features[edges]] / (1 - share)
-        yield fold.compile(replace(pooled, weights=weights), training.train)
+class _Attentive(Network):
+    def __init__(self, compiler, width, initial_scores, generator):
+        super().__init__(compiler, width, initial_scores, generator)
+        self.queries = nn.Parameter(torch.zeros(len(compiler.repeated), CURVES + 2))
+        self.pooled = nn.Parameter(torch.zeros(len(compiler.repeated) * CURVES, width))
+
+    def patient_vectors(self, batch):
+        vectors, means = super().patient_vectors(batch[0]), []
+        for query, (patients, seen) in zip(self.queries, batch[1], strict=True):
+            weights = (query @ seen).clamp(max=20).exp()
+            sums = torch.zeros(CURVES, len(vectors)).index_add(1, patients, weights * seen[:CURVES])
+            means.append(sums / (torch.zeros(len(vectors)).index_add(0, patients, weights) + 1e-9))
+        return vectors + torch.cat(means).T @ self.pooled

@@ -121,3 +121,21 @@ def test_every_row_of_set_a_is_accounted_for(shared):
     assert (len(dataset.cohort), dataset.outcome.labels.sum()) == (4000, 554)
     assert dataset.cleaning["rows at or after the landmark: left out"] == 455
     assert len(dataset.cohort.observations) + left_out == 1_757_980 - 4000
+
+
+def test_sets_are_pooled_and_each_patients_set_is_held_apart(folder):
+    shutil.copytree(folder / "set-c", folder / "set-a")
+    shutil.copy(folder / "Outcomes-c.txt", folder / "Outcomes-a.txt")
+    with pytest.raises(InputError, match="repeats records of another set: 101, 102"):
+        load_physionet2012(folder, set=["a", "c"])
+    for old, new in (("101", "201"), ("102", "100")):
+        record = (folder / f"set-a/{old}.txt").rename(folder / f"set-a/{new}.txt")
+        edit(record, old, new)
+        edit(folder / "Outcomes-a.txt", old, new)
+    dataset = load_physionet2012(folder, set=["c", "a"])
+    assert dataset.cohort.patients == ("100", "101", "102", "201")
+    assert dataset.held_apart["set"].tolist() == ["a", "c", "c", "a"]
+    assert dataset.outcome.labels.tolist() == [0, 1, 0, 1]
+    assert len(dataset.cohort.observations) == 2 * len(
+        load_physionet2012(folder, set="c").cohort.observations
+    )

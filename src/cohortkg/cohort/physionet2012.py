@@ -3,7 +3,8 @@
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -88,12 +89,17 @@ _LEVELS = {
 
 
 def load_physionet2012(
-    path: str | Path, *, set: str = "a", landmark: Duration = RECORD_HOURS, repeated: Repeated = "summaries"
+    path: str | Path,
+    *,
+    set: str | Sequence[str] = "a",
+    landmark: Duration = RECORD_HOURS,
+    repeated: Repeated = "summaries",
 ) -> Dataset:
-    """Read one set of the challenge. Of its outcome file, only `In-hospital_death` is used.
+    """Read sets of the challenge. Of an outcome file, only `In-hospital_death` is used.
 
     Args:
         path: The folder with `Outcomes-a.txt`, and `set-a/`, `set-a.tar.gz` or `set-a.zip`.
+        set: a, b or c, or several as one cohort, whose sets `folds.by=set` keeps apart.
         landmark: Hours after ICU admission, at most 48. A row timed 48:00 is not before 48.
     """
     landmark = check_landmark(landmark)
@@ -102,13 +108,31 @@ def load_physionet2012(
             f"PhysioNet 2012 records end at {RECORD_HOURS} hours, and do not say who was at risk later. "
             f"Choose a landmark of at most {RECORD_HOURS}."
         )
-    folder, letter = Path(path).expanduser(), set.lower()
-    records = _Rows(_find_records(folder, letter))
-    outcomes = _read_outcomes(folder / f"Outcomes-{letter}.txt", records.patients)
-    observations, cleaning = _observations(records, landmark)
-    cohort = landmark_cohort(records.patients, _FEATURES.values(), observations, landmark, repeated)
+    letters = sorted({letter.lower() for letter in ([set] if isinstance(set, str) else set)})
+    if not letters:
+        raise InputError("cohort.set is empty. Give a, b or c, or several as in [a,b].")
+    folder, set_of, outcomes = Path(path).expanduser(), dict[str, str](), {}
+    tables, cleaning = [], Counter[str]()
+    for letter in letters:
+        records = _Rows(_find_records(folder, letter))
+        if twice := set_of.keys() & records.patients:
+            raise InputError(
+                f"Set {letter} in {folder} repeats records of another set: {some_of(sorted(twice))}."
+            )
+        set_of |= dict.fromkeys(records.patients, letter)
+        outcomes.update(_read_outcomes(folder / f"Outcomes-{letter}.txt", records.patients))
+        observations, counts = _observations(records, landmark)
+        tables.append(observations)
+        cleaning.update(counts)
+    cohort = landmark_cohort(
+        set_of, _FEATURES.values(), pd.concat(tables, ignore_index=True), landmark, repeated
+    )
     outcome = Outcome.create("in-hospital death", cohort, outcomes, ["survived", "died"])
-    return Dataset(f"physionet2012-{letter}", cohort, outcome, cleaning=cleaning)
+    sets = np.array([set_of[patient] for patient in cohort.patients], dtype=object)
+    held_apart = {"set": sets} if len(letters) > 1 else {}
+    return Dataset(
+        f"physionet2012-{''.join(letters)}", cohort, outcome, cleaning=dict(cleaning), held_apart=held_apart
+    )
 
 
 class _Rows:

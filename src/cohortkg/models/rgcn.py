@@ -36,7 +36,7 @@ class RGCN(GraphModel):
         encoder: `shared` leaves it to message passing to bind a value to its name. `per_feature` gives each
             measurement weights of its own, which bypasses the graph.
         levels: How finely a number's rank is told apart.
-        views: How a repeated measurement is aggregated, besides by its mean.
+        views: How repeats are aggregated besides by their mean: latest, recent, late, first or count.
         pretraining: Steps of filling in masked values of the training patients, before any label is seen.
         learning_rate: That of the head. The rest learns at a tenth of it.
         focus: How much faster the inputs that are in use learn.

@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import EdgeRole
 from cohortkg.graph.observations import Hashes
 from cohortkg.models.networks.plan import CompactGraph
 
 __all__ = ["VIEWS", "View", "mean_weights", "repeated_series", "series_names", "with_views"]
 
-View = Literal["recent", "first", "count"]
+View = Literal["latest", "recent", "late", "first", "count"]
 VIEWS: tuple[View, ...] = ("recent", "first", "count")
-# An observation's weight in "recent" falls by a factor e over this share of the patient's record.
-_MEMORY = 1 / 12
+# In these views an observation's weight falls by a factor e over this share of the patient's record.
+_MEMORIES = {"latest": 1 / 48, "recent": 1 / 12, "late": 1 / 3}
 _RECENT_WEIGHT = 1.5
 _NEGLIGIBLE = 0.01
 
@@ -27,8 +26,7 @@ Integers = NDArray[np.integer]
 
 def series_names(graph: CompactGraph) -> Hashes:
     """For each exit edge, the signature of its observation or the channel of its number; otherwise zero."""
-    of_node = graph.signatures + graph.inputs["channel"].to_numpy()[graph.node_inputs]
-    return np.where(graph.roles == EdgeRole.EXIT, of_node[graph.senders], 0)
+    return np.where(graph.roles == EdgeRole.EXIT, _node_names(graph)[graph.senders], 0)
 
 
 def mean_weights(graph: CompactGraph) -> Floats:
@@ -39,7 +37,7 @@ def mean_weights(graph: CompactGraph) -> Floats:
     """
     is_term = (graph.inputs["term"] != "").to_numpy()[graph.node_inputs]
     edges = np.flatnonzero(~is_term[graph.senders] | (graph.depths[graph.receivers] < 0))
-    series = _series(graph, edges, series_names(graph)[edges])
+    series = _series(graph, edges)
     weights = np.ones(len(graph.senders))
     weights[edges] = 1 / np.bincount(series)[series]
     return weights
@@ -61,19 +59,20 @@ def with_views(
     """
     if not views:
         return graph, weights
-    names = series_names(graph)
-    edges = np.flatnonzero(pd.Index(names).isin(repeated))
-    series, hours = _series(graph, edges, names[edges]), graph.hours[graph.senders[edges]]
+    repeats = pd.Index(_node_names(graph)).isin(repeated)
+    edges = np.flatnonzero(repeats[graph.senders] & (graph.roles == EdgeRole.EXIT))
+    series, hours = _series(graph, edges), graph.hours[graph.senders[edges]]
     start, end = (_spread(reduce, hours, graph.receivers[edges]) for reduce in (np.fmin, np.fmax))
     first, last = (_spread(reduce, hours, series) for reduce in (np.fmin, np.fmax))
-    recency = np.exp((hours - last) / (_MEMORY * (end - start)).clip(1e-9))
+    ages = (last - hours) / (end - start).clip(1e-9)
     shares = {
-        "recent": _RECENT_WEIGHT * _normalised(np.nan_to_num(recency), series),
-        "first": _normalised(hours == first, series),
-        "count": np.log(np.bincount(series))[series]
-        / 2
-        * _normalised((hours == last) | np.isnan(last), series),
+        view: _RECENT_WEIGHT * _normalised(np.nan_to_num(np.exp(-ages / memory)), series)
+        for view, memory in _MEMORIES.items()
+        if view in views
     }
+    shares["first"] = _normalised(hours == first, series)
+    counts = np.log(np.bincount(series))[series] / 2
+    shares["count"] = counts * _normalised((hours == last) | np.isnan(last), series)
     kept = [np.flatnonzero(shares[view] > _NEGLIGIBLE) for view in views]
     source = np.concatenate([np.arange(len(weights)), *(edges[rows] for rows in kept)])
     added = [np.full(len(rows), len(graph.relation_names) + i, np.int32) for i, rows in enumerate(kept)]
@@ -87,10 +86,20 @@ def with_views(
     return extended, amounts[order]
 
 
-def _series(graph: CompactGraph, edges: Integers, names: Hashes) -> Integers:
-    """Numbers some edges by receiver, relation and name."""
-    labels = group_ids(pd.factorize(names)[0], graph.relations[edges])
-    return pd.factorize(graph.receivers[edges] * (labels.max(initial=0) + 1) + labels)[0]
+def _node_names(graph: CompactGraph) -> Hashes:
+    return graph.signatures + graph.inputs["channel"].to_numpy()[graph.node_inputs]
+
+
+def _series(graph: CompactGraph, edges: Integers) -> Integers:
+    """Numbers some edges by receiver, relation and series name."""
+    codes = pd.factorize(_node_names(graph))[0]
+    own = (codes + 1)[graph.senders[edges]] * (graph.roles[edges] == EdgeRole.EXIT)
+    labels, distinct = pd.factorize(own * len(graph.relation_names) + graph.relations[edges])
+    keys = graph.receivers[edges].astype(np.int64) * len(distinct) + labels
+    # The keys are nearly in order, so sorting them is several times faster than hashing.
+    order, series = np.argsort(keys, kind="stable"), np.empty(len(keys), dtype=np.int64)
+    series[order] = np.cumsum(np.diff(keys[order], prepend=keys[order[:1]]) > 0)
+    return series
 
 
 def _spread(reduce: np.ufunc, hours: Floats, groups: Integers) -> Floats:

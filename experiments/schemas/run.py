@@ -1,0 +1,52 @@
+"""Schemas by models on neurovasc and SUPPORT2. Writes folds.csv, and prints the README's tables.
+
+python experiments/schemas/run.py syn_data.csv support2.csv OUT [PART ...]
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import cohortkg
+from cohortkg.cohort.neurovasc import load_neurovasc
+from cohortkg.models import as_model
+
+sys.path.append(str(Path(__file__).parents[1]))
+from parts import run_part, table
+
+SCORES = Path(__file__).with_name("folds.csv")
+# What was not known on the third day of the study.
+FOLLOW_UP = "death d.time slos sfdm2 charges totcst totmcst avtisst surv2m surv6m prg2m prg6m dnr dnrday"
+FOLLOW_UP += " adlp adls adlsc"
+SCHEMAS = ("sphn", "caresm", "meds", "bipartite", "caresm_compiled", "sphn_released")
+# Each part: its models with their schemas, and how many of the ten folds it runs.
+PARTS = {
+    "main": (
+        [*((model, "sphn") for model in ("xgboost", "logreg", "bag")), *(("rgcn", s) for s in SCHEMAS)],
+        3,
+    ),
+    "geometric": ([("sage", "sphn"), ("gat", "sphn"), ("hgt", "sphn")], 1),
+    "largest": ([("rgcn", "caresm_released")], 3),
+}
+
+
+def main():
+    neurovasc, support2, out, *wanted = sys.argv[1:]
+    datasets = {
+        "neurovasc": load_neurovasc(neurovasc),
+        "support2": cohortkg.load_table(support2, outcome="hospdead", exclude=FOLLOW_UP.split()),
+    }
+    for part in wanted or PARTS:
+        pairs, count = PARTS[part]
+        common = {"folds": cohortkg.Folds(only=tuple(range(count))), "importance": False}
+        runs = [cohortkg.Run(model=as_model(m), schema=cohortkg.load_template(s), **common) for m, s in pairs]
+        for name, dataset in datasets.items():
+            run_part(f"{name} {part}", dataset, runs, out, SCORES)
+    scores = pd.read_csv(SCORES)
+    for name in datasets:
+        print(f"\n## {name}\n\n{table(scores[scores['part'].str.startswith(name)])}")
+
+
+if __name__ == "__main__":
+    main()
