@@ -11,4 +11,5 @@ splits: null  # such as [train,tuning]; null for every subject
 exclude: []  # starts of codes to leave out
 min_patients: 11  # codes that fewer patients have are left out
 repeated: summaries  # or single, to keep each observation
+encounters: true  # group events by a column such as visit_id or hadm_id, if there is one
 memory_gb: 2  # for DuckDB, which works on disk beyond it

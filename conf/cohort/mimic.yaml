@@ -6,6 +6,7 @@ landmark: 24  # hours after the start; the study also uses 48 and 72
 start: hospital  # or icu: count from the admission's first ICU stay, and require one
 lookback: 24  # hours before the start from which observations count
 repeated: summaries  # or single, to keep each measurement
+encounters: true  # group observations by the stays in care units, if hosp/transfers is there
 memory_gb: 2  # for DuckDB, which works on disk beyond it
 youngest: 18  # years at admission
 diagnoses: ['ICD9:430', 'ICD10:I60']  # starts of billed codes; [] for any admission

@@ -8,5 +8,7 @@ presence: 0.6
 timing: 0.6
 order: 0.0
 rare_codes: 0.3
+encounters: 0.0
+visits: null  # past visits of each patient; by default two if `encounters` is set, and otherwise none
 codes_per_family: 8  # the more, the rarer each code
 name: synthetic  # what results call the cohort

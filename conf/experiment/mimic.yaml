@@ -6,6 +6,10 @@ defaults:
 
 out: results/mimic
 
+# None of these schemas holds encounters, so the tables do not get them either.
+cohort:
+  encounters: false
+
 sweep: ["cohort.landmark=24,48,72"]
 runs:
   - ["model=xgboost,logreg"]

@@ -285,3 +285,12 @@ def test_the_mimic_demo_laid_out_officially(observed, shared, tmp_path, cli):
     done = cli("benchmark", "cohort=meds", f"cohort.path={tmp_path}", "schema=meds", *quick, "out=out")
     assert done.status == 0, done.err
     assert "rgcn/meds" in (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
+
+
+def test_a_visit_that_had_begun_groups_its_events(tmp_path):
+    events = [(1, 2, "ED_REGISTRATION"), (1, 3, "LAB//a", 1), (1, 20, "LAB//b", 2), (1, 30, "ADMISSION")]
+    write_events(tmp_path / "data/0.parquet", events, hadm_id=[7, 7, 8, 8])
+    write_labels(tmp_path / "labels/task.parquet", [(1, 24, True)])
+    rows = load_meds(tmp_path, min_patients=1).cohort.observations.sort_values("hours")
+    assert rows[["encounter", "encounter_start"]].fillna(0).to_numpy().tolist() == [[1, 2], [1, 2], [0, 0]]
+    assert not load_meds(tmp_path, min_patients=1, encounters=False).cohort.has_encounters

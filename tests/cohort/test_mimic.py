@@ -341,3 +341,14 @@ def test_the_manuals_own_study_is_a_config_file(hospital, tmp_path):
         "stroke", hospital.write(), "~cohort.treatments.nimodipine", config_dir=tmp_path / "mine"
     )
     assert (dataset.name, timed(dataset)) == ("stroke", [("alteplase", 2), ("inr", 1, 1.2)])
+
+
+def test_stays_in_care_units_group_the_observations(hospital):
+    hospital.add("chartevents", *((1, HEART_RATE, hours, 80) for hours in (-5, -1, 2, 3, 23)))
+    stays = [("ED", -2, 1), ("admit", 3, 30), ("transfer", 30, 90), ("discharge", 2, None)]
+    rows = [(1, kind, *(t and START + timedelta(hours=t) for t in times)) for kind, *times in stays]
+    transfers = pd.DataFrame(rows, columns=["subject_id", "eventtype", "intime", "outtime"])
+    transfers.to_csv(hospital.write() / "hosp/transfers.csv", index=False)
+    found = hospital.load().cohort.observations.dropna(subset="hours").iloc[:, -3:].fillna(0)
+    assert found.to_numpy().tolist() == [[0, 0, 0], [1, -2, 1], [0, 0, 0], [2, 3, 0], [2, 3, 0]]
+    assert not hospital.load(encounters=False).cohort.has_encounters

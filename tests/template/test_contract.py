@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import cohortkg
 from cohortkg.checks import verify
 from cohortkg.cohort import Code, Cohort, Dataset, Feature, Outcome
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.graph import Graph, build_batches, build_graph, read_back, write_batches, write_graph
 from cohortkg.graph.export import ENDINGS, holds_named_graphs
@@ -71,7 +72,9 @@ def awkward():
 def expected(cohort, template, time="both"):
     rows = cohort.observations
     if time in ("none", "relations") or "time" in template.manifest.omits:
-        rows = rows.assign(hours=np.nan)
+        rows = rows.assign(**dict.fromkeys(rows.filter(regex="hours|_start|_end"), np.nan))
+    if "encounter" not in template.patterns:
+        rows = rows.assign(**dict.fromkeys(rows.filter(like="encounter"), np.nan))
     if "repeats" in template.manifest.omits:
         rows = rows.drop_duplicates()
     return rows.sort_values(list(rows), ignore_index=True)
@@ -103,8 +106,10 @@ def read_by_rdflib(path, syntax):
 
 
 def from_numbers(nodes, relations, subjects, predicates, objects, contexts):
-    terms = pa.array([*nodes, *relations], pa.large_string())
-    columns = [np.asarray(column) for column in (subjects, predicates + len(nodes), objects)]
+    # A term may be a node and a relation, as fhir:code is.
+    number, distinct = pd.factorize(pd.Index([*nodes, *relations]))
+    terms = pa.array(distinct.tolist(), pa.large_string())
+    columns = [number[np.asarray(column)] for column in (subjects, predicates + len(nodes), objects)]
     named = None if contexts is None else np.asarray(contexts)
     return Graph(terms, *columns, named, np.empty(0, np.int32), np.zeros(len(terms), bool))
 
@@ -166,7 +171,7 @@ def test_pyg_data_reads_back_exactly(template, awkward, tmp_path):
 
 @pytest.mark.parametrize("ending", [".nq", ".ttl", ".tsv"])
 def test_batches_change_no_byte(template, ending, tmp_path):
-    cohort = generate_stays(3).cohort
+    cohort = generate_stays(3, visits=2).cohort
     write_graph(build_graph(cohort, template, "both"), tmp_path / f"whole{ending}")
     batches = list(build_batches(cohort, template, "both", triples=1))
     assert len(batches) == len(cohort)
@@ -234,10 +239,11 @@ def cohorts(draw):
             draw(st.sampled_from([None, 0, 1.5]) | st.floats(-1e4, 1e4)),
             draw(st.floats(allow_nan=False, allow_infinity=False)) if feature.kind == "quantity" else None,
             draw(NAMES) if feature.kind == "category" else None,
+            *draw(st.sampled_from([(None,) * 3, (1, None, None), (2, -3, 7.5), (3, 1, None), (4, None, 1)])),
         )
         for feature in draw(st.lists(st.sampled_from(features), max_size=8))
     ]
-    columns = ["patient", "feature", "hours", "value", "category"]
+    columns = ["patient", "feature", "hours", "value", "category", *ENCOUNTER_COLUMNS]
     return Cohort.create(patients, features, pd.DataFrame(rows, columns=columns))
 
 
@@ -260,14 +266,15 @@ def test_every_pattern_carries_its_observations_to_the_patient(template):
 
 
 def test_the_layers_needed_are_enough_and_one_fewer_is_not(template):
-    cohort, unshaped = example_cohort(), replace(template, shapes=())
+    cohort, unshaped = example_cohort(template), replace(template, shapes=())
     enough = verify(cohort, unshaped)
     assert enough.findings == []
     assert enough.ledger["model"].tolist() == [1] * len(cohort.features)
     if enough.layers > 1:
         shallow = verify(cohort, unshaped, layers=enough.layers - 1)
         assert {finding.check for finding in shallow.findings} == {"reach"}
-        assert shallow.ledger["model"].sum() < len(cohort.features)
+        # With a layer fewer a fact may still arrive by itself, though not by way of its encounter.
+        assert shallow.ledger["model"].sum() < len(cohort.features) or template.holds_encounters
 
 
 def test_every_class_and_property_has_a_label_and_a_parent(template):

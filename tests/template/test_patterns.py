@@ -1,10 +1,12 @@
 """What the pattern language means, and how each mistake in it is reported."""
 
 import gzip
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
+from cohortkg.checks import verify
 from cohortkg.cohort import Code, Cohort, Feature
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import InputError
@@ -79,7 +81,7 @@ def test_placeholders_that_fill_alike_give_one_triple(written):
 def test_the_most_specific_pattern_is_chosen(written, feature, chosen):
     tags = ["", ".ICD10CM-I60_9", ".lab", ".ICD10CM", ".coded", ".UCUM-mgperdL"]
     template = load_template(written("".join(f"pattern:quantity{tag} {{ {LINKED} }}" for tag in tags)))
-    assert layout_of(template, feature, "none", timed=False).pattern == chosen
+    assert layout_of(template, feature, "none").pattern == chosen
 
 
 def test_a_category_is_chosen_for_by_the_code_of_its_level():
@@ -108,7 +110,7 @@ def test_the_key_changes_with_a_pattern_but_not_with_a_comment(written):
 
 def test_messages_cannot_climb_against_a_triple_in_the_published_direction():
     def passable(schema, direction):
-        layout = layout_of(load_template(schema), WEIGHT, "none", timed=False)
+        layout = layout_of(load_template(schema), WEIGHT, "none")
         return {route.passable for route in routes_of(layout, direction)}
 
     assert passable("meds", "toward") == passable("meds", "both") == passable("sphn", "published") == {True}
@@ -161,6 +163,8 @@ MISTAKES = {
     "pattern:quantity { var:patient ex:has " + "[ex:a " * 6000 + "1" + "]" * 6000 + "}": [
         "over 5,000 triples"
     ],
+    "pattern:quantity { var:patient ex:has [ pattern:needs var:label ] }": ["is no condition"],
+    "pattern:encounter { var:patient ex:had [ ex:at var:time ] }": ["pattern encounter", "encounter's own"],
     "#" * 1_000_000: ["over 1,000,000 bytes"],
 }
 
@@ -268,3 +272,72 @@ def test_an_ontology_that_cannot_serve_is_refused(written, name, text):
         (folder / name).write_text(text)
     with pytest.raises(InputError, match=name):
         load_template(folder)
+
+
+@pytest.mark.parametrize("needed", ["time", "unit", "code"])
+def test_a_branch_that_needs_something_unknown_is_left_out_whole(written, needed):
+    branch = f"[ pattern:needs var:{needed} ; a ex:Branch ; ex:twig [ a ex:Twig ; ex:says var:label ] ]"
+    folder = written(f"pattern:quantity {{ {LINKED} ; ex:value var:value ; ex:nested {branch} }}")
+    plain = lines(one(value=[1]), written(VALUED, name="plain"))
+    assert lines(one(value=[1]), folder) == plain
+    known = one(Feature("weight", "quantity", unit="kg", code=Code("LOINC", "1")), value=[1], hours=[2])
+    assert len(lines(known, folder)) == len(plain) + 5
+
+
+def test_a_question_and_its_answer_each_have_a_code_and_a_system(written):
+    codes = '"$(feature_system_uri)|$(feature_code)", "$(system_uri)|$(code)", var:system'
+    smoking = Feature(
+        "smoking", "category", code=Code("LOINC", "72166-2"), level_codes={"no": Code("SNOMED", "2")}
+    )
+    text = "\n".join(
+        lines(one(smoking, category=["no"]), written(f"pattern:category {{ {LINKED}, {codes} }}"))
+    )
+    for term in ('"http://loinc.org|72166-2"', '"http://snomed.info/sct|2"', "<http://snomed.info/sct>"):
+        assert term in text
+
+
+def test_a_manifest_adds_code_systems_and_groups(written):
+    manifest = "feature_groups: [imaging]\ncode_systems:\n  ICD-10-GM: {base: 'urn:gm:', uri: 'urn:gm'}"
+    patterns = (
+        f"{VALUED} pattern:quantity.imaging.ICD10GM {{ {LINKED}, var:code, var:system ; ex:v var:value }}"
+    )
+    written(patterns, manifest, "parent")
+    folder = written("", "extends: ../parent\nfeature_groups: [other_own]")
+    scan = Feature("scan", "quantity", "imaging", code=Code.parse("icd10-gm:I60.9"))
+    assert {"<data/x-p-1> <of> <urn:gm:I60.9> .", "<data/x-p-1> <of> <urn:gm> ."} < set(
+        lines(one(scan, value=[1]), folder)
+    )
+    template = load_template(folder)
+    assert len(assign_layouts(probe_cohort(template), template, "both")) == 2
+    written(patterns, manifest.replace("urn:gm:", "urn:other:"), "parent")
+    assert load_template(folder).key != template.key
+
+
+def test_an_integer_is_written_only_for_a_whole_number(written):
+    folder = written(VALUED.replace("var:value", '"$(value)"^^xsd:integer'))
+    assert '<data/x-p-1> <value> "70"^^<integer> .' in lines(one(value=[70.0]), folder)
+    with pytest.raises(InputError, match="'weight' has values that are not whole"):
+        lines(one(value=[70, 70.5]), folder)
+
+
+def test_dates_alone_lose_the_hour_and_a_known_hour_is_judged_by_itself(written):
+    patterns = VALUED + 'pattern:timed { _:x ex:on "$(time)"^^xsd:date }'
+    cohort = replace(one(value=[1, 2], hours=[-1, 30]), landmark=36)
+    assert [line[-23:] for line in lines(cohort, written(patterns)) if "<on>" in line] == [
+        '"1999-12-31Z"^^<date> .',
+        '"2000-01-02Z"^^<date> .',
+    ]
+    assert [f.check for f in verify(cohort, load_template(written(patterns))).findings] == ["accounting"]
+    declared = load_template(written(patterns, "omits: [time_of_day]"))
+    assert verify(cohort, declared).findings == []
+    assert {f.check for f in verify(replace(cohort, landmark=30), declared).findings} == {"leakage"}
+
+
+def test_a_users_folder_comes_before_a_shipped_template_and_that_is_said(
+    written, tmp_path, monkeypatch, caplog
+):
+    folders = {name: written(VALUED, name=name) for name in ("omop", "sphn")}
+    assert load_template("omop").folder != folders["omop"] and not caplog.text
+    monkeypatch.chdir(tmp_path)
+    assert load_template("omop").folder == folders["omop"] and "omop is your template" in caplog.text
+    assert load_template("sphn").folder != folders["sphn"] and "write ./sphn" in caplog.text

@@ -21,7 +21,7 @@ from cohortkg.graph.querying import Answer, prepare_query
 from cohortkg.graph.reading import RDFSource, as_graph, graph_files, graph_of
 from cohortkg.graph.terms import shorten
 from cohortkg.storage import atomic_path, output_file, protecting, write_csv
-from cohortkg.template import Template, TimeSetting, load_template, shipped_templates
+from cohortkg.template import Template, TimeSetting, load_shipped, load_template, shipped_templates
 
 __all__ = ["QueryResult", "query"]
 
@@ -115,7 +115,7 @@ def query(
     text, union = _query_text(sparql), typed(union, bool, "union")
     template = schema if isinstance(schema, Template) else load_template(schema)
     prefixes: dict[str, str] = {}
-    for known in (*map(load_template, shipped_templates()), template):
+    for known in (*map(load_shipped, shipped_templates()), template):
         prefixes |= graph_prefixes(known)
 
     graphs: Iterable[Graph]

@@ -18,6 +18,7 @@ from cohortkg.template import (
     Template,
     TimeSetting,
     assign_layouts,
+    load_shipped,
     load_template,
     shipped_templates,
 )
@@ -79,7 +80,7 @@ def list_templates() -> pd.DataFrame:
     """The shipped templates: each `schema`, the `layers` that it needs, and its `description`."""
     rows = [
         (t.name, feature_paths(example_cohort(t), t)["hops"].max(), t.manifest.description)
-        for t in map(load_template, shipped_templates())
+        for t in map(load_shipped, shipped_templates())
     ]
     return pd.DataFrame(rows, columns=["schema", "layers", "description"])
 
@@ -156,7 +157,8 @@ def _trees(cohort: Cohort, template: Template, time: TimeSetting) -> dict[str, B
     trees = {}
     for placement in assign_layouts(cohort, template, time):
         layout, names = placement.layout, dict.fromkeys(c.feature.name for c in placement.concepts)
-        title = f"pattern:{layout.pattern}{', timed' * layout.holds('time')} ({some_of(names)})"
+        known = ", timed" * layout.holds("time") + ", in an encounter" * layout.holds("encounter")
+        title = f"pattern:{layout.pattern}{known} ({some_of(names)})"
         trees[title] = tree_of(layout, template)
     return dict(sorted(trees.items()))
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cohortkg.checks.findings import Finding
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS, ENCOUNTER_TIMES
 from cohortkg.graph import Graph
 from cohortkg.graph.order import ordered_pairs
 from cohortkg.template import Template, TimeSetting
@@ -17,9 +18,13 @@ __all__ = ["accounting_findings", "expected_observations", "ledger", "order_find
 
 def expected_observations(cohort: Cohort, template: Template, time: TimeSetting) -> pd.DataFrame:
     """The observations, less what the time setting and the template's manifest say is left out."""
-    rows = cohort.observations
-    if not has_timestamps(time) or "time" in template.manifest.omits:
-        rows = rows.assign(hours=np.nan)
+    rows, omits = cohort.observations, template.manifest.omits
+    times = [column for column in ("hours", *ENCOUNTER_TIMES) if column in rows]
+    if "time_of_day" in omits:
+        rows = rows.assign(**{column: rows[column] // 24 * 24 for column in times})
+    blank = [*omits, *ENCOUNTER_COLUMNS * (not template.holds_encounters)]
+    blank += times * (not has_timestamps(time) or "time" in omits)
+    rows = rows.assign(**{column: np.nan for column in blank if column in rows})
     if "repeats" in template.manifest.omits:
         rows = rows.drop_duplicates()
     return rows.sort_values(list(rows), ignore_index=True)
@@ -57,11 +62,18 @@ def accounting_findings(
             "values are missing from the graph or differ, so they never reach the model",
             f"In {template.source}, give the quantity pattern var:value.",
         ),
-        tuple(expected.columns): (
+        ("patient", "feature", "hours", "value", "category"): (
             "times are missing from the graph or differ",
-            f"Use var:time in {template.source}, declare `omits: [time]` in its manifest, or set time=none.",
+            f"Use var:time in {template.source}, declare `omits: [time]` in its manifest, or set time=none. "
+            "For dates alone, declare `omits: [time_of_day]`.",
         ),
     }
+    if "encounter" in expected:
+        checks[tuple(expected.columns)] = (
+            "encounters or their times are missing from the graph or differ",
+            f"Use var:encounter_start and var:encounter_end in {template.source}, or list them under "
+            "`omits` in its manifest.",
+        )
     for columns, (problem, remedy) in ({} if expected.equals(found) else checks).items():
         differing = _differing(expected[list(columns)], found[list(columns)])
         differing = differing[~differing["feature"].isin(explained)]

@@ -58,12 +58,13 @@ class Reach:
         table = pd.DataFrame(rows, columns=["feature", "part", "hops", "passable"])
         return table.groupby(["feature", "part"], as_index=False).agg({"hops": "max", "passable": "all"})
 
-    def order_findings(self, layers: int) -> Iterator[Finding]:
-        """An order needs a route on to what the later event is, which only the template shows."""
+    def link_findings(self, layers: int) -> Iterator[Finding]:
+        """An order or an encounter needs a route on to what it links, which only the template shows."""
+        names = {"order": "orders of events", "encounter": "facts, on the way through their encounter,"}
         for route, features in self.routes.items():
-            if route.part == "order" and not route.within(layers):
+            if route.part in names and not route.within(layers):
                 problem, remedy = _blocked(route.hops, route.passable, layers)
-                yield Finding("reach", f"orders of events {problem}", remedy, tuple(sorted(features)))
+                yield Finding("reach", f"{names[route.part]} {problem}", remedy, tuple(sorted(features)))
 
 
 def reach_of(cohort: Cohort, template: Template, time: TimeSetting, direction: Direction) -> Reach:

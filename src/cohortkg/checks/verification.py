@@ -1,5 +1,6 @@
 """Build a cohort's graph and put it through the checks, a batch of patients at a time."""
 
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -21,8 +22,11 @@ from cohortkg.graph.messages import MessageGraph, message_graph
 from cohortkg.graph.model import Provenance
 from cohortkg.progress import track
 from cohortkg.template import Direction, Template, TimeSetting, assign_layouts
+from cohortkg.template.layout import recorded_of
 
 __all__ = ["verify"]
+
+log = logging.getLogger(__name__)
 
 # How many observations are looked through at once.
 _BATCH_OBSERVATIONS = 130_000
@@ -55,11 +59,13 @@ def verify(
         batch_size: Observations in a batch; by default, as many as give about a million triples.
     """
     examples = _one_of_each_concept(cohort)
+    if examples.has_encounters and not template.holds_encounters:
+        log.info(f"{template.name} has no pattern:encounter, so its graph leaves out the encounters.")
     reach = reach_of(examples, template, time, direction)
     layers = check_layers(reach.layers_needed if layers is None else layers)
     landmarks = None if cohort.landmark is None else Landmarks.after_admission(cohort.landmark)
     verifier = Verifier(checks or Checks(), template.prefixes, outcome_names, rules=rules)
-    findings = [*check_cohort_leakage(cohort, outcome_names), *reach.order_findings(layers)]
+    findings = [*check_cohort_leakage(cohort, outcome_names), *reach.link_findings(layers)]
     triples, shared_triples, ledgers = 0, set[tuple[str, str, str]](), []
 
     # In any other direction, a shared node may pass one patient's record on to another.
@@ -106,13 +112,11 @@ def verify(
 
 
 def _one_of_each_concept(cohort: Cohort) -> Cohort:
-    """The first observation of each concept, with a time and without. These have all the layouts."""
+    """The first observation of each concept, for all that may be known of it. These have all the layouts."""
 
     def distinct(rows: pd.DataFrame) -> pd.DataFrame:
         levels = rows["category"].cat.codes.to_numpy(np.int64) + 1
-        return rows.iloc[
-            first_of_each(rows["feature"].to_numpy(), levels, rows["hours"].isna().to_numpy())[0]
-        ]
+        return rows.iloc[first_of_each(rows["feature"].to_numpy(), levels, recorded_of(rows))[0]]
 
     rows = cohort.observations
     starts = range(0, len(rows) + 1, _BATCH_OBSERVATIONS)

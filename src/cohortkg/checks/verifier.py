@@ -22,7 +22,7 @@ from cohortkg.graph.leaks import LATE, LATE_REMEDY
 from cohortkg.graph.literals import TIME_TYPES
 from cohortkg.graph.model import Mask, Numbers, Positions
 from cohortkg.graph.outcomes import find_outcome_terms
-from cohortkg.graph.terms import expand, has_datatype, shorten
+from cohortkg.graph.terms import expand, has_datatype, repeats_a_time, shorten
 from cohortkg.template import Template
 
 __all__ = ["CohortNames", "Verification", "Verifier"]
@@ -177,7 +177,12 @@ class Verifier:
         typed = graph if names or landmarks is None else with_typed_times(graph)
         is_time = has_datatype(typed, TIME_TYPES)[graph.objects]
         # An ontology that only declares an outcome class leaks nothing, nor does the date of an export.
-        kept = np.flatnonzero(~is_background(graph) & ~(is_time & (graph.hops[graph.subjects] < 0)))
+        is_harmless = is_background(graph) | (is_time & (graph.hops[graph.subjects] < 0))
+        # A date counts at its end, unless its time is known: from the graph, or from the cohort.
+        is_harmless |= repeats_a_time(typed)
+        if names:
+            is_harmless |= (has_datatype(graph, "date") & (~graph.shared | (graph.hours == 0)))[graph.objects]
+        kept = np.flatnonzero(~is_harmless)
         for leak in find_leaks(typed.select(kept), outcomes, landmarks, self._tally):
             yield from _leak_findings(graph, Leak(leak.terms, kept[leak.triples]), names)
         if landmarks and not names and not is_time[kept].any():

@@ -1,12 +1,14 @@
 """Compose a command's config from the packaged files, the user's own and the overrides."""
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -63,13 +65,25 @@ class Composer:
             raise InputError(f"--config-dir {self.config_dir} is not a folder.")
         if (own / f"{self.primary}.yaml").exists():
             return [own, packaged]
-        names = sorted(path.relative_to(own) for path in own.rglob("*.yaml"))
-        if clashes := [self.config_dir / name for name in names if (packaged / name).exists()]:
+        defaults = {self.config_dir / group / f"{choice}.yaml" for group, choice in self.groups.items()}
+        if clashes := sorted(defaults.intersection(self.replacements)):
             raise InputError(
-                f"{some_of(clashes)} has the name of a packaged config, and Hydra would use the packaged "
-                "one without a word. Rename your file."
+                f"{some_of(clashes)} has the name of a packaged config that is a default, so it would "
+                "change commands that do not name it. Rename your file."
             )
-        return [packaged, own]
+        if not self.replacements:
+            return [packaged, own]
+        return [Path(_folder_of_only(packaged / f"{self.command}.yaml").name), own, packaged]
+
+    @cached_property
+    def replacements(self) -> list[Path]:
+        """The user's choices in this command's groups that take the place of packaged ones."""
+        own = self.config_dir
+        if own is None:
+            return []
+        files = (path for group in self.groups for path in sorted((own.expanduser() / group).glob("*.yaml")))
+        names = (path.relative_to(own.expanduser()) for path in files)
+        return [own / name for name in names if (data_folder("conf") / name).exists()]
 
     def files(self, group: str) -> dict[str, Path]:
         """The file of each choice in a group."""
@@ -197,6 +211,14 @@ class Composer:
                 and (path.parent / template).is_dir()
             ):
                 config.schema.template = str((path.parent / template).resolve())
+
+
+@cache
+def _folder_of_only(config: Path) -> TemporaryDirectory[str]:
+    """Hydra searches the primary config's folder first, so the user's can only come before a copy's."""
+    folder = TemporaryDirectory(prefix="cohortkg-")
+    shutil.copy(config, folder.name)
+    return folder
 
 
 @contextmanager

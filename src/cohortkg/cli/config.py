@@ -48,6 +48,8 @@ class Invocation:
         """The settings of each job, as plain values."""
         composer = self.composer
         with composer.hydra():
+            for path in composer.replacements:
+                log.warning(f"{path} takes the place of the packaged config of that name.")
             return expand(composer, self.overrides, multirun=self.multirun)
 
     def config(self) -> Settings:

@@ -1,5 +1,6 @@
 """What a feature is, and the codes that it may carry."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -7,7 +8,17 @@ from urllib.parse import quote
 
 from cohortkg.errors import InputError
 
-__all__ = ["CODE_SYSTEMS", "GROUPS", "KINDS", "Code", "Feature", "Group", "Kind"]
+__all__ = [
+    "CODE_SYSTEMS",
+    "GROUPS",
+    "KINDS",
+    "SYSTEM_URIS",
+    "Code",
+    "Feature",
+    "Group",
+    "Kind",
+    "check_group",
+]
 
 Kind = Literal["quantity", "category", "event"]
 Group = Literal["age", "sex", "vital", "lab", "assessment", "drug", "procedure", "diagnosis", "other"]
@@ -25,6 +36,33 @@ CODE_SYSTEMS = {
     "RXNORM": "http://purl.bioontology.org/ontology/RXNORM/",
     "SNOMED": "http://snomed.info/id/",
 }
+# The URIs by which FHIR names code systems.
+SYSTEM_URIS = {
+    "ATC": "http://www.whocc.no/atc",
+    "ActCode": "http://terminology.hl7.org/CodeSystem/v3-ActCode",
+    "CPT4": "http://www.ama-assn.org/go/cpt",
+    "CVX": "http://hl7.org/fhir/sid/cvx",
+    "HP": "http://human-phenotype-ontology.org",
+    "ICD10": "http://hl7.org/fhir/sid/icd-10",
+    "ICD10CM": "http://hl7.org/fhir/sid/icd-10-cm",
+    "ICD10GM": "http://fhir.de/CodeSystem/bfarm/icd-10-gm",
+    "ICD10PCS": "http://www.cms.gov/Medicare/Coding/ICD10",
+    "ICD9CM": "http://hl7.org/fhir/sid/icd-9-cm",
+    "LOINC": "http://loinc.org",
+    "NDC": "http://hl7.org/fhir/sid/ndc",
+    "RXNORM": "http://www.nlm.nih.gov/research/umls/rxnorm",
+    "SNOMED": "http://snomed.info/sct",
+}
+
+
+def check_group(name: str) -> str:
+    """A group's name also serves as a tag of patterns, so it may not be spelled like any other tag."""
+    if not re.fullmatch("[a-z][a-z0-9_]*", str(name)) or name in (*KINDS, "coded", "encounter"):
+        raise ValueError(
+            f"group {name!r} should be one of {', '.join(GROUPS)}, or another word in lower case "
+            f"than {', '.join(KINDS)}, coded and encounter"
+        )
+    return name
 
 
 @dataclass(frozen=True, order=True)
@@ -64,8 +102,8 @@ class Feature:
     Attributes:
         name: Unique within a cohort.
         kind: A quantity has a number, a category a level, and an event only its presence.
-        group: The clinical class, by which a template may choose a special pattern. At most one
-            feature of a cohort is its `age`, and one its `sex`.
+        group: The clinical class, by which a template may choose a special pattern: one of `GROUPS`, or
+            the user's own. At most one feature of a cohort is its `age`, and one its `sex`.
         label: For people and label embeddings; the name if empty.
         unit: A UCUM expression.
         level_codes: Codes of a category's levels.
@@ -77,7 +115,7 @@ class Feature:
 
     name: str
     kind: Kind
-    group: Group = "other"
+    group: str = "other"
     label: str = ""
     unit: str | None = None
     code: Code | None = None
@@ -88,8 +126,11 @@ class Feature:
     def __post_init__(self) -> None:
         if not self.name:
             raise InputError("A feature needs a name.")
-        for what, given, known in (("kind", self.kind, KINDS), ("group", self.group, GROUPS)):
-            if given not in known:
-                raise InputError(f"Feature {self.name!r}: {what} {given!r} is not one of {', '.join(known)}.")
+        if self.kind not in KINDS:
+            raise InputError(f"Feature {self.name!r}: kind {self.kind!r} is not one of {', '.join(KINDS)}.")
+        try:
+            check_group(self.group)
+        except ValueError as error:
+            raise InputError(f"Feature {self.name!r}: {error}.") from error
         if not self.label:
             object.__setattr__(self, "label", self.name)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from cohortkg.cohort.encounters import encounters_known_before
 from cohortkg.cohort.model import Cohort
 from cohortkg.errors import InputError, some_of
 
@@ -53,7 +54,7 @@ def before_landmark(cohort: Cohort, hours: Duration) -> Cohort:
     refuse_untimed(marked)
     rows = cohort.observations[~(cohort.observations["hours"] >= hours)].reset_index(drop=True)
     rows["category"] = rows["category"].cat.remove_unused_categories()
-    return replace(marked, observations=rows)
+    return replace(marked, observations=encounters_known_before(rows, hours))
 
 
 def duration_hours(duration: Duration, setting: str) -> float:

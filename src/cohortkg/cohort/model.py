@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS, ENCOUNTER_TIMES, has_encounters, numbered_encounters
 from cohortkg.cohort.features import Feature
 from cohortkg.errors import InputError, some_of
 from cohortkg.storage import digest
@@ -33,6 +34,8 @@ class Cohort:
         observations: One row per observation, sorted by its columns: `patient` and `feature`
             (positions in the two tuples), `hours` since admission (NaN if untimed), `value`
             (quantities only) and `category` (categories only). What was not recorded has no row.
+            A cohort with encounters also has `encounter` (its number among the patient's, or NaN for an
+            observation outside any), and that encounter's `encounter_start` and `encounter_end` in hours.
         landmark: Hours after admission at which the prediction is made. Only what was known
             strictly before it may be observed; the leakage check enforces that.
     """
@@ -54,7 +57,8 @@ class Cohort:
 
         Args:
             observations: Columns `patient` (identifier) and `feature` (name), plain or categorical,
-                and any of `value`, `category` and `hours`. Times are kept to the millisecond.
+                and any of `value`, `category`, `hours`, `encounter` (any identifier within the patient),
+                `encounter_start` and `encounter_end`. Times are kept to the millisecond.
         """
         ids = tuple(sorted(patients))
         described = tuple(sorted(features, key=lambda feature: feature.name))
@@ -62,17 +66,19 @@ class Cohort:
         _refuse_repeats(ids, "patient")
         _refuse_repeats(names, "feature")
         given = observations.reindex(columns=["patient", "feature", "hours", "value", "category"])
-        hours = given["hours"].to_numpy(float, na_value=np.nan)
         table = pd.DataFrame(
             {
                 "patient": _positions(given["patient"], ids, "patient"),
                 "feature": _positions(given["feature"], names, "feature"),
-                # Adding zero turns -0.0 into 0.0, which would otherwise be a second literal.
-                "hours": np.round(hours * MILLISECONDS_PER_HOUR) / MILLISECONDS_PER_HOUR + 0.0,
+                "hours": _to_the_millisecond(given["hours"]),
                 "value": given["value"].to_numpy(float, na_value=np.nan) + 0.0,
                 "category": _sorted_levels(given["category"]),
             }
         )
+        if has_encounters(observations):
+            links = observations.reindex(columns=["patient", *ENCOUNTER_COLUMNS]).reset_index(drop=True)
+            times = {name: _to_the_millisecond(links[name]) for name in ENCOUNTER_TIMES}
+            table = table.join(numbered_encounters(links.assign(**times)))
         table = table.sort_values(list(table), ignore_index=True)
         cohort = cls(ids, described, table, None if landmark is None else float(landmark))
         cohort._refuse_malformed()
@@ -83,6 +89,10 @@ class Cohort:
 
     def __repr__(self) -> str:
         return f"<Cohort: {self.summary()}>"
+
+    @property
+    def has_encounters(self) -> bool:
+        return has_encounters(self.observations)
 
     def summary(self) -> str:
         """Its sizes and its landmark, without any identifier."""
@@ -130,7 +140,8 @@ class Cohort:
     def key(self) -> str:
         """Changes whenever anything in the cohort does."""
         rows = self.observations
-        columns = [rows[name] for name in ("patient", "feature", "hours", "value")]
+        names = ("patient", "feature", "hours", "value", *ENCOUNTER_COLUMNS * self.has_encounters)
+        columns = [rows[name] for name in names]
         return digest(
             self.patients,
             [asdict(feature) for feature in self.features],
@@ -150,7 +161,7 @@ class Cohort:
         faults = {
             "has an infinite value. Correct it, or leave it out as missing": np.isinf(rows["value"]),
             f"has a time beyond {MAX_HOURS:,} hours. Give hours since admission": (
-                rows["hours"].abs() > MAX_HOURS
+                (rows.filter(["hours", *ENCOUNTER_TIMES]).abs() > MAX_HOURS).any(axis=1)
             ),
             "must have a value if, and only if, it is a quantity": rows["value"].notna() != is_quantity,
             "must have a category if, and only if, it is one": rows["category"].notna() != is_category,
@@ -160,6 +171,12 @@ class Cohort:
                 first = rows[affected].iloc[0]
                 feature, patient = self.features[first["feature"]], self.patients[first["patient"]]
                 raise InputError(f"Feature {feature.name!r} of patient {patient!r} {fault}.")
+
+
+def _to_the_millisecond(hours: pd.Series) -> NDArray[np.float64]:
+    milliseconds = np.round(hours.to_numpy(float, na_value=np.nan) * MILLISECONDS_PER_HOUR)
+    # Adding zero turns -0.0 into 0.0, which would otherwise be a second literal.
+    return milliseconds / MILLISECONDS_PER_HOUR + 0.0
 
 
 def _refuse_repeats(names: Iterable[str], what: str) -> None:

@@ -118,6 +118,14 @@ _FAMILIES = {
 }  # fmt: skip
 _HISTORY_PER_PATIENT = 1.5
 
+# The two of a pair are harmful when prescribed at one visit.
+_INTERACTING = (
+    (("warfarin", "Warfarin", "ATC:B01AA03"), ("aspirin", "Acetylsalicylic acid", "ATC:B01AC06")),
+    (("lisinopril", "Lisinopril", "ATC:C09AA03"), ("spironolactone", "Spironolactone", "ATC:C03DA01")),
+)
+_PRESCRIBED = 0.9
+_MAX_VISITS = 100
+
 
 def generate_stays(
     patients: int = 2000,
@@ -130,6 +138,8 @@ def generate_stays(
     order: float = 0.0,
     rare_codes: float = 0.3,
     codes_per_family: int = 8,
+    encounters: float = 0.0,
+    visits: int | None = None,
     name: str = "synthetic",
 ) -> Dataset:
     """Generate a cohort. A dial is the log odds of a worse outcome per standard deviation of its term.
@@ -141,6 +151,8 @@ def generate_stays(
         timing: How late nimodipine and the repair came.
         order: Which of two events came first, whatever the hour.
         rare_codes: Past diagnoses. Each code is rare, and shares its effect with its ICD category.
+        encounters: Whether two interacting drugs were prescribed at the same one of the past visits.
+        visits: The past visits of each patient; by default two if `encounters` is set, and otherwise none.
         name: What results call the cohort.
 
     >>> generate_stays(100).outcome.true_probabilities.shape
@@ -148,10 +160,15 @@ def generate_stays(
     """
     if not 1 <= patients <= MAX_PATIENTS or not 1 <= codes_per_family <= 1000:
         raise InputError(f"Give 1 to {MAX_PATIENTS:,} patients, and 1 to 1,000 codes per family.")
+    visits = (2 if encounters else 0) if visits is None else visits
+    if not 2 * bool(encounters) <= visits <= _MAX_VISITS:
+        raise InputError(f"Give 0 to {_MAX_VISITS} visits, and at least two for a signal in encounters.")
     rng = np.random.default_rng(seed)
     stays = _Stays(patients, rng)
     terms = [stays.quantities(), stays.categories(), *stays.events(), stays.history(codes_per_family)]
-    dials = (values, categories, presence, timing, order, rare_codes)
+    # A generator of its own, so that visits change nothing else of a stay.
+    terms.append(stays.visits(visits, np.random.default_rng([seed, 1])))
+    dials = (values, categories, presence, timing, order, rare_codes, encounters)
     severity = sum(
         dial * (term - term.mean()) / (term.std() or 1) for dial, term in zip(dials, terms, strict=True)
     )
@@ -221,6 +238,31 @@ class _Stays:
         for first, second in _HARMFUL_ORDERS:
             order += np.nan_to_num(np.sign(when[second] - when[first]))
         return presence, timing, order
+
+    def visits(self, count: int, rng: np.random.Generator) -> Floats:
+        term = np.zeros(self._count)
+        if not count:
+            return term
+        starts = -24.0 * rng.integers(1, 366, (self._count, count))
+
+        def record(name: str, group: Group, label: str, code: str, patient: NDArray, visit: NDArray) -> None:
+            # Nothing has a time of its own, which would give its visit away.
+            start = starts[patient, visit]
+            columns = {"encounter": visit, "encounter_start": start, "encounter_end": start + 1}
+            self.parts.append(pd.DataFrame({"patient": patient, "feature": len(self.features), **columns}))
+            self.features.append(replace(_event(name, group, label, code), baseline=True))
+
+        # Every visit has a consultation, or the number of visits on record would tell who had drugs together.
+        everyone = np.divmod(np.arange(self._count * count), count)
+        record("consultation", "procedure", "Consultation", "SNOMED:11429006", *everyone)
+        for pair in _INTERACTING:
+            given = rng.random((2, self._count)) < _PRESCRIBED
+            visit = rng.integers(count, size=(2, self._count))
+            for (name, label, code), has, at in zip(pair, given, visit, strict=True):
+                record(name, "drug", label, code, np.flatnonzero(has), at[has])
+            # Centred among those who have both, so that having them says nothing.
+            term += given.all(axis=0) * ((visit[0] == visit[1]) - 1 / count)
+        return term
 
     def history(self, codes_per_family: int) -> Floats:
         term = np.zeros(self._count)

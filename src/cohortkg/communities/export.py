@@ -12,7 +12,7 @@ import pyarrow as pa
 from cohortkg.communities.analysis import Analysis
 from cohortkg.graph import build_graph, write_graph
 from cohortkg.storage import atomic_path, remove
-from cohortkg.template import load_template
+from cohortkg.template import load_shipped
 from cohortkg.template.placeholders import BASE, XSD, Concept
 
 __all__ = ["EXPORTS", "Export", "write_exports", "write_graphml", "write_neo4j", "write_rdf"]
@@ -41,7 +41,7 @@ def write_exports(analysis: Analysis, folder: Path, formats: Collection[Export])
 def write_rdf(analysis: Analysis, path: Path) -> None:
     """The `bipartite` schema's graph, plus each node's type, `community`, `fiedlerValue` and `side`."""
     cohort = analysis.network.to_cohort()
-    graph = build_graph(cohort, load_template("bipartite"), time="none")
+    graph = build_graph(cohort, load_shipped("bipartite"), time="none")
     concepts = [f"<{Concept(i, feature, feature.label).iri}>" for i, feature in enumerate(cohort.features)]
     subjects = np.concatenate([graph.patients, graph.numbers(concepts)])
     nodes = analysis.nodes()

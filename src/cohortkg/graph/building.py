@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
-from cohortkg.graph.literals import write_hours, write_values
+from cohortkg.errors import InputError
+from cohortkg.graph.literals import write_dates, write_hours, write_values
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Positions, Provenance, joined
 from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
-from cohortkg.template.placeholders import BASE, CONCEPT_PLACEHOLDERS, FEATURE_BASE, XSD, escape
+from cohortkg.template.placeholders import BASE, CONCEPT_PLACEHOLDERS, FEATURE_BASE, TIME_COLUMNS, XSD, escape
 from cohortkg.template.terms import RDF_TYPE
 
 __all__ = ["batch_size", "build_batches", "build_graph", "graph_prefixes", "patient_terms"]
@@ -26,6 +27,8 @@ _BATCH_TRIPLES = 1_000_000
 
 # The distinct texts of a placeholder, and which of them each row has.
 Filling = tuple[pa.Array, Positions]
+# Takes a placeholder, and the term that holds it.
+Fill = Callable[[str, Term], Filling]
 
 
 def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timestamps") -> Graph:
@@ -33,7 +36,7 @@ def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timesta
     fillings = _Fillings(cohort)
     triples = _Triples()
     everyone = np.arange(len(cohort))
-    own = triples.block(everyone, everyone * 0, lambda _, in_iri: (fillings.patients[in_iri], everyone))
+    own = triples.block(everyone, everyone * 0, lambda _, term: (fillings.patients[term.is_iri], everyone))
     patients = own.numbers(template.patient)
     own.add(template.patterns.get("patient", ()))
 
@@ -105,8 +108,27 @@ class _Fillings:
         running = np.arange(len(owner)) - np.searchsorted(owner, owner) + 1
         return joined([self.patients[True].take(owner), pc.cast(running, pa.large_string())], separator="-")
 
-    def of_placement(self, placement: Placement) -> Callable[[str, bool], Filling]:
-        def fill(placeholder: str, in_iri: bool) -> Filling:
+    def _encounters(self, rows: Positions, *, in_iri: bool) -> Filling:
+        """Each is its patient and its number."""
+        owner, number = (
+            self._rows[name].to_numpy()[rows].astype(np.int64) for name in ("patient", "encounter")
+        )
+        choice, distinct = pd.factorize(owner << 32 | number)
+        numbers = pc.cast(distinct & 0xFFFFFFFF, pa.large_string())
+        return joined([self.patients[in_iri].take(distinct >> 32), numbers], separator="-"), choice
+
+    def _refuse_fractions(self, placement: Placement) -> None:
+        is_fraction = self._rows["value"].to_numpy()[placement.rows] % 1 != 0
+        if is_fraction.any():
+            feature = placement.concepts[placement.concept_of_row[is_fraction.argmax()]].feature
+            raise InputError(
+                f"pattern:{placement.layout.pattern} writes xsd:integer, but {feature.name!r} has values "
+                "that are not whole. Use xsd:decimal, or a tag that keeps the pattern to counts and scores."
+            )
+
+    def of_placement(self, placement: Placement) -> Fill:
+        def fill(placeholder: str, term: Term) -> Filling:
+            in_iri = term.is_iri
             if placeholder in CONCEPT_PLACEHOLDERS:
                 texts = [concept.fill(placeholder, in_iri=in_iri) for concept in placement.concepts]
                 return _column(texts), placement.concept_of_row
@@ -114,7 +136,13 @@ class _Fillings:
                 return self.observations, placement.rows
             if placeholder == "patient":
                 return self.patients[in_iri], self._rows["patient"].to_numpy(np.int64)[placement.rows]
-            column, write = ("value", write_values) if placeholder == "value" else ("hours", write_hours)
+            if placeholder == "encounter":
+                return self._encounters(placement.rows, in_iri=in_iri)
+            if term.has_datatype("integer"):
+                self._refuse_fractions(placement)
+            write_time = write_dates if term.has_datatype("date") else write_hours
+            write = write_values if placeholder == "value" else write_time
+            column = TIME_COLUMNS.get(placeholder, "value")
             choice, distinct = pd.factorize(self._rows[column].to_numpy()[placement.rows])
             return _column(write(distinct)), choice
 
@@ -132,7 +160,7 @@ class _Triples:
         self._places: list[Positions] = []
         self._may_repeat: list[NDArray[np.bool_]] = []
 
-    def block(self, owner: Positions, rank: Positions, fill: Callable[[str, bool], Filling]) -> "_Block":
+    def block(self, owner: Positions, rank: Positions, fill: Fill) -> "_Block":
         """Rows that all get the same triples. They are written in order of patient, then of `rank`."""
         return _Block(self, owner.astype(np.int64) << 32 | rank, fill)
 
@@ -165,7 +193,7 @@ class _Triples:
 
 
 class _Block:
-    def __init__(self, triples: _Triples, places: Positions, fill: Callable[[str, bool], Filling]) -> None:
+    def __init__(self, triples: _Triples, places: Positions, fill: Fill) -> None:
         self._triples, self._places, self._fill = triples, places, fill
         self._known: dict[Term | None, Positions] = {None: np.full(len(places), DEFAULT_GRAPH)}
         self._spellings: dict[Term, set[str]] = {}
@@ -206,9 +234,7 @@ class _Block:
         choice = np.zeros(len(self._places), dtype=np.int64)
         if not term.placeholders:
             return _column([term.text]), choice
-        fillings = {
-            placeholder: self._fill(placeholder, term.is_iri) for placeholder in sorted(term.placeholders)
-        }
+        fillings = {placeholder: self._fill(placeholder, term) for placeholder in sorted(term.placeholders)}
         for texts, chosen in fillings.values():
             choice = pd.factorize(choice * len(texts) + chosen)[0]
         example = np.empty(choice.max(initial=-1) + 1, dtype=np.int64)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.encounters import ENCOUNTER_TIMES
 from cohortkg.errors import CheckFailed, some_of
 from cohortkg.graph.literals import parse_hours
 from cohortkg.graph.model import Graph, Mask, Provenance
@@ -51,6 +52,11 @@ def cohort_leaks(cohort: Cohort, outcome_names: Collection[str] = ()) -> list[Co
         baseline = np.array([feature.baseline for feature in features], dtype=bool)
         faults += [
             ((rows["hours"] >= cohort.landmark).to_numpy(), LATE, LATE_REMEDY),
+            (
+                (rows.filter(ENCOUNTER_TIMES) >= cohort.landmark).any(axis=1).to_numpy(),
+                "observations belong to encounters that start or end at or after the landmark",
+                "Leave out the end of an encounter that is still open, as `before_landmark` does.",
+            ),
             (
                 rows["hours"].isna().to_numpy() & ~baseline[rows["feature"]],
                 "observations have no time, so they may date from after the landmark",

@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 from cohortkg.cohort.model import MILLISECONDS_PER_HOUR
 from cohortkg.template.placeholders import ADMISSION, XSD
 
-__all__ = ["NUMBER_TYPES", "TIME_TYPES", "parse_hours", "parse_values", "write_hours", "write_values"]
+__all__ = [
+    "NUMBER_TYPES",
+    "TIME_TYPES",
+    "parse_hours",
+    "parse_values",
+    "write_dates",
+    "write_hours",
+    "write_values",
+]
 
 # Regular expressions for the local names of XML Schema's datatypes.
 NUMBER_TYPES = r"double|float|decimal|int|long|short|byte|integer|\w+Integer|unsigned\w+"
@@ -42,6 +50,15 @@ def write_hours(hours: NDArray[np.float64]) -> list[str]:
     # NumPy gives a year before zero three digits, and XML Schema wants four.
     padded = (f"-0{text[1:]}" if text[0] == text[4] == "-" else text for text in texts)
     return [f"{text.rstrip('0').rstrip('.')}Z" for text in padded]
+
+
+def write_dates(hours: NDArray[np.float64]) -> list[str]:
+    """The day of each time as `xsd:date`. Admission is at midnight, so a day is 24 hours since admission.
+
+    >>> write_dates(np.array([25.5, -1]))
+    ['2000-01-02Z', '1999-12-31Z']
+    """
+    return [f"{text.partition('T')[0]}Z" for text in write_hours(hours)]
 
 
 def parse_values(terms: pa.Array, *, untyped: bool = False) -> NDArray[np.float64]:

@@ -14,6 +14,7 @@ from scipy.sparse import csgraph
 from cohortkg.graph.grouping import first_of_each, group_ids
 from cohortkg.graph.model import Mask, Numbers, Positions
 from cohortkg.graph.patient_graph import PatientGraph
+from cohortkg.graph.terms import repeats_a_time
 from cohortkg.graph.traversal import breadth_first
 from cohortkg.template.terms import RDF_TYPE
 
@@ -113,7 +114,9 @@ def find_observations(graph: PatientGraph) -> Observations:
     described = _set_names(terms, observation)
     signatures = described + _set_names([(subjects[numbers[is_value]], paths[is_value])], observation)
     hours = np.full(count, np.nan)
-    timed = numbers[is_member[subjects[numbers]] & is_time[objects[numbers]]]
+    timed = numbers[
+        is_member[subjects[numbers]] & is_time[objects[numbers]] & ~repeats_a_time(graph)[numbers]
+    ]
     np.fmin.at(hours, observation[subjects[timed]], graph.hours[objects[timed]])
     channels = _combined(paths, described[subjects[numbers]])
     return Observations(is_inner, is_listing, signatures, hours[observation], numbers, paths, channels)

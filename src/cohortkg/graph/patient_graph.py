@@ -129,15 +129,19 @@ class PatientGraph(Graph):
 
         `toward` the patient, a message goes from the farther of two nodes of a record to the nearer, and
         both ways between equally near ones. A shared node receives only from the shared nodes and literals
-        that it points at, so it carries nothing from one record to another. `published` sends from every
-        object to its subject, and `both` sends both ways.
+        that it points at, so it carries nothing from one record to another. A reference, as in FHIR, is a
+        node without a class that points at a nearer one. It stands for a link, so it also receives from
+        the nodes that point at it. `published` sends from every object to its subject, and `both` both ways.
         """
         if direction != "toward":
             return np.repeat([[True], [direction == "both"]], len(self), axis=1)
         depths = np.where(self.private, self._record_tree.hops, len(self.terms))
         subject, target = depths[self.subjects], depths[self.objects]
         to_subject = (self.hops[self.subjects] >= 0) & (target >= subject)
-        return np.stack([to_subject, self.private[self.objects] & (subject >= target)])
+        is_reference = self.term_mask(self.subjects[self.private[self.subjects] & (target < subject)])
+        is_reference &= ~self.term_mask(self.subjects[self.has_predicate([RDF_TYPE])])
+        to_object = self.private[self.objects] & ((subject >= target) | is_reference[self.objects])
+        return np.stack([to_subject, to_object])
 
     def to_pyg(self, direction: Direction = "toward") -> "Data":
         """A PyTorch Geometric `Data` whose edges are the messages, from sender to receiver.

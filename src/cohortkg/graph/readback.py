@@ -1,5 +1,6 @@
 """Recover a cohort's observations from its triples, by matching the template's patterns against them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,16 +11,21 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.graph.building import patient_terms
 from cohortkg.graph.literals import parse_hours, parse_values
 from cohortkg.graph.model import Graph
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement
+from cohortkg.template.placeholders import TIME_COLUMNS
 from cohortkg.template.routes import part_of
 
 __all__ = ["ReadBack", "read_back"]
 
 Matches = dict[object, NDArray[np.integer]]
+_SCOPES = ("patient", "encounter", "observation")
+# Steps from a node to one of a narrower scope, in the order of their cost. Any other step meets one node.
+_DESCENTS = [("encounter", "observation"), ("patient", "observation"), ("patient", "encounter")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +119,7 @@ class _Index:
         graph = self._graph
         ends = [node for node in (triple.subject, triple.object) if node in matches and node.is_private]
         # An observation's node has a few neighbours, and a patient's has as many as there are observations.
-        forward = max(ends, key=lambda node: "observation" in node.placeholders) == triple.subject
+        forward = max(ends, key=lambda node: _SCOPES.index(node.scope)) == triple.subject
         known, other = (triple.subject, triple.object) if forward else (triple.object, triple.subject)
         starts, positions = self._adjacency(self._candidates(placement, triple.predicate), forward=forward)
         first = starts[matches[known]]
@@ -173,10 +179,8 @@ def _branching(matches: Matches, triple: Triple) -> int:
     fresh = [node for node in (triple.subject, triple.object) if node.is_private and node not in matches]
     if not fresh:
         return 0
-    from_patient = ("observation" in triple.subject.placeholders) != (
-        "observation" in triple.object.placeholders
-    )
-    return 2 if from_patient and "observation" in fresh[0].placeholders else 1
+    step = ((triple.object if fresh[0] == triple.subject else triple.subject).scope, fresh[0].scope)
+    return 2 + _DESCENTS.index(step) if step in _DESCENTS else 1
 
 
 def _take(matches: Matches, rows: NDArray | slice) -> Matches:
@@ -185,13 +189,20 @@ def _take(matches: Matches, rows: NDArray | slice) -> Matches:
 
 def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: Matches) -> pd.DataFrame:
     concepts, levels = placement.concepts, cohort.observations["category"].cat.categories
-    numbers = {"hours": np.full(len(matches["patient"]), np.nan)}
-    numbers["value"] = numbers["hours"]
-    for term, nodes in matches.items():
-        for column, placeholder, read in (("value", "value", parse_values), ("hours", "time", parse_hours)):
-            if isinstance(term, Term) and placeholder in term.placeholders:
-                choice, distinct = pd.factorize(nodes)
-                numbers[column] = read(graph.terms.take(distinct))[choice]
+    numbers = dict.fromkeys(("hours", "value", *ENCOUNTER_COLUMNS), np.full(len(matches["patient"]), np.nan))
+    terms = [term for term in matches if isinstance(term, Term)]
+    # A date is read first, so that the time of day beside it takes its place.
+    for term in sorted(terms, key=lambda term: not term.has_datatype("date")):
+        placeholder = term.pieces[-2] if term.placeholders else ""
+        if placeholder in ("value", "encounter", *TIME_COLUMNS):
+            choice, distinct = pd.factorize(matches[term])
+            texts = graph.terms.take(distinct)
+            if placeholder == "encounter":
+                digits = pc.extract_regex(texts, rf"-(?P<number>\d+){re.escape(term.pieces[-1])}$")
+                read = pc.cast(pc.struct_field(digits, 0), "float64").to_numpy(zero_copy_only=False)
+            else:
+                read = parse_values(texts) if placeholder == "value" else parse_hours(texts)
+            numbers[TIME_COLUMNS.get(placeholder, placeholder)] = read[choice]
     level = levels.get_indexer(pd.Index([concept.category for concept in concepts], dtype=object))
     return pd.DataFrame(
         {
@@ -202,7 +213,7 @@ def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: M
             **numbers,
             "category": pd.Categorical.from_codes(level[matches["concept"]], levels),
         }
-    )
+    )[list(cohort.observations)]
 
 
 def _carriers(first: int, part: str, triples: Sequence[int] | NDArray[np.integer]) -> pd.DataFrame:

@@ -22,6 +22,7 @@ __all__ = [
     "has_datatype",
     "has_ends",
     "instances_of",
+    "repeats_a_time",
     "resembles",
     "shorten",
     "with_descendants",
@@ -86,6 +87,18 @@ def has_datatype(graph: Graph, names: str) -> Mask:
     literals = np.flatnonzero(graph.is_literal)
     fits = pc.match_substring_regex(graph.terms.take(literals), rf'"\^\^<{XSD}({names})>$')
     return graph.term_mask(literals[fits.to_numpy(zero_copy_only=False)])
+
+
+def repeats_a_time(graph: Graph) -> Mask:
+    """Per triple, whether it gives the date of a time that its subject has too, as OMOP's tables do."""
+    is_date = has_datatype(graph, "date")[graph.objects]
+    if is_date.any():
+        rows = np.flatnonzero(is_date | has_datatype(graph, "dateTime|dateTimeStamp")[graph.objects])
+        days = pc.extract_regex(graph.terms.take(graph.objects[rows]), r'^"(?P<day>-?\d+-\d\d-\d\d|)')
+        day = pc.dictionary_encode(days.field("day")).indices.to_numpy()
+        keys = graph.subjects[rows].astype(np.int64) << 32 | day
+        is_date[rows] &= np.isin(keys, keys[~is_date[rows]])
+    return is_date
 
 
 def with_descendants(graph: Graph, terms: Mask) -> Mask:

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from cohortkg.cohort import Cohort
+from cohortkg.cohort.encounters import ENCOUNTER_TIMES
 from cohortkg.cohort.summaries import measurement_of, repeating_features, series_statistics, summary_name
 from cohortkg.graph.order import ordered_pairs
+from cohortkg.models.shared_encounters import EncounterFacts, encounter_times
 from cohortkg.models.table import Table
 from cohortkg.ontology.interface import Meanings, directions
 from cohortkg.template import TimeSetting
@@ -22,6 +24,7 @@ __all__ = ["ORDER", "Flattening", "tabulate"]
 
 # The feature of the columns that belong to two events.
 ORDER = "the order of events"
+_ENCOUNTERS = "the encounters"
 # Timestamps imply an order, which a tree or a line cannot read off two columns. Pairs grow with the square.
 _MOST_ORDERED_BY_TIME = 12
 # An order that fewer patients have, or under a hundredth of a small cohort, is noise to any model.
@@ -56,6 +59,7 @@ class Flattening:
         ordered: The commonest timed events, whose order is spelled out under timestamps.
         ancestors: What each concept falls under.
         vectors: By group of features, its concepts' vectors in that group's principal components.
+        together: The pairs of concepts of which the table says whether they share an encounter.
     """
 
     time: TimeSetting
@@ -63,6 +67,7 @@ class Flattening:
     ordered: tuple[str, ...]
     ancestors: Mapping[Concept, Sequence[str]]
     vectors: Mapping[str, Mapping[Concept, NDArray[np.float32]]]
+    together: tuple[tuple[Concept, Concept], ...] = ()
     columns: tuple[_Column, ...] = ()
 
     @classmethod
@@ -81,7 +86,12 @@ class Flattening:
             meanings.ancestors,
             _reduced(meanings.vectors, cohort),
         )
-        blocks = list(flattening._blocks(cohort, min(_FEWEST_PER_ORDER, len(cohort) / 100)))
+        fewest = min(_FEWEST_PER_ORDER, len(cohort) / 100)
+        if cohort.has_encounters:
+            concept, concepts = _concepts(cohort)
+            pairs = EncounterFacts(rows, concept, len(cohort), len(concepts)).telling_pairs(fewest)
+            flattening = replace(flattening, together=tuple((concepts[a], concepts[b]) for a, b in pairs))
+        blocks = list(flattening._blocks(cohort, fewest))
         columns = dict.fromkeys(block.columns[at] for block in blocks for at in np.unique(block.positions))
         flattening = replace(flattening, columns=tuple(columns))
         return flattening, flattening._table(blocks, len(cohort))
@@ -105,7 +115,7 @@ class Flattening:
     def _blocks(self, cohort: Cohort, fewest_per_order: float) -> Iterator[_Block]:
         rows, names = cohort.observations, [feature.name for feature in cohort.features]
         if not has_timestamps(self.time):
-            rows = rows.assign(hours=np.nan)
+            rows = rows.assign(**dict.fromkeys(("hours", *ENCOUNTER_TIMES), np.nan))
         repeats = np.array([name in self.repeated for name in names], dtype=bool)[rows["feature"]]
         is_quantity = rows["value"].notna().to_numpy()
         concept, concepts = _concepts(cohort)
@@ -129,6 +139,10 @@ class Flattening:
             yield self._orders_by_time(facts, concepts)
         if has_relations(self.time):
             yield _orders(cohort, fewest_per_order)
+        if cohort.has_encounters:
+            yield from _encounters(rows)
+            shared = EncounterFacts(rows, concept, len(cohort), len(concepts))
+            yield from self._shared_encounters(shared, concepts, spelled, np.unique(concept[is_quantity]))
         yield from self._under_ancestors(facts, concepts)
         yield from self._pooled_vectors(facts, concepts, len(cohort))
 
@@ -144,6 +158,26 @@ class Flattening:
         names = self.ordered
         columns = [_Column(f"{names[a]} first, not {names[b]}", ORDER, False) for a, b in pairs]
         return _Block(first.index.to_numpy(np.int32)[signs.row], signs.col, signs.data, columns)
+
+    def _shared_encounters(
+        self,
+        shared: EncounterFacts,
+        concepts: Sequence[Concept],
+        spelled: Sequence[tuple[str, str]],
+        quantities: Integers,
+    ) -> Iterator[_Block]:
+        """How many encounters have both concepts of a pair, and a quantity's mean in those."""
+        place = {concept: at for at, concept in enumerate(concepts)}
+        pairs = [(place[a], place[b]) for a, b in self.together if a in place and b in place]
+        counts, *means = shared.of_pairs(pairs)
+        names = [(spelled[a][0], spelled[b][0]) for a, b in pairs]
+        yield _block(counts, [_Column(f"encounters with {a} and {b}", _ENCOUNTERS, False) for a, b in names])
+        for side, cells in enumerate(means):
+            is_quantity = np.isin([pair[side] for pair in pairs], quantities)
+            columns = [
+                _Column(f"{n[side]} in encounters with {n[1 - side]}", _ENCOUNTERS, True) for n in names
+            ]
+            yield _block(cells[is_quantity[cells.index.get_level_values(1)]], columns)
 
     def _under_ancestors(self, facts: pd.DataFrame, concepts: Sequence[Concept]) -> Iterator[_Block]:
         """An ancestor is an event that happens whenever a code below it is recorded."""
@@ -221,6 +255,14 @@ def _course_of_levels(
     for suffix, end in ((", first", "min"), (", last", "max")):
         at_end = facts[facts["hours"] == hours.transform(end)].groupby(["patient", "what"]).size()
         yield _block(at_end.clip(upper=1), _columns(spelled, suffix, False))
+
+
+def _encounters(rows: pd.DataFrame) -> Iterator[_Block]:
+    counts = rows.assign(position=0).dropna(subset="encounter").groupby(["patient", "position"])["encounter"]
+    yield _block(counts.nunique(), [_Column("encounters", _ENCOUNTERS, False)])
+    times = encounter_times(rows)
+    columns = [_Column(f"encounters, {name}", _ENCOUNTERS, True) for name in times]
+    yield _block(times.set_axis(range(len(columns)), axis=1).stack(), columns)
 
 
 def _orders(cohort: Cohort, fewest: float) -> _Block:

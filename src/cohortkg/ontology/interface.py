@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cohortkg.cohort import Cohort
 from cohortkg.errors import some_of
 from cohortkg.graph import Graph
-from cohortkg.template import Template, TimeSetting, assign_layouts, load_template
+from cohortkg.template import Template, TimeSetting, assign_layouts, load_shipped
 
 __all__ = ["Coverage", "Meanings", "Ontology", "Vectors", "centred", "directions", "gap"]
 
@@ -78,7 +78,7 @@ class Ontology:
         if not self.gives_vectors:
             return Meanings()
         # One table stands beside the graphs of all schemas, so its concepts are those of one fixed layout.
-        fixed = replace(load_template("sphn"), ontologies=template.ontologies if template else ())
+        fixed = replace(load_shipped("sphn"), ontologies=template.ontologies if template else ())
         terms = {
             (concept.feature.name, concept.category): sorted(term.for_concept(concept) for term in naming)
             for placement in assign_layouts(cohort, fixed, time)

@@ -14,7 +14,7 @@ from cohortkg.stratify.label import Label, take_label
 from cohortkg.stratify.levels import Discretised, discretise
 from cohortkg.stratify.outcomes import outcome_features
 from cohortkg.stratify.settings import Settings
-from cohortkg.template import load_template
+from cohortkg.template import load_shipped
 
 __all__ = ["ClusteringInput", "prepare"]
 
@@ -71,7 +71,7 @@ def prepare(dataset: Dataset, settings: Settings) -> ClusteringInput:
     if not len(linked):
         raise InputError("No observation is left for the graph. Hold out or exclude fewer features.")
 
-    template = load_template("bipartite")
+    template = load_shipped("bipartite")
     checked = verify(
         levels.cohort.select_patients(linked),
         template,

@@ -18,7 +18,7 @@ from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import save_dataset
 from cohortkg.sweep.store import Failure, RunRecord, splits_path, update_index
 from cohortkg.tasks import Folds, Splits, task_of
-from cohortkg.template import load_template
+from cohortkg.template import load_shipped
 
 __all__ = ["Launch", "Work", "in_turn", "run_sweep"]
 
@@ -165,7 +165,7 @@ class _Sweep:
         return self._splits[asked]
 
     def _coverage(self, run: Run, cohort: Cohort) -> Coverage | None:
-        template = run.recipe.built_from if run.recipe else run.schema or load_template("sphn")
+        template = run.recipe.built_from if run.recipe else run.schema or load_shipped("sphn")
         asked = (run.information, cohort.key, template.key)
         if asked not in self._coverages:
             self._coverages[asked] = run.ontology.coverage(cohort, template, run.time)

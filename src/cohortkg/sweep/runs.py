@@ -15,7 +15,7 @@ from cohortkg.reanalysis.faults import Fault, faulty_template
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.naming import settings_of
 from cohortkg.tasks import Folds, Splitter
-from cohortkg.template import Template, TimeSetting, load_template
+from cohortkg.template import Template, TimeSetting, load_shipped
 
 __all__ = ["GraphRecipe", "Run", "select_features"]
 
@@ -78,7 +78,7 @@ class Run:
 
     def __post_init__(self) -> None:
         if isinstance(self.model, GraphModel) and self.model.fixed_schema:
-            self._fix_schema(load_template(self.model.fixed_schema))
+            self._fix_schema(load_shipped(self.model.fixed_schema))
         if isinstance(self.model, GraphModel) and self.schema is None:
             raise InputError(f"The model {self.model.name} needs a schema.")
         if self.time not in get_args(TimeSetting):

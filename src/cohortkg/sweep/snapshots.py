@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import ConfigDict, TypeAdapter
 
 from cohortkg.cohort import Cohort, Dataset, Exclusion, Feature, FollowUp, Outcome
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.storage import OutputFolder, digest, read_arrays, write_arrays
 
 __all__ = ["load_dataset", "save_dataset"]
@@ -58,7 +59,7 @@ def save_dataset(dataset: Dataset, folder: OutputFolder) -> str:
         dict(dataset.left_out),
         dataset.synthetic,
     )
-    arrays = {column: rows[column].to_numpy() for column in _COLUMNS}
+    arrays = {column: rows[column].to_numpy() for column in (*_COLUMNS, *ENCOUNTER_COLUMNS) if column in rows}
     arrays |= {"category": rows["category"].cat.codes.to_numpy(), "labels": outcome.labels}
     if outcome.true_probabilities is not None:
         arrays["true_probabilities"] = outcome.true_probabilities
@@ -80,6 +81,7 @@ def load_dataset(key: str, folder: OutputFolder) -> Dataset:
     details = _DETAILS.validate_json(text)
     rows = pd.DataFrame({column: arrays[column] for column in _COLUMNS})
     rows["category"] = pd.Categorical.from_codes(arrays["category"], pd.Index(details.levels, dtype=str))
+    rows = rows.assign(**{column: arrays[column] for column in ENCOUNTER_COLUMNS if column in arrays})
     return Dataset(
         details.name,
         Cohort(details.patients, details.features, rows, details.landmark),

@@ -1,8 +1,8 @@
 """Which triples an observation gets: its patterns put together, less those with an unbound placeholder."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntFlag
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,15 +10,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Code, Cohort, Feature
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.errors import InputError
+from cohortkg.template.branches import without_dangling_nodes, without_unmet_branches
 from cohortkg.template.loading import Template
 from cohortkg.template.placeholders import ADMISSION, Concept, concepts_of, unit_name
 from cohortkg.template.search import shortest_paths
-from cohortkg.template.terms import Term, Triple
+from cohortkg.template.systems import system_name
+from cohortkg.template.terms import NEEDS, Term, Triple
 
 __all__ = [
     "Layout",
     "Placement",
+    "Recorded",
     "TimeSetting",
     "assign_layouts",
     "covering_patients",
@@ -26,6 +30,7 @@ __all__ = [
     "has_relations",
     "has_timestamps",
     "layout_of",
+    "recorded_of",
 ]
 
 TimeSetting = Literal["none", "timestamps", "relations", "both"]
@@ -41,7 +46,7 @@ def has_relations(time: TimeSetting) -> bool:
 
 @dataclass(frozen=True)
 class Layout:
-    """The triples of one observation.
+    """The triples of one observation, with those of its encounter.
 
     Attributes:
         pattern: The name of its main pattern.
@@ -75,36 +80,56 @@ class Placement:
     concept_of_row: NDArray[np.int64]
 
 
+class Recorded(IntFlag):
+    """What is known of an observation, besides its concept and value."""
+
+    NOTHING = 0
+    TIME = 1
+    ENCOUNTER = 2
+    ENCOUNTER_START = 4
+    ENCOUNTER_END = 8
+
+
+_STATES = 16
+
+
+def recorded_of(observations: pd.DataFrame) -> NDArray[np.int64]:
+    """Each observation's `Recorded`, as a number. With its concept, that decides its layout."""
+    flags = np.zeros(len(observations), dtype=np.int64)
+    for flag, column in zip(Recorded, ("hours", *ENCOUNTER_COLUMNS), strict=True):
+        if column in observations:
+            flags += flag.value * observations[column].notna().to_numpy()
+    return flags
+
+
 def assign_layouts(cohort: Cohort, template: Template, time: TimeSetting) -> list[Placement]:
     """Group a cohort's observations by their layout."""
     rows = cohort.observations
     levels = [*rows["category"].cat.categories, None]
     level = rows["category"].cat.codes.to_numpy(np.int64) % len(levels)
-    timed = rows["hours"].notna().to_numpy()
+    recorded = recorded_of(rows if template.holds_encounters else rows[["hours"]])
     case_of_row, cases = pd.factorize(
-        (rows["feature"].to_numpy(np.int64) * len(levels) + level) * 2 + timed, sort=True
+        (rows["feature"].to_numpy(np.int64) * len(levels) + level) * _STATES + recorded, sort=True
     )
-    pairs = [
-        (int(feature), levels[at]) for feature, at in zip(*np.divmod(cases // 2, len(levels)), strict=True)
-    ]
-    concepts = concepts_of(cohort.features, pairs)
+    keys, states = np.divmod(cases, _STATES)
+    pairs = [(int(feature), levels[at]) for feature, at in zip(*np.divmod(keys, len(levels)), strict=True)]
+    concepts = concepts_of(cohort.features, pairs, template.manifest.code_systems)
 
     known: dict[object, Layout] = {}
     members: dict[Layout, list[int]] = defaultdict(list)
     for case, concept in enumerate(concepts):
-        is_timed = bool(cases[case] % 2)
-        alike = (_choose(template, concept.feature, concept.code), concept.feature.unit is None, is_timed)
+        feature, state = concept.feature, Recorded(int(states[case]))
+        lacking = (feature.unit is None, feature.code is None, concept.code is None)
+        alike = (_choose(template, feature, concept.code, state), lacking, state)
         if alike not in known:
-            known[alike] = layout_of(
-                template, concept.feature, time, timed=is_timed, category=concept.category
-            )
+            known[alike] = layout_of(template, feature, time, state, concept.category)
         members[known[alike]].append(case)
 
     placements = []
     for layout, own in members.items():
         placed = np.flatnonzero(np.isin(case_of_row, own))
         # A concept's timed and untimed observations share a layout when that holds no time.
-        _, first, choice = np.unique(cases[own] // 2, return_index=True, return_inverse=True)
+        _, first, choice = np.unique(keys[own], return_index=True, return_inverse=True)
         own_concepts = [concepts[own[case]] for case in first]
         concept_of_row = choice[np.searchsorted(own, case_of_row[placed])]
         placements.append(Placement(layout, placed, own_concepts, concept_of_row))
@@ -112,83 +137,81 @@ def assign_layouts(cohort: Cohort, template: Template, time: TimeSetting) -> lis
 
 
 def covering_patients(cohort: Cohort) -> Cohort:
-    """A few patients who between them have every concept, with and without a time.
+    """A few patients who between them have every concept, with and without a time and an encounter.
 
     Their graph has every class, code and predicate that the whole cohort's has.
     """
     rows = cohort.observations
-    cases = rows[["patient", "feature", "category"]].assign(timed=rows["hours"].notna())
-    first = cases.drop_duplicates(["feature", "category", "timed"])["patient"]
+    cases = rows[["patient", "feature", "category"]].assign(recorded=recorded_of(rows))
+    first = cases.drop_duplicates(["feature", "category", "recorded"])["patient"]
     timed_events = rows[rows["hours"].notna() & rows["value"].isna() & rows["category"].isna()]
     most_ordered = timed_events.groupby("patient")["hours"].nunique().nlargest(1).index
     return cohort.select_patients(np.r_[np.arange(min(len(cohort), 1)), first, most_ordered].astype(int))
 
 
 def has_pattern(template: Template, feature: Feature, category: str | None = None) -> bool:
-    return _choose(template, feature, Concept(0, feature, feature.label, category).code).main is not None
+    code = Concept(0, feature, feature.label, category).code
+    return _choose(template, feature, code, Recorded.NOTHING).main is not None
 
 
 def layout_of(
-    template: Template, feature: Feature, time: TimeSetting, *, timed: bool, category: str | None = None
+    template: Template,
+    feature: Feature,
+    time: TimeSetting,
+    recorded: Recorded = Recorded.NOTHING,
+    category: str | None = None,
 ) -> Layout:
-    """The layout of a feature's observations, or those of one of its levels, with or without a time."""
-    chosen = _choose(template, feature, Concept(0, feature, feature.label, category).code)
+    """The layout of a feature's observations, or those of one of its levels."""
+    code = Concept(0, feature, feature.label, category).code
+    chosen = _choose(template, feature, code, recorded)
     if chosen.main is None:
         raise InputError(
             f"{template.source} has no pattern for {feature.name!r}. Add pattern:{feature.kind} {{ ... }}."
         )
-    stamped = timed and has_timestamps(time)
-    ordered = timed and has_relations(time) and feature.kind == "event"
+    stamped = Recorded.TIME in recorded and has_timestamps(time)
+    ordered = Recorded.TIME in recorded and has_relations(time) and feature.kind == "event"
+    grouped = Recorded.ENCOUNTER in recorded and template.holds_encounters
     binds = {
         "unit": feature.unit is not None,
         "time": stamped,
         "untimed": not stamped,
         "value": feature.kind == "quantity",
         "category": feature.kind == "category",
+        "encounter": grouped,
+        "encounter_start": grouped and Recorded.ENCOUNTER_START in recorded and has_timestamps(time),
+        "encounter_end": grouped and Recorded.ENCOUNTER_END in recorded and has_timestamps(time),
     }
     names = [chosen.observation, chosen.main, chosen.concept]
-    names += [chosen.timed] * (stamped or ordered) + [chosen.ordered] * ordered
-    instant = "$(time)" if stamped else f"{np.datetime_as_string(ADMISSION, 's')}Z"
+    names += [chosen.timed] * (stamped or ordered) + [chosen.ordered] * ordered + ["encounter"] * grouped
     pattern_of = {
-        triple.renamed("time_or_admission", instant): name
+        Triple(*(_with_required_time(term, stamped) for term in triple.terms)): name
         for name in filter(None, names)
         for triple in template.patterns[name]
     }
     order = template.patterns.get("order", ()) if ordered else ()
     scaffold = template.patterns.get("patient", ())
-    unbound = {t for t in pattern_of if not all(binds.get(name, True) for name in t.placeholders)}
-    kept = _without_dangling_nodes(pattern_of, unbound, order)
+    unknown = {name for name, is_bound in binds.items() if not is_bound}
+    # These two always fill, if only with the feature's own IRI, but a branch may need a real code.
+    uncoded = {name for name, own in (("code_iri", code), ("feature_code_iri", feature.code)) if not own}
+    met = without_unmet_branches(pattern_of, unknown | uncoded, template.patient, scaffold)
+    unbound = {triple for triple in met if triple.placeholders & unknown}
+    cut = {t for t in pattern_of.keys() - met if t.predicate != NEEDS}
+    pattern_of = {triple: name for triple, name in pattern_of.items() if triple.predicate != NEEDS}
+    kept = without_dangling_nodes(pattern_of, unbound | cut, order)
+    if grouped and not any({t.subject.scope, t.object.scope} == {"observation", "encounter"} for t in kept):
+        raise InputError(
+            f"{template.source}: an observation under pattern:{chosen.main} is linked to no node of "
+            "pattern:encounter, so the graph would not say which one it belongs to. Link the two."
+        )
     pattern_of = {triple.renamed("untimed", "true"): pattern_of[triple] for triple in kept}
     layout = Layout(chosen.main, template.patient, scaffold, tuple(pattern_of), order)
     _refuse_loose_ends(layout, template, pattern_of)
     return layout
 
 
-def _without_dangling_nodes(
-    pattern_of: dict[Triple, str], unbound: set[Triple], order: Iterable[Triple]
-) -> list[Triple]:
-    """The triples that are not `unbound`, less the nested nodes that were there only to hold those.
-
-    A node goes if nothing is left to say of it. A unit's node goes even if fixed terms are left, as in
-    `[ a ex:Unit ; ex:code var:unit ]`, unless another pattern links it, as a scaffold like CARE-SM's does.
-    """
-    kept = [triple for triple in pattern_of if triple not in unbound]
-    ordered = {term.renamed("later", "$(observation)") for triple in order for term in triple.terms}
-    # A pattern for one code may say what was observed by fixed terms alone, which then have to stay.
-    is_named = any(t.subject.is_private and any(term.identifies for term in t.terms) for t in kept)
-    emptied = [(t.subject, t) for t in pattern_of if t in unbound and (is_named or "unit" in t.placeholders)]
-    while emptied:
-        node, cause = emptied.pop()
-        links = [triple for triple in kept if triple.object == node]
-        said = [triple for triple in kept if triple.subject == node]
-        if "observation" not in node.placeholders or node in ordered or len(links) != 1:
-            continue
-        is_unit = "unit" in cause.placeholders and pattern_of[links[0]] == pattern_of[cause]
-        terms = [links[0].predicate, *(term for triple in said for term in triple[1:3])]
-        if (is_unit or not said) and not any(term.placeholders for term in terms):
-            kept = [triple for triple in kept if triple not in (*links, *said)]
-            emptied.append((links[0].subject, cause))
-    return kept
+def _with_required_time(term: Term, stamped: bool) -> Term:
+    admission = np.datetime_as_string(ADMISSION, "D" if term.has_datatype("date") else "s")
+    return term.renamed("time_or_admission", "$(time)" if stamped else f"{admission}Z")
 
 
 class _Choice(NamedTuple):
@@ -199,11 +222,14 @@ class _Choice(NamedTuple):
     ordered: str | None
 
 
-def _choose(template: Template, feature: Feature, code: Code | None) -> _Choice:
+def _choose(template: Template, feature: Feature, code: Code | None, recorded: Recorded) -> _Choice:
     """The most specific pattern of each sort: a code beats a group, a group a system, a system a unit."""
-    weights = {feature.kind: 1, f"UCUM-{unit_name(feature.unit)}": 2, feature.group: 16}
+    weights = {feature.kind: 2, f"UCUM-{unit_name(feature.unit)}": 4, feature.group: 32}
+    if Recorded.ENCOUNTER in recorded and template.holds_encounters:
+        weights["encounter"] = 1
     if code:
-        weights |= {"coded": 4, code.system: 8, f"{code.system}-{code.value.replace('.', '_')}": 32}
+        system = system_name(code.system)
+        weights |= {"coded": 8, system: 16, f"{system}-{code.value.replace('.', '_')}": 64}
     best: dict[str, tuple[int, str]] = {}
     for name in template.patterns:
         stem, *tags = name.split(".")

@@ -1,25 +1,40 @@
 """A template folder: its manifest, and the template that it and its parents add up to."""
 
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pyoxigraph
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from cohortkg.cohort.features import check_group
 from cohortkg.errors import InputError
 from cohortkg.resources import data_folder
 from cohortkg.storage import digest
 from cohortkg.template.ontology import read_ontology, refuse_unknown_terms
 from cohortkg.template.parsing import MAX_PATTERN_TRIPLES, MAX_TEMPLATE_BYTES, PatternReader
 from cohortkg.template.placeholders import BASE, XSD
+from cohortkg.template.systems import CodeSystem, system_name
 from cohortkg.template.terms import Term, Triple, spell
 
-__all__ = ["MANIFEST", "PATTERNS", "Manifest", "Template", "load_template", "shipped_templates"]
+__all__ = [
+    "DEFAULT_TEMPLATE",
+    "MANIFEST",
+    "PATTERNS",
+    "Manifest",
+    "Template",
+    "load_shipped",
+    "load_template",
+    "shipped_templates",
+]
+
+log = logging.getLogger(__name__)
 
 MANIFEST, PATTERNS = "template.yaml", "patterns.trig"
+DEFAULT_TEMPLATE = "sphn"
 MAX_PARENTS = 10
 
 
@@ -36,6 +51,8 @@ class Manifest(BaseModel):
         omits: What the schema cannot hold. The accounting check then accepts the loss and reports it.
         shapes: SHACL for the graph's structure, beside the manifest or in the shipped `shapes/`.
         ontology: Files beside the manifest that must define the terms used from their namespaces.
+        code_systems: Further code systems, or other IRIs for the shipped ones. They add to the parent's.
+        feature_groups: Further groups of features, which patterns may have as tags. Likewise added.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -50,9 +67,11 @@ class Manifest(BaseModel):
     )
     patient_node: str = Field("patient", pattern=r"^[A-Za-z0-9_]+$")
     order_within: Literal["patient", "group"] = "patient"
-    omits: tuple[Literal["time", "repeats"], ...] = ()
+    omits: tuple[Literal["time", "time_of_day", "repeats", "encounter_start", "encounter_end"], ...] = ()
     shapes: tuple[str, ...] = ()
     ontology: tuple[str, ...] = ()
+    code_systems: dict[Annotated[str, AfterValidator(system_name)], CodeSystem] = {}
+    feature_groups: tuple[Annotated[str, AfterValidator(check_group)], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +103,17 @@ class Template:
             name: [[t.text for t in triple.terms] for triple in ts] for name, ts in self.patterns.items()
         }
         settings = self.manifest.model_dump(include={"order_within", "omits"})
+        if self.manifest.code_systems:
+            settings |= self.manifest.model_dump(include={"code_systems"})
         return digest(patterns, self.patient.text, settings, *(path.read_bytes() for path in self.shapes))
 
     @property
     def names_graphs(self) -> bool:
         return any(triple.context for triples in self.patterns.values() for triple in triples)
+
+    @property
+    def holds_encounters(self) -> bool:
+        return "encounter" in self.patterns
 
     @property
     def source(self) -> Path:
@@ -104,14 +129,28 @@ def shipped_templates() -> list[str]:
     return sorted(path.parent.name for path in data_folder("templates").glob(f"*/{MANIFEST}"))
 
 
+def load_shipped(name: str) -> Template:
+    """A shipped template, whatever folders the user has."""
+    return load_template(data_folder("templates") / name)
+
+
 def load_template(template: str | Path, name: str | None = None) -> Template:
-    """Load a shipped template by its name, or a user's own by the path of its folder."""
+    """Load a shipped template by its name, or a user's own by the path of its folder.
+
+    Where a name is both, the user's folder is taken and that is logged, so that shipping a new template
+    changes nobody's results. Only the default's name always means the shipped one.
+    """
     lineage = _lineage(_find(template, Path()))
     settings = {}
     for _, own in lineage:
         settings.update(own.model_dump(exclude_unset=True))
-    manifest = Manifest.model_validate(settings | {"verified": lineage[-1][1].verified})
-    reader = PatternReader(manifest.instances, manifest.patient_node)
+    settings["verified"] = lineage[-1][1].verified
+    settings["code_systems"] = {k: system for _, own in lineage for k, system in own.code_systems.items()}
+    settings["feature_groups"] = [group for _, own in lineage for group in own.feature_groups]
+    manifest = Manifest.model_validate(settings)
+    reader = PatternReader(
+        manifest.instances, manifest.patient_node, manifest.feature_groups, manifest.code_systems
+    )
     patterns: dict[str, tuple[Triple, ...]] = {}
     shapes: tuple[Path, ...] = ()
     ontologies = [read_ontology(folder / file) for folder, own in lineage for file in own.ontology]
@@ -147,9 +186,15 @@ def load_template(template: str | Path, name: str | None = None) -> Template:
 
 
 def _find(template: str | Path, relative_to: Path) -> Path:
-    if isinstance(template, str) and template in shipped_templates():
-        return data_folder("templates") / template
     folder = (relative_to / Path(template).expanduser()).resolve()
+    if isinstance(template, str) and template in shipped_templates():
+        shipped = data_folder("templates") / template
+        if not (folder / MANIFEST).is_file() or folder == shipped.resolve():
+            return shipped
+        if template == DEFAULT_TEMPLATE:
+            log.warning(f"{template} is the shipped default. For your own {folder}, write ./{template}.")
+            return shipped
+        log.warning(f"{template} is your template {folder}. To use the shipped one, rename that folder.")
     if not (folder / MANIFEST).is_file():
         shipped = ", ".join(shipped_templates())
         raise InputError(f"{folder} has no {MANIFEST}. Give a template's folder, or one of {shipped}.")

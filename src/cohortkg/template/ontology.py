@@ -12,7 +12,7 @@ from pyoxigraph import NamedNode
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.vocabularies import is_english, statements_of
 from cohortkg.resources import data_folder
-from cohortkg.template.terms import Term, Triple, spell
+from cohortkg.template.terms import NEEDS, Term, Triple, spell
 
 __all__ = [
     "Entry",
@@ -80,7 +80,7 @@ def shipped_vocabulary() -> dict[str, Entry]:
 
 def fixed_iris(triples: Iterable[Triple]) -> list[str]:
     """The IRIs that some triples of a pattern use as they stand."""
-    terms = (term for triple in triples for term in triple.terms)
+    terms = (term for triple in triples if triple.predicate != NEEDS for term in triple.terms)
     return list(dict.fromkeys(term.text[1:-1] for term in terms if term.is_iri and not term.placeholders))
 
 

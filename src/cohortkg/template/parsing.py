@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ import pyoxigraph
 
 from cohortkg.cohort.features import CODE_SYSTEMS, GROUPS, KINDS
 from cohortkg.errors import InputError
-from cohortkg.template.placeholders import BASE, PLACEHOLDERS, VARIABLES, XSD
-from cohortkg.template.terms import RDF_TYPE, Term, Triple, spell
+from cohortkg.template.placeholders import BASE, PLACEHOLDERS, TIME_COLUMNS, VARIABLES, XSD
+from cohortkg.template.terms import NEEDS, RDF_TYPE, Term, Triple, spell
 
 __all__ = ["MAX_PATTERN_TRIPLES", "MAX_TEMPLATE_BYTES", "MAX_TEMPLATE_TRIPLES", "PatternReader", "local_name"]
 
@@ -27,6 +27,7 @@ _REFINABLE = (*KINDS, "observation", "concept", "timed", "ordered")
 _MOVE_IT = "Move it to the pattern that has it."
 _REMEDIES = {
     "patient": "Only var:patient, own: nodes and fixed terms belong to a patient as a whole.",
+    "encounter": "Only the patient, the encounter's own nodes and times, and fixed terms belong to it.",
     "order": "Link a node of the earlier event to one of the later, as in earlier:x time:before later:x.",
 }
 _NAME = rf"(?:{'|'.join(sorted({*PLACEHOLDERS, *VARIABLES}))})\b"
@@ -35,11 +36,16 @@ _OTHER_SYNTAX = re.compile(
     rf"\$\{{[^}}]*\}}|\$(?: *[(\[{{] *)?{_NAME}|\{{+ *{_NAME} *\}}+|%\({_NAME}\)|\bvar:{_NAME}"
 )
 _DATATYPES = {
-    "value": ("double", "float", "decimal"),
-    "time": ("dateTime",),
-    "time_or_admission": ("dateTime",),
+    "value": ("double", "float", "decimal", "integer"),
+    **dict.fromkeys((*TIME_COLUMNS, "time_or_admission"), ("dateTime", "date")),
     "untimed": ("boolean",),
 }
+_ALLOWED = {
+    "patient": {"patient"},
+    "encounter": {"patient", "encounter", "encounter_start", "encounter_end"},
+    "order": {"observation", "later"},
+}
+_NEEDABLE = ("value", "category", "unit", "code", "feature_code", *TIME_COLUMNS, "untimed")
 
 
 def local_name(iri: str) -> str:
@@ -57,10 +63,14 @@ class PatternReader:
     Args:
         instances: The IRI of a patient's node, with the placeholders `$(node)` and `$(id)`.
         patient_node: What `$(node)` is for the patient.
+        groups, systems: Those that the manifest adds, which may then be tags.
     """
 
-    def __init__(self, instances: str, patient_node: str) -> None:
+    def __init__(
+        self, instances: str, patient_node: str, groups: Iterable[str] = (), systems: Iterable[str] = ()
+    ) -> None:
         self._instances = instances
+        self._groups, self._systems = (*GROUPS, *groups), (*CODE_SYSTEMS, *systems)
         self._nodes: dict[str, Term] = {}
         self._names = {patient_node, "record"}
         self.patient = self._instance(patient_node, "patient")
@@ -112,7 +122,7 @@ class PatternReader:
     def _name_blank_nodes(self, quads: list[pyoxigraph.Quad], labels: set[str]) -> None:
         """Name a node by its label or else its type or incoming predicate, so its IRIs are stable."""
         hints, incoming, types = (dict[str, str]() for _ in range(3))
-        of_patient = set()
+        scopes: dict[str, str] = {}
         for quad in quads:
             subject, predicate, target = quad.triple
             blank = [term.value for term in (subject, target) if isinstance(term, pyoxigraph.BlankNode)]
@@ -123,11 +133,11 @@ class PatternReader:
             elif blank and str(predicate) == RDF_TYPE and not str(target).startswith(f"<{_VAR}"):
                 types.setdefault(blank[0], local_name(str(target)))
             if str(quad.graph_name) == f"<{_PATTERN}patient>":
-                of_patient.update(blank)
+                scopes |= dict.fromkeys(blank, "patient")
+            elif str(quad.graph_name) == f"<{_PATTERN}encounter>":
+                scopes = dict.fromkeys(blank, "encounter") | scopes
         for node, hint in (hints | incoming | types).items():
-            self._node(
-                node, node if node in labels else hint, "patient" if node in of_patient else "observation"
-            )
+            self._node(node, node if node in labels else hint, scopes.get(node, "observation"))
 
     def _node(self, key: str, hint: str, scope: str) -> Term:
         if key not in self._nodes:
@@ -154,14 +164,16 @@ class PatternReader:
             )
         name = graph.partition("#")[2]
         stem, *refinements = name.split(".", 1)
-        if stem not in _REFINABLE and name not in ("patient", "order"):
-            raise InputError(f"{path}: pattern:{name} is not one of patient, {', '.join(_REFINABLE)}, order.")
+        if stem not in _REFINABLE and name not in _ALLOWED:
+            raise InputError(f"{path}: pattern:{name} is not one of {', '.join([*_REFINABLE, *_ALLOWED])}.")
         for tag in refinements[0].split(".") if refinements else []:
-            if tag not in (*KINDS, *GROUPS, "coded") and tag.partition("-")[0] not in (*CODE_SYSTEMS, "UCUM"):
+            is_word = tag in (*KINDS, *self._groups, "coded", "encounter")
+            if not is_word and tag.partition("-")[0] not in (*self._systems, "UCUM"):
                 raise InputError(
-                    f"{path}: in pattern:{name}, {tag!r} is neither a group ({', '.join(GROUPS)}), "
-                    f"'coded', a code system ({', '.join(CODE_SYSTEMS)}), a code such as LOINC-8867-4 "
-                    "(with _ for a dot) nor a unit such as UCUM-mgperdL."
+                    f"{path}: in pattern:{name}, {tag!r} is neither a group ({', '.join(self._groups)}), "
+                    f"'coded', 'encounter', a code system ({', '.join(self._systems)}), a code such as "
+                    "LOINC-8867-4 (with _ for a dot) nor a unit such as UCUM-mgperdL. The manifest can add "
+                    "`feature_groups` and `code_systems`."
                 )
         return name, self.record if graph.startswith(_RECORD) else None
 
@@ -223,7 +235,16 @@ def _refuse_misplaced(triple: Triple, pattern: str, place: str, spelled: Callabl
             raise InputError(f"{place}: {spelled(term)} is a literal, which can only be an object.")
     if not triple.predicate.is_shared:
         raise InputError(f"{place}: the predicate {spelled(triple.predicate)} differs between patients.")
-    allowed = {"patient": {"patient"}, "order": {"observation", "later"}}.get(stem, set(PLACEHOLDERS))
+    if triple.predicate == NEEDS and (
+        not triple.subject.is_private
+        or triple.subject.scope == "patient"
+        or triple.object.text not in (VARIABLES[name] for name in _NEEDABLE)
+    ):
+        raise InputError(
+            f"{place}: {' '.join(map(spelled, triple[:3]))} is no condition. Give a blank node of an "
+            f"observation or encounter pattern:needs with one of var:{', var:'.join(_NEEDABLE)}."
+        )
+    allowed = set(_ALLOWED.get(stem, PLACEHOLDERS))
     allowed -= {"quantity": {"category"}, "category": {"value"}, "event": {"value", "category"}}.get(
         stem, set()
     )

@@ -11,7 +11,7 @@ from cohortkg.template.routes import Direction, routes_of
 
 __all__ = ["feature_paths"]
 
-_PARTS = ("value", "concept", "time", "order")
+_PARTS = ("value", "concept", "time", "order", "encounter")
 
 
 def feature_paths(

@@ -6,13 +6,14 @@ for such a text. What fills one is percent-encoded inside an IRI, and escaped in
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import numpy as np
 import pyoxigraph
 
 from cohortkg.cohort import Code, Feature
+from cohortkg.template.systems import CodeSystems, code_iri, system_uri
 
 __all__ = [
     "ADMISSION",
@@ -21,6 +22,7 @@ __all__ = [
     "FEATURE_BASE",
     "IDENTIFYING_PLACEHOLDERS",
     "PLACEHOLDERS",
+    "TIME_COLUMNS",
     "VARIABLES",
     "XSD",
     "Concept",
@@ -36,14 +38,22 @@ XSD = "http://www.w3.org/2001/XMLSchema#"
 ADMISSION = np.datetime64("2000-01-01T00:00:00", "ms")
 
 IDENTIFYING_PLACEHOLDERS = frozenset(
-    {"feature", "label", "concept", "concept_label", "category", "code", "code_iri", "feature_code_iri"}
+    {"feature", "label", "concept", "concept_label", "category"}
+    | {"code", "code_iri", "feature_code", "feature_code_iri"}
 )
-CONCEPT_PLACEHOLDERS = IDENTIFYING_PLACEHOLDERS | {"group", "system", "unit", "unit_name"}
+CONCEPT_PLACEHOLDERS = (
+    IDENTIFYING_PLACEHOLDERS
+    | {"group", "unit", "unit_name"}
+    | {"system", "system_uri", "feature_system", "feature_system_uri"}
+)
+# The column of a cohort's observations that fills each.
+TIME_COLUMNS = {"time": "hours", "encounter_start": "encounter_start", "encounter_end": "encounter_end"}
 PLACEHOLDERS = CONCEPT_PLACEHOLDERS | {
     "patient",
+    "encounter",
     "observation",
     "value",
-    "time",
+    *TIME_COLUMNS,
     "time_or_admission",
     "untimed",
 }
@@ -53,13 +63,14 @@ VARIABLES = {
     "concept": f"<{FEATURE_BASE}$(concept)>",
     "code": "<$(code_iri)>",
     "feature_code": "<$(feature_code_iri)>",
+    "system": "<$(system_uri)>",
+    "feature_system": "<$(feature_system_uri)>",
     "unit": f"<{BASE}unit/$(unit)>",
     "label": '"$(label)"',
     "concept_label": '"$(concept_label)"',
     "category": '"$(category)"',
     "value": f'"$(value)"^^<{XSD}double>',
-    "time": f'"$(time)"^^<{XSD}dateTime>',
-    "time_or_admission": f'"$(time_or_admission)"^^<{XSD}dateTime>',
+    **{name: f'"$({name})"^^<{XSD}dateTime>' for name in (*TIME_COLUMNS, "time_or_admission")},
     "untimed": f'"$(untimed)"^^<{XSD}boolean>',
 }
 
@@ -97,12 +108,14 @@ class Concept:
     Attributes:
         position: Of the feature in its cohort.
         label: The feature's label, made unique within the cohort.
+        systems: The code systems that the template adds or changes.
     """
 
     position: int
     feature: Feature
     label: str
     category: str | None = None
+    systems: CodeSystems = field(default_factory=dict, compare=False)
 
     @property
     def iri(self) -> str:
@@ -120,10 +133,13 @@ class Concept:
     def fill(self, placeholder: str, *, in_iri: bool) -> str | None:
         """The escaped text of a placeholder, or None where it is unbound."""
         feature, code = self.feature, self.code
+        if placeholder.startswith("feature_"):
+            question = Concept(self.position, feature, self.label, None, self.systems)
+            return question.fill(placeholder.removeprefix("feature_"), in_iri=in_iri)
         if placeholder == "code_iri":
-            return code.iri if code else self.iri
-        if placeholder == "feature_code_iri":
-            return feature.code.iri if feature.code else FEATURE_BASE + escape(feature.name, in_iri=True)
+            return code_iri(code, self.systems) if code else self.iri
+        if placeholder == "system_uri":
+            return system_uri(code, self.systems) if code else FEATURE_BASE.rstrip("/")
         if placeholder == "concept" or (placeholder == "code" and code is None):
             parts = [feature.name] if self.category is None else [feature.name, self.category]
             return "/".join(escape(part, in_iri=True) for part in parts)
@@ -141,8 +157,10 @@ class Concept:
         return None if text is None else escape(text, in_iri=in_iri)
 
 
-def concepts_of(features: Sequence[Feature], pairs: Sequence[tuple[int, str | None]]) -> list[Concept]:
+def concepts_of(
+    features: Sequence[Feature], pairs: Sequence[tuple[int, str | None]], systems: CodeSystems | None = None
+) -> list[Concept]:
     """Concepts for (feature position, category) pairs."""
     uses = Counter(feature.label for feature in features)
     labels = [f.label if uses[f.label] == 1 else f"{f.label} [{f.name}]" for f in features]
-    return [Concept(position, features[position], labels[position], level) for position, level in pairs]
+    return [Concept(at, features[at], labels[at], level, systems or {}) for at, level in pairs]

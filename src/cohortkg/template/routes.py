@@ -1,17 +1,20 @@
 """How far each part of an observation lies from its patient, along the way that messages travel."""
 
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from cohortkg.template.layout import Layout
+from cohortkg.template.placeholders import TIME_COLUMNS
 from cohortkg.template.search import Step, shortest_paths, steps_of
-from cohortkg.template.terms import Term, Triple
+from cohortkg.template.terms import RDF_TYPE, Term, Triple
 
 __all__ = ["Direction", "Part", "Route", "part_of", "routes_of"]
 
 # `toward` the patient whichever way a triple points; `published`, from object to subject; or `both` ways.
 Direction = Literal["toward", "published", "both"]
-Part = Literal["concept", "value", "time", "order"]
+Part = Literal["concept", "value", "time", "order", "encounter"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Route:
 
     Attributes:
         held_at: The step that holds the part. It is the last, but for an order, whose route goes on
-            to what the later event is.
+            to what the later event is, and for an encounter, whose route goes on to what it groups.
         passable: Whether messages can travel it at all.
     """
 
@@ -38,13 +41,17 @@ class Route:
 
 
 def routes_of(layout: Layout, direction: Direction) -> list[Route]:
-    """A route for each triple that says what was observed, how much, when, or in what order."""
+    """A route for each triple that says what was observed, how much, when, in what order, or with what."""
     triples = [*layout.scaffold, *layout.triples]
     undirected = shortest_paths(layout.patient, triples)
+    typed = {triple.subject for triple in triples if triple.predicate.text == RDF_TYPE}
+    hops = {node: len(path) for node, path in undirected.items()}
+    references = {t.subject for t in triples if hops.get(t.object, math.inf) < hops.get(t.subject, 0)} - typed
 
     def carries(source: Term, step: Step) -> bool:
+        """As in `PatientGraph.message_directions`."""
         if direction == "toward" and step.target.is_private:
-            return len(undirected[step.target]) >= len(undirected[source])
+            return hops[step.target] >= hops[source] or (source in references and not step.forward)
         return step.forward or direction != "published"
 
     passable = shortest_paths(layout.patient, triples, carries)
@@ -69,7 +76,33 @@ def routes_of(layout: Layout, direction: Direction) -> list[Route]:
         steps = (*passable.get(earlier, undirected[earlier]), Step(triple.predicate, True, later))
         beyond = min(naming, key=len, default=())
         routes.append(Route("order", steps + beyond, len(steps) - 1, earlier in passable))
-    return routes
+    return [*routes, *_through_encounter(layout, passable, undirected, carries)]
+
+
+def _through_encounter(
+    layout: Layout,
+    passable: dict[Term, tuple[Step, ...]],
+    undirected: dict[Term, tuple[Step, ...]],
+    carries: Callable[[Term, Step], bool],
+) -> Iterator[Route]:
+    """Facts are seen together only at a node of their encounter, so a name and a value must travel by one."""
+    for part in ("concept", "value"):
+        holders = [(at, step) for at, step in steps_of(layout.triples) if _part(step) == part]
+        options = []
+        for node in (node for node in undirected if node.scope == "encounter"):
+            linked = shortest_paths(node, layout.triples, lambda _, step: step.target.scope == "observation")
+            onward = shortest_paths(
+                node,
+                layout.triples,
+                lambda at, step: step.target.scope == "observation" and carries(at, step),
+            )
+            before = passable.get(node, undirected[node])
+            for at, step in holders:
+                if at in linked:
+                    is_open = node in passable and at in onward and carries(at, step)
+                    steps = (*before, *onward.get(at, linked[at]), step)
+                    options.append(Route("encounter", steps, len(before) - 1, is_open))
+        yield from sorted(options, key=lambda route: (not route.passable, route.hops))[:1]
 
 
 def part_of(triple: Triple) -> Part | None:
@@ -81,7 +114,7 @@ def part_of(triple: Triple) -> Part | None:
 def _part(step: Step) -> Part | None:
     if "value" in step.target.placeholders:
         return "value"
-    if "time" in step.target.placeholders:
+    if step.target.placeholders & TIME_COLUMNS.keys():
         return "time"
     named_by_predicate = step.predicate.identifies and step.target.is_shared
     return "concept" if step.target.identifies or named_by_predicate else None

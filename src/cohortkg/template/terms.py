@@ -4,11 +4,18 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from cohortkg.template.placeholders import CONCEPT_PLACEHOLDERS, IDENTIFYING_PLACEHOLDERS, VARIABLES, Concept
+from cohortkg.template.placeholders import (
+    BASE,
+    CONCEPT_PLACEHOLDERS,
+    IDENTIFYING_PLACEHOLDERS,
+    VARIABLES,
+    XSD,
+    Concept,
+)
 
-__all__ = ["RDF_TYPE", "Term", "Triple", "prefixed_name", "spell"]
+__all__ = ["NEEDS", "RDF_TYPE", "Term", "Triple", "prefixed_name", "spell"]
 
 RDF_TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
 _VARIABLE_NAMES = {text: f"var:{name}" for name, text in VARIABLES.items()} | {RDF_TYPE: "a"}
@@ -34,15 +41,25 @@ class Term:
     def is_iri(self) -> bool:
         return self.text.startswith("<")
 
-    @property
+    @cached_property
     def is_shared(self) -> bool:
         """Whether it is the same for every patient: a constant, a code, a label."""
         return self.placeholders <= CONCEPT_PLACEHOLDERS
 
-    @property
+    @cached_property
     def is_private(self) -> bool:
         """Whether it is a node of one patient's record. Only these pass messages on."""
         return self.is_iri and not self.is_shared
+
+    @property
+    def scope(self) -> Literal["observation", "encounter", "patient"]:
+        """What a node of a record stands for one of."""
+        if "observation" in self.placeholders:
+            return "observation"
+        return "encounter" if "encounter" in self.placeholders else "patient"
+
+    def has_datatype(self, name: str) -> bool:
+        return self.text.endswith(f'"^^<{XSD}{name}>')
 
     @property
     def identifies(self) -> bool:
@@ -57,6 +74,10 @@ class Term:
 
     def renamed(self, placeholder: str, text: str) -> "Term":
         return Term(self.text.replace(f"$({placeholder})", text))
+
+
+# A node that needs something unknown is left out, with its branch. The triple itself is never written.
+NEEDS = Term(f"<{BASE}pattern#needs>")
 
 
 class Triple(NamedTuple):

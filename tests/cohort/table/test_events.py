@@ -128,3 +128,26 @@ def test_derived_ids_do_not_depend_on_what_came_after_the_landmark(load):
     settings = {"file": "columns: {early: {time: 1}, late: {time: 30}}", "landmark": 24, "all_at_risk": True}
     first, second = (load(f"early,late\n5,{late}\n6,7\n", **settings).cohort for late in (8, 9))
     assert first.key == second.key
+
+
+def test_a_column_groups_the_events_into_encounters_with_their_times(load):
+    events = """id,time,feature,value,visit,arrived,left
+a,2024-03-14 09:00,sodium,140,V9,2024-03-14 08:30,2024-03-14
+a,2024-03-15 07:00,drain,,V1,2024-03-15 06:00,2024-03-15
+b,2024-03-14 21:00,sodium,150,NA,,
+"""
+    roles = {"events_encounter": "visit", "events_encounter_start": "arrived", "events_encounter_end": "left"}
+    dataset = load(PATIENTS, events=events, admission="admitted", **AT_24, **roles)
+    rows = dataset.cohort.observations.dropna(subset="hours").sort_values(["patient", "hours"])
+    found = rows[["encounter", "encounter_start", "encounter_end"]].fillna(-1).to_numpy().tolist()
+    # The second ended on the landmark's day, so perhaps after it.
+    assert found == [[1, 0.5, 16], [2, 22, -1], [-1, -1, -1]]
+    assert dataset.cohort_file.events.encounter == "visit"
+
+
+def test_a_group_of_ones_own_is_declared_in_the_cohort_file(load):
+    columns = "columns:\n  age: {group: imaging}\n"
+    with pytest.raises(InputError, match=r"columns\.age\.group .* `feature_groups`"):
+        load(PATIENTS, file=columns)
+    features = load(PATIENTS, file=f"feature_groups: [imaging]\n{columns}").cohort.features
+    assert "imaging" in {feature.group for feature in features}

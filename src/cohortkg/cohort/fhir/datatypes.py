@@ -8,29 +8,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from cohortkg.cohort.codes import usual_spelling
-from cohortkg.cohort.features import CODE_SYSTEMS, Code
+from cohortkg.cohort.features import CODE_SYSTEMS, SYSTEM_URIS, Code
 
 __all__ = ["Json", "Moment", "code_in", "moment_of", "reference_of", "relative"]
 
 Json: TypeAlias = Mapping[str, Any]
 
-_SYSTEMS = {
-    "http://snomed.info/sct": "SNOMED",
-    "http://loinc.org": "LOINC",
-    "http://www.nlm.nih.gov/research/umls/rxnorm": "RXNORM",
-    "http://www.whocc.no/atc": "ATC",
-    "http://fhir.de/CodeSystem/bfarm/atc": "ATC",
-    "http://hl7.org/fhir/sid/icd-10": "ICD10",
-    "http://hl7.org/fhir/sid/icd-10-cm": "ICD10CM",
-    "http://fhir.de/CodeSystem/bfarm/icd-10-gm": "ICD10GM",
-    "http://www.cms.gov/Medicare/Coding/ICD10": "ICD10PCS",
-    "http://hl7.org/fhir/sid/icd-9-cm": "ICD9CM",
-    "http://hl7.org/fhir/sid/cvx": "CVX",
-    "http://hl7.org/fhir/sid/ndc": "NDC",
-    "http://www.ama-assn.org/go/cpt": "CPT4",
-    "http://human-phenotype-ontology.org": "HP",
-    "http://terminology.hl7.org/CodeSystem/v3-ActCode": "ActCode",
-}
+_SYSTEMS = {uri: name for name, uri in SYSTEM_URIS.items()} | {"http://fhir.de/CodeSystem/bfarm/atc": "ATC"}
 _DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?")
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 

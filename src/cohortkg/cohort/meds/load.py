@@ -36,6 +36,7 @@ def load_meds(
     exclude: Sequence[str] = (),
     min_patients: int = 11,
     repeated: Repeated = "summaries",
+    encounters: bool = True,
     memory_gb: float = 2,
 ) -> Dataset:
     """Each subject's events up to and including their first prediction time, and the label at that time.
@@ -54,6 +55,7 @@ def load_meds(
         splits: The splits whose subjects enter; None for all.
         exclude: Starts of codes to leave out.
         min_patients: Codes that fewer patients have are left out.
+        encounters: Whether a column such as `visit_id` or `hadm_id` groups the events, if there is one.
         memory_gb: The limit for DuckDB, beyond which it works on disk.
     """
     definition = CohortDefinition.create(
@@ -71,7 +73,7 @@ def load_meds(
     folder = MedsFolder(Path(path).expanduser())
     task = None if definition.index else folder.labels(labels)
     with scanner(memory_gb) as database, reading(folder.data):
-        stream = MedsStream(folder, database)
+        stream = MedsStream(folder, database, encounters)
         definition = replace(definition, exclude=_with_demographics(definition.exclude, folder))
         stream.check(definition)
         outside = {}

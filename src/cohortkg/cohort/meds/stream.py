@@ -27,7 +27,7 @@ CREATE VIEW meds AS SELECT subject_id::BIGINT AS person, time::TIMESTAMP AS time
         WHEN regexp_full_match(alias, '(GENDER|SEX)/+M(ALE)?', 'i') THEN 'male'
     END AS sex,
     if(isnan({numeric}::FLOAT), NULL, {numeric}::FLOAT::VARCHAR::DOUBLE) AS value,
-    {text} IS NOT NULL AS has_text
+    {text} IS NOT NULL AS has_text, {encounter} AS encounter
 FROM shards
 """
 _PEOPLE = """
@@ -41,12 +41,13 @@ FROM meds GROUP BY person
 """
 # The standard has no visits. These are the codes of its usual converters.
 _VISIT = "^((HOSPITAL_|ICU_)?ADMISSION|ED_REGISTRATION|VISIT|ENCOUNTER)(/|$)"
+_VISIT_COLUMNS = ("encounter_id", "visit_id", "visit_occurrence_id", "hadm_id")
 _RECORDS = """
 CREATE VIEW records AS SELECT person, name AS code, alias, time, time AS until, value,
     if(regexp_matches(alias, {visit}, 'i'), 'visit', 'other') AS kind, coalesce(time, '-infinity') AS known,
     NULL::TIMESTAMP AS ended, NULL::VARCHAR AS unit, NULL::VARCHAR AS answer, NULL::VARCHAR AS fault,
     if(has_text AND value IS NULL, 'results given as text: the text is not used', NULL) AS note,
-    {origin} AS origin, person AS place
+    {origin} AS origin, person AS place, encounter
 FROM meds WHERE NOT is_birth AND sex IS NULL
 """
 
@@ -56,7 +57,7 @@ class MedsStream(EventStream):
 
     name = "meds"
 
-    def __init__(self, folder: MedsFolder, database: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, folder: MedsFolder, database: duckdb.DuckDBPyConnection, encounters: bool) -> None:
         super().__init__(database)
         self._metadata = folder.codes()
         columns, modifiers = folder.columns(), folder.code_modifiers()
@@ -67,7 +68,10 @@ class MedsStream(EventStream):
         shards = [literal_path(shard) for shard in folder.shards]
         database.read_parquet(shards, union_by_name=True, hive_partitioning=False).create_view("shards")
         numeric, text = (name if name in columns else "NULL" for name in ("numeric_value", "text_value"))
+        visit = next((name for name in _VISIT_COLUMNS if name in columns and encounters), None)
+        self.has_encounters = visit is not None
         rows = _ROWS.format(
+            encounter=visit or "NULL",
             parts=", ".join(map(sql_name, ["code", *modifiers])),
             birth=sql_text(folder.meds.birth_code),
             death=sql_text(folder.meds.death_code),

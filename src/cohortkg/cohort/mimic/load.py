@@ -15,7 +15,7 @@ from cohortkg.cohort.landmark import Duration, check_landmark, duration_hours
 from cohortkg.cohort.mimic.measurements import measurement_tables, scan_measurements
 from cohortkg.cohort.mimic.selection import Start, select_admissions
 from cohortkg.cohort.mimic.study import Measurement, Treatment, icd_prefixes, packaged
-from cohortkg.cohort.mimic.tables import Tables
+from cohortkg.cohort.mimic.tables import Tables, find_table
 from cohortkg.cohort.mimic.treatments import scan_treatments, treatment_tables
 from cohortkg.cohort.scan import scanner
 from cohortkg.cohort.summaries import Repeated
@@ -25,6 +25,30 @@ from cohortkg.progress import track
 __all__ = ["load_mimic"]
 
 log = logging.getLogger(__name__)
+
+# Every measurement, and only the first row of a treatment: the rest are changes of rate, or repeats.
+_OBSERVATIONS = """
+WITH kept AS NOT MATERIALIZED (
+    SELECT patient, feature, epoch(at_time - start) / 3600 AS hours, value,
+        list_contains($treatments::INT[], feature) AS is_treatment
+    FROM found JOIN chosen USING (patient) WHERE fault IS NULL
+)
+SELECT patient, feature, hours, value FROM kept WHERE NOT is_treatment
+UNION ALL
+SELECT patient, feature, min(hours), NULL FROM kept WHERE is_treatment GROUP BY patient, feature
+"""
+# An encounter is a stay in one care unit. An end at or after the landmark is removed with all else that is.
+_STAYS = """
+CREATE TABLE stays AS
+SELECT patient, epoch(intime - start) / 3600 AS began, max(epoch(outtime - start)) / 3600 AS ended
+FROM transfers JOIN chosen USING (subject_id)
+WHERE eventtype != 'discharge' AND intime < cutoff AND coalesce(outtime > intime, true) GROUP BY ALL
+"""
+_IN_STAYS = f"""
+SELECT observed.*, if(hours >= ended, NULL, began) AS encounter, began AS encounter_start,
+    ended AS encounter_end
+FROM ({_OBSERVATIONS}) AS observed ASOF LEFT JOIN stays ON observed.patient = stays.patient AND hours >= began
+"""
 
 
 def load_mimic(
@@ -38,6 +62,7 @@ def load_mimic(
     landmark: Duration = 24,
     lookback: Duration = 24,
     repeated: Repeated = "summaries",
+    encounters: bool = True,
     outcomes: Mapping[str, Sequence[str]] | None = None,
     measurements: Mapping[str, Measurement] | None = None,
     treatments: Mapping[str, Treatment] | None = None,
@@ -53,6 +78,7 @@ def load_mimic(
         diagnoses: Starts of billed codes, such as `ICD10:I60`; empty for any admission.
         start: Whether hours count from the admission, or from its first ICU stay, which it then must have.
         lookback: Hours before the start from which observations count, as in the emergency department.
+        encounters: Whether the stays in care units group the observations, if there is a `transfers` table.
         outcomes: The discharge locations of each class.
         memory_gb: The limit for DuckDB, beyond which it works on disk.
     """
@@ -75,8 +101,11 @@ def load_mimic(
     scanned = [*treatment_tables(treated), *measurement_tables(measured)]
     needed = ["patients", "admissions", *scanned]
     needed += ["diagnoses_icd"] * bool(wanted or unwanted) + ["icustays"] * (start == "icu")
+    root = Path(path).expanduser()
+    encounters = encounters and find_table(root, "transfers") is not None
+    needed += ["transfers"] * encounters
     with scanner(memory_gb) as database:
-        tables = Tables(database, Path(path).expanduser(), needed)
+        tables = Tables(database, root, needed)
         chosen, exclusions = select_admissions(
             tables,
             diagnoses=wanted,
@@ -94,7 +123,10 @@ def load_mimic(
             else:
                 scan_treatments(tables, table, treated, position)
         left_out = _left_out(database, features)
-        rows = _observations(database, [position[key] for key in treated])
+        if encounters:
+            tables.scan("transfers", _STAYS)
+        query = _IN_STAYS if encounters else _OBSERVATIONS
+        rows = database.execute(query, {"treatments": [position[key] for key in treated]}).df()
 
     ids = chosen["subject_id"].astype(str)
     rows = pd.concat([rows, *_baseline(chosen, position)], ignore_index=True)
@@ -124,23 +156,6 @@ def _left_out(database: duckdb.DuckDBPyConnection, features: list[Feature]) -> d
         "SELECT feature, fault, count(*) FROM found WHERE fault IS NOT NULL GROUP BY ALL ORDER BY ALL"
     ).fetchall()
     return {f"{features[feature].name}: {fault}, left out": count for feature, fault, count in counts}
-
-
-def _observations(database: duckdb.DuckDBPyConnection, treatments: list[int]) -> pd.DataFrame:
-    """Every measurement, and only the first row of a treatment: the rest are changes of rate, or repeats."""
-    return database.execute(
-        """
-        WITH kept AS NOT MATERIALIZED (
-            SELECT patient, feature, epoch(at_time - start) / 3600 AS hours, value,
-                list_contains($treatments::INT[], feature) AS is_treatment
-            FROM found JOIN chosen USING (patient) WHERE fault IS NULL
-        )
-        SELECT patient, feature, hours, value FROM kept WHERE NOT is_treatment
-        UNION ALL
-        SELECT patient, feature, min(hours), NULL FROM kept WHERE is_treatment GROUP BY patient, feature
-        """,
-        {"treatments": treatments},
-    ).df()
 
 
 def _baseline(chosen: pd.DataFrame, position: Mapping[str, int]) -> list[pd.DataFrame]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from cohortkg.cohort.scan import literal_path, reading
 from cohortkg.errors import InputError
 
-__all__ = ["Tables"]
+__all__ = ["Tables", "find_table"]
 
 _ID, _TIME, _TEXT = "BIGINT", "TIMESTAMP", "VARCHAR"
 _ICD = {"hadm_id": _ID, "icd_code": _TEXT, "icd_version": _ID}
@@ -34,6 +34,7 @@ _LAYOUT = {
     "labevents": ("hosp", {**_ITEM, **_CHARTED, "value": _TEXT, "valuenum": "DOUBLE"}),
     "emar": ("hosp", {"subject_id": _ID, "charttime": _TIME, "medication": _TEXT, "event_txt": _TEXT}),
     "prescriptions": ("hosp", {"subject_id": _ID, "starttime": _TIME, "stoptime": _TIME, "drug": _TEXT}),
+    "transfers": ("hosp", {"subject_id": _ID, "eventtype": _TEXT, "intime": _TIME, "outtime": _TIME}),
     "icustays": ("icu", {"hadm_id": _ID, "intime": _TIME}),
     "chartevents": ("icu", {**_ITEM, **_CHARTED, "value": _TEXT, "valuenum": "DOUBLE"}),
     "inputevents": ("icu", {**_ITEM, "starttime": _TIME}),
@@ -48,7 +49,7 @@ class Tables:
 
     def __init__(self, database: duckdb.DuckDBPyConnection, root: Path, names: Iterable[str]) -> None:
         self.database = database
-        self.paths = {name: _find(root, name) for name in names}
+        self.paths = {name: _require(root, name) for name in names}
         for name, path in self.paths.items():
             with reading(path):
                 self._open(name, path)
@@ -90,11 +91,15 @@ class Tables:
         rows.project(casts).create_view(name)
 
 
-def _find(root: Path, name: str) -> Path:
+def find_table(root: Path, name: str) -> Path | None:
+    paths = (folder / f"{name}{ending}" for folder in (root / _LAYOUT[name][0], root) for ending in _ENDINGS)
+    return next(filter(Path.is_file, paths), None)
+
+
+def _require(root: Path, name: str) -> Path:
+    if path := find_table(root, name):
+        return path
     module = _LAYOUT[name][0]
-    for path in (folder / f"{name}{ending}" for folder in (root / module, root) for ending in _ENDINGS):
-        if path.is_file():
-            return path
     raise InputError(
         f"Found no {module}/{name}.csv.gz, .csv or .parquet in {root}. "
         "Give as cohort.path the MIMIC-IV folder that holds hosp/ and icu/."

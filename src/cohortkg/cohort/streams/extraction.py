@@ -29,7 +29,7 @@ _UNDATED = "records without a date"
 # Without `least`, a time in the last half millisecond would be rounded onto the landmark.
 _PLACED = """
 CREATE VIEW placed AS
-SELECT patient, code, alias, kind, value, note, origin, place,
+SELECT patient, code, alias, kind, value, note, origin, place, {encounter} AS encounter,
     if(value IS NULL, '', coalesce(unit, '')) AS unit, if(value IS NULL, coalesce(answer, ''), '') AS answer,
     if(time IS NULL, NULL, least((epoch_us(time) - epoch_us(start)) / 3.6e9, {latest!r})) AS hours,
     CASE
@@ -40,7 +40,7 @@ SELECT patient, code, alias, kind, value, note, origin, place,
         WHEN time < earliest THEN 'records from before the lookback'
         WHEN {excluded} THEN 'records with an excluded code'
         WHEN events.answer IN (FROM outcome_keys) THEN 'records whose answer is the outcome'
-    END AS left_out
+    END AS left_out, known < cutoff AND time < cutoff AS is_known
 FROM events LEFT JOIN chosen USING (person)
 """
 _STEPS = """
@@ -50,7 +50,8 @@ FROM placed GROUP BY ALL
 """
 _KNOWN = """
 CREATE TABLE known AS
-SELECT * EXCLUDE (note, left_out), value IS NOT NULL AS is_quantity FROM placed WHERE left_out IS NULL
+SELECT * EXCLUDE (note, left_out, is_known), value IS NOT NULL AS is_quantity
+FROM placed WHERE left_out IS NULL
 """
 # A variant is a code with one unit, with one answer, or with no result at all.
 _VARIANTS = """
@@ -65,10 +66,18 @@ ORDER BY origin, place LIMIT 1
 # Where only an event's first time will be kept, its repeats never leave the database.
 _OBSERVATIONS = """
 WITH kept AS NOT MATERIALIZED (FROM known JOIN variants USING (code, is_quantity, unit, answer))
-SELECT patient, feature, level, hours, value FROM kept WHERE NOT first_only
+SELECT patient, feature, level, hours, value, encounter FROM kept WHERE NOT first_only
 UNION ALL
-SELECT patient, feature, level, min(hours), NULL FROM kept WHERE first_only
-GROUP BY patient, feature, level, hours IS NULL
+SELECT patient, feature, level, min(hours), NULL, first(encounter ORDER BY hours, encounter)
+FROM kept WHERE first_only GROUP BY patient, feature, level, hours IS NULL
+"""
+# A source may assign records to a visit in hindsight, so only a visit that had begun groups any.
+_IN_ENCOUNTERS = f"""
+SELECT observed.* EXCLUDE (encounter), visits.encounter, encounter_start
+FROM ({_OBSERVATIONS}) AS observed LEFT JOIN (
+    SELECT patient, encounter, min(hours) AS encounter_start FROM placed
+    WHERE kind = 'visit' AND is_known AND hours IS NOT NULL GROUP BY ALL
+) AS visits USING (patient, encounter)
 """
 
 
@@ -122,7 +131,10 @@ def extract(stream: EventStream, definition: CohortDefinition, selection: Select
             & (variants["answer"] == ""),
         ),
     )
-    parts = [stream.database.execute(_OBSERVATIONS).df()] if len(variants) else []
+    query = (
+        _IN_ENCOUNTERS if stream.has_encounters else f"SELECT * EXCLUDE (encounter) FROM ({_OBSERVATIONS})"
+    )
+    parts = [stream.database.execute(query).df()] if len(variants) else []
     baseline = {
         AGE.name: {"value": ((people["start"] - people["birth"]) / _YEAR).clip(lower=0).round(2).dropna()},
         SEX.name: {"level": pd.Series(levels.get_indexer(people["sex"])).loc[lambda level: level >= 0]},
@@ -151,9 +163,11 @@ def _gather_known(stream: EventStream, definition: CohortDefinition, people: pd.
         [None if definition.lookback is None else round(definition.lookback * 3.6e9)],
     )
     latest = definition.landmark - 1 / MILLISECONDS_PER_HOUR
-    database.execute(
-        _PLACED.format(latest=latest, undated=_UNDATED, late=_LATE, excluded=stream.condition("exclude"))
-    )
+    settings = {
+        "excluded": stream.condition("exclude"),
+        "encounter": "encounter" if stream.has_encounters else "NULL",
+    }
+    database.execute(_PLACED.format(latest=latest, undated=_UNDATED, late=_LATE, **settings))
     kept = 0
     for reason, note, count, first in database.execute(_STEPS, {"undated": _UNDATED}).fetchall():
         if reason == _UNDATED:

@@ -57,6 +57,7 @@ class EventStream(ABC):
         - `time` and `until`; `ended`, for a visit; and `known`, by when the record surely existed. A static
           record has no time and is known from minus infinity.
         - `value` with its `unit`, or a coded `answer`, or neither.
+        - `encounter`, if `has_encounters`: the identifier of the visit that it is, or belongs to.
         - `fault`: why it is left out; `note`: how it was cleaned.
         - `origin` and `place`, which together read like "a.ndjson, line 17".
 
@@ -66,6 +67,7 @@ class EventStream(ABC):
 
     name: ClassVar[str]
     has_periods = False
+    has_encounters = False
 
     def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
         self.database = database

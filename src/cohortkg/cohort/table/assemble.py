@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.cohort.dataset import Dataset, Outcome
+from cohortkg.cohort.encounters import ENCOUNTER_TIMES
 from cohortkg.cohort.landmark import Duration, before_landmark, check_landmark, log_left_out
 from cohortkg.cohort.model import Cohort
 from cohortkg.cohort.summaries import Repeated, summarise
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.columns import PatientTable, fixed_hours
+from cohortkg.cohort.table.encounters import read_encounters
 from cohortkg.cohort.table.events import EventTable
 from cohortkg.cohort.table.known import NOT_KNOWN
 from cohortkg.cohort.table.observations import Block, Reader, pooled
@@ -52,11 +54,14 @@ def assemble(
         total = sum(map(len, blocks))
         blocks = [_known_before(block, landmark, cleaning) for block in blocks]
         log_left_out(landmark, total - sum(map(len, blocks)), total)
-    features, observations = pooled(_observed(blocks, table, cleaning))
+    blocks = _observed(blocks, table, cleaning)
+    features, observations = pooled(blocks)
 
     ids = row_ids(table.columns[spec.id] if spec.id else None, observations, kept, classes)
     position = np.cumsum(kept) - 1
     observations["patient"] = pd.Categorical.from_codes(position[observations["patient"]], pd.Index(ids))
+    if events and events.spec.encounter:
+        observations = observations.join(read_encounters(events, blocks, reader.clock))
     cohort = Cohort.create(ids, features, observations)
     if landmark is not None:
         cohort = before_landmark(cohort, landmark)
@@ -79,7 +84,8 @@ def _clock(table: PatientTable, events: EventTable | None) -> Clock:
     names = [spec.admission, spec.follow_up, *(feature.time for feature in table.features.values())]
     dated = [table.columns[name] for name in dict.fromkeys(names) if name and name in table.columns]
     admission = table.columns[spec.admission] if spec.admission else None
-    dated += [events.column("time")] if events else []
+    if events:
+        dated += [events.column(role) for role in ("time", *ENCOUNTER_TIMES) if getattr(events.spec, role)]
     return Clock(admission, dated, spec.day_first, DecimalMarks(spec.decimal, "cohort."))
 
 

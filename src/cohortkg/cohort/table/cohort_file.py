@@ -2,12 +2,20 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveInt, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    FiniteFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
 
-from cohortkg.cohort.features import Code, Group
+from cohortkg.cohort.features import GROUPS, Code, check_group
 from cohortkg.errors import InputError
 
 __all__ = ["FORMAT", "CohortFile", "ColumnSpec", "EventsSpec", "FileFormat", "TimeUnit"]
@@ -47,7 +55,7 @@ class ColumnSpec(_Strict):
     identifier: bool | None = None
     name: str | None = None
     label: str | None = None
-    group: Group | None = None
+    group: str | None = None
     unit: str | None = None
     unit_column: str | None = None
     convert: dict[str, FiniteFloat | tuple[FiniteFloat, FiniteFloat]] = {}
@@ -104,6 +112,9 @@ class EventsSpec(FileFormat):
     feature: str | None = None
     value: str | None = None
     unit: str | None = None
+    encounter: str | None = None
+    encounter_start: str | None = None
+    encounter_end: str | None = None
     unused: tuple[str, ...] = ()
     features: dict[str, ColumnSpec] = {}
 
@@ -123,6 +134,7 @@ class CohortFile(FileFormat):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     other_columns: Literal["infer", "ignore", "refuse"] = "infer"
+    feature_groups: tuple[Annotated[str, AfterValidator(check_group)], ...] = ()
     columns: dict[str, ColumnSpec] = {}
     events: EventsSpec | None = None
 
@@ -168,7 +180,7 @@ class CohortFile(FileFormat):
     @classmethod
     def _checked(cls, content: Mapping[str, Any], place: str) -> "CohortFile":
         try:
-            return cls.model_validate(content)
+            file = cls.model_validate(content)
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"]))
@@ -176,6 +188,16 @@ class CohortFile(FileFormat):
                 raise InputError(f"{place}{key} is not a known key. docs/tables.md lists them.") from error
             reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "It should")
             raise InputError(f"{place}{key} is not accepted. {reason}.") from error
+        groups = (*GROUPS, *file.feature_groups)
+        sections = {"columns": file.columns, "events.features": file.events.features if file.events else {}}
+        for section, specs in sections.items():
+            for name, spec in specs.items():
+                if spec.group not in (None, *groups):
+                    raise InputError(
+                        f"{place}{section}.{name}.group is not accepted. It should be one of "
+                        f"{', '.join(groups)}, or be listed under `feature_groups`."
+                    )
+        return file
 
 
 class _TextLoader(yaml.BaseLoader):

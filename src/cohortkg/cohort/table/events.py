@@ -1,13 +1,14 @@
 """The long file: one row per observation, with a patient, a time, a feature and perhaps a value."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec, EventsSpec
 from cohortkg.cohort.table.infer import infer
@@ -73,6 +74,8 @@ class EventTable:
 
         for name in _other_columns(self.cells, self.spec):
             warning = f"{self.cells.path}: the column {name!r} is not used."
+            if {"encounter", "visit"} & set(words(name)) and not self.spec.encounter:
+                warning += f" If it groups the rows into encounters, say cohort.events_encounter={name}."
             reader.cleaning.add(f"events: the column {name} is not used", len(patients), warning)
         repeats = self.cells.rows[_repeats(self.cells)]
         warning = f"{self.cells.path}, rows {some_of(repeats)}: the same as an earlier row, and kept."
@@ -99,7 +102,7 @@ class EventTable:
                 reader.cleaning.cells(column, denied, "row saying no or 0 is no event")
                 reader.cleaning.cells(column, ~denied & ~marked_missing(column), "value of an event not used")
                 block = block[~denied[column.codes]]
-        return block[block.patients >= 0]
+        return replace(block, in_events=True)[block.patients >= 0]
 
 
 def resolve_events(
@@ -110,6 +113,9 @@ def resolve_events(
     missing: Sequence[str],
 ) -> EventTable:
     roles = {role: _role(cells, spec, role, id_name) for role in ("patient", *_USUAL_NAMES)}
+    roles |= {role: _role(cells, spec, role, id_name) for role in ENCOUNTER_COLUMNS if getattr(spec, role)}
+    if roles.keys() & ENCOUNTER_COLUMNS and not spec.encounter:
+        raise InputError("Times of encounters need their identifiers. Say cohort.events_encounter=COLUMN.")
     spec = spec.model_copy(update=roles)
     _refuse_unnamed_values(cells, spec)
     assert spec.feature is not None
@@ -173,6 +179,7 @@ def _repeats(cells: Cells) -> Mask:
 
 def _other_columns(cells: Cells, spec: EventsSpec) -> list[str]:
     known = {spec.patient, spec.time, spec.feature, spec.value, spec.unit, *map(cells.find, spec.unused)}
+    known |= {getattr(spec, role) for role in ENCOUNTER_COLUMNS}
     return [name for name in cells.columns if name not in known]
 
 

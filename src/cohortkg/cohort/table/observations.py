@@ -30,6 +30,7 @@ class Block:
     Attributes:
         patients: Positions in the table of patients.
         rows: Row numbers in the file at `path`.
+        in_events: Whether that is the long file.
     """
 
     feature: Feature
@@ -39,6 +40,7 @@ class Block:
     times: Times
     values: NDArray[np.float64] | None = None
     levels: pd.Categorical | None = None
+    in_events: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -46,7 +48,14 @@ class Block:
     def __getitem__(self, kept: Mask) -> "Block":
         values, levels = (None if part is None else part[kept] for part in (self.values, self.levels))
         return Block(
-            self.feature, self.path, self.rows[kept], self.patients[kept], self.times[kept], values, levels
+            self.feature,
+            self.path,
+            self.rows[kept],
+            self.patients[kept],
+            self.times[kept],
+            values,
+            levels,
+            self.in_events,
         )
 
 
