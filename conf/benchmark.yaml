@@ -16,7 +16,13 @@ seed: 0  # of the models; the folds have their own
 features: null  # features, groups or kinds to keep, such as [age] or [lab,event]; by default all
 faults: []  # to get the graph wrong on purpose: values_dropped, generic_age_edge, outcome_edge
 importance: true  # measure permutation importance
-metric: null  # what runs are compared by: auc (the default), auprc, accuracy, macro_f1, brier or log_loss
+task: classification  # or survival, which needs cohort.follow_up, or regression
+horizon: null  # predict the event by this time after the landmark, such as 30d or 5y
+event: []  # for survival or a horizon: the classes that count as the event, if that is not plain
+subgroups: []  # columns by whose levels the scores are also given, such as [sex,age]
+# What runs are compared by; the first is the default. Classification: auc, auprc, accuracy, macro_f1, brier,
+# log_loss. Survival: c_index, uno_c, auc, brier. Regression: r2, mae, rmse.
+metric: null
 margin: null  # the largest difference in that metric that counts as equivalent; by default 0.01
 label: null  # what reports call a run
 

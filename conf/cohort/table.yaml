@@ -13,13 +13,18 @@ not_identifiers: []  # columns that look like record numbers, but identify nobod
 file: null  # a cohort file, as `cohortkg describe` writes it
 name: null  # what results call the cohort; by default the file's name
 
+test_path: null  # a second table with the same columns, on which the models are tested
+test_events: null  # its events file
+test_prefix: ""  # put before its identifiers, if the two tables number their patients independently
+
+visit_time: null  # if the table has a row per visit: the column that says when each was
 events: null  # a long file: patient, time, feature, and perhaps value and unit
 repeated: summaries  # repeated measurements become summaries, or stay single
 admission: null  # the column of admission times, if times are dates
 
 landmark: null  # when the prediction is made: hours after admission, or such as 90min or 365d
-follow_up: null  # the column that says when each patient died or left; for a landmark or survival curves
-follow_up_unit: null  # minutes, hours or days, if that column has numbers and its name does not say
+follow_up: null  # the column that says when each patient died or left; for a landmark, horizon or survival
+follow_up_unit: null  # minutes, hours, days, weeks, months or years, if that column has numbers and its name does not say
 all_at_risk: null  # true in place of follow_up, if nobody died or left before the landmark
 baseline: []  # under a landmark: the untimed columns that are known at admission
 
@@ -37,6 +42,7 @@ events_separator: null
 events_sheet: null
 events_first_row: null
 events_header: null
+events_wide: null  # true if it has a column per feature
 # Its columns, if they have unusual names.
 events_patient: null
 events_time: null

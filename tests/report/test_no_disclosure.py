@@ -1,5 +1,6 @@
 """Run real benchmarks, and read their `report/` as someone would who wants to learn of a few patients."""
 
+import csv
 import re
 import shutil
 from html import unescape
@@ -14,7 +15,7 @@ from sklearn.metrics import roc_curve
 
 from cohortkg.cli.main import main
 from cohortkg.report import cohort_tables
-from cohortkg.report.benchmark import plots as benchmark_plots
+from cohortkg.report.benchmark.outcomes import classification
 
 SOURCE, NO_OUTCOME, LEFT_EARLY = 307, 3, 4
 IDS = [f"QZ{7919 * number + 100_003}" for number in range(SOURCE)]
@@ -106,7 +107,9 @@ def disclosures(out):
     ]
     page = files[out / "report/index.html"]
     words = re.sub(r"<style.*?</style>|<[a-z/!][^<>]*>", " ", page, flags=re.DOTALL)
-    readable = " ".join([words, *(text for file, text in files.items() if file.suffix != ".html")])
+    figures = [re.sub(r"<[^<>]*>", " ", text) for file, text in files.items() if file.suffix == ".svg"]
+    others = [text for file, text in files.items() if file.suffix not in (".html", ".svg")]
+    readable = " ".join([words, *figures, *others])
     found += [
         f"the report names {word}"
         for word in SECRETS
@@ -196,12 +199,20 @@ def small_steps(page, one):
 def test_no_report_gives_a_patient_or_a_small_count_away(benchmarks, name):
     out = benchmarks / name
     assert disclosures(out) == []
-    assert {file.name for file in (out / "report").rglob("*")} == {
-        "index.html",
-        "folds.csv",
-        "comparisons.csv",
-        "importance.csv",
-    }
+    # Every other file repeats a part of the page, which is searched more thoroughly.
+    page = (out / "report/index.html").read_text(encoding="utf-8")
+    tables, others = list(tables_of(unescape(page))), set()
+    for file in (out / "report").rglob("*"):
+        text = file.read_text(encoding="utf-8")
+        if file.match("figure-*.svg"):
+            assert text.strip() in page
+        elif file.match("table-*.csv"):
+            assert [[cell.lstrip("'") for cell in row] for row in csv.reader(text.splitlines())] in tables
+        elif file.name == "methods.txt":
+            assert all(line in unescape(page) for line in text.splitlines())
+        else:
+            others.add(file.name)
+    assert others == {"index.html", "folds.csv", "comparisons.csv", "importance.csv"}
 
 
 def test_there_was_something_to_give_away(benchmarks):
@@ -261,7 +272,7 @@ def only_small_cells(counts):
             "the flow gives a count by subtraction",
         ),
         (
-            benchmark_plots,
+            classification,
             {"roc_points": lambda *cases: roc_curve(*cases)[:2]},
             "a step of a ROC curve is 1 patients",
         ),

@@ -62,6 +62,12 @@ def possible_sizes(out, cohort, candidates):
     return possible
 
 
+def about_scores(out):
+    """The last study's part of the page, without what describes the cohort and the settings."""
+    section = (out / "report/index.html").read_text().split("<section>")[-1].split("<h2>Methods")[0]
+    return re.sub(r"<h2>The cohort.*?(?=<h2>)", "", section, flags=re.DOTALL)
+
+
 def other_numbers(out, cohort):
     """The cohort's other scores, in the CSV files and in the page's text."""
     report = out / "report"
@@ -72,7 +78,7 @@ def other_numbers(out, cohort):
     assert all(float(f"{p:.0e}") == p for p in p_values)
     importance = pd.read_csv(report / "importance.csv")
     own = importance[importance["run"].isin(folds["run"])]
-    section = (report / "index.html").read_text().split("<section>")[-1].split("<h2>The cohort")[0]
+    section = about_scores(out)
     words = re.sub(
         r"<svg.*?</svg>|<details><summary>As a table.*?</details>|<td>[a-z]+ [^<]*",
         " ",
@@ -120,7 +126,7 @@ def test_a_metric_that_tells_the_prevalence_is_hidden_with_the_class(tmp_path):
     run(tmp_path, frame_of(0, 300, 7), models=MODELS[:2], metric="brier")
     for name, column in (("folds", "score"), ("comparisons", "difference"), ("importance", "importance")):
         assert pd.read_csv(tmp_path / f"report/{name}.csv")[column].isna().all()
-    page = (tmp_path / "report/index.html").read_text().split("<section>")[1].split("<h2>The cohort")[0]
+    page = about_scores(tmp_path)
     assert "0.02" not in re.sub(r"<td>[a-z]+ [^<]*", "", page) and "<svg" not in page
 
 

@@ -11,8 +11,8 @@ from cohortkg.errors import InputError
 from cohortkg.report.stratify.outcomes import rate_table, shareable_curves
 from cohortkg.report.stratify.text import findings, label_decimals, warnings
 from cohortkg.stratify import Settings
-from cohortkg.stratify.outcomes import event_classes
 from cohortkg.stratify.preparation import prepare
+from cohortkg.tasks.follow_up import event_classes
 
 QUICK = {"seeds": 2, "resamples": 2, "missingness": {"rates": []}}
 

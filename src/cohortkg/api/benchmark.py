@@ -17,7 +17,7 @@ from cohortkg.storage import OutputFolder, protecting, write_editable
 from cohortkg.sweep.grid import expand_grid
 from cohortkg.sweep.results import Results, load_results
 from cohortkg.sweep.runner import Launch, in_turn, run_sweep
-from cohortkg.sweep.runs import Run
+from cohortkg.sweep.runs import LISTS, Run
 from cohortkg.tasks import Folds, Splitter
 from cohortkg.template import TimeSetting, load_template
 
@@ -41,7 +41,8 @@ def benchmark(
         schemas: Names of shipped templates, or template folders.
         models: Names, models with settings of their own, or scikit-learn estimators.
         threads: Folds to train at once; by default one per core.
-        settings: Further fields of `Run`, such as `folds`, `metric` and `checks`. `ontology` may be a list.
+        settings: Further fields of `Run`, such as `task`, `folds` and `checks`. `ontology` and `folds`
+            may be lists.
 
     Raises:
         CheckFailed: If a check refused a run. The other runs are stored and reported first.
@@ -52,21 +53,21 @@ def benchmark(
             f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame(frame, outcome=...) "
             "or load_table(path, outcome=...)."
         )
-    lists = {key: listed(settings[key]) for key in ("features", "faults") if settings.get(key) is not None}
+    lists = {key: listed(settings[key]) for key in LISTS if settings.get(key) is not None}
     axes: dict[str, list[Any]] = {
         "model": [as_model(model) for model in (models if isinstance(models, list | tuple) else [models])],
         "schema": [load_template(schema) for schema in listed(schemas)] or [None],
         "ontology": listed(settings.pop("ontology", None)) or [Ontology()],
         "time": listed(times),
         "seed": listed(seeds),
+        "folds": listed(settings.pop("folds", None)) or [Folds()],
     }
-    # These are objects already, which validation would copy.
-    objects: dict[str, Any] = {"folds": settings.pop("folds", None) or Folds()}
-    if not isinstance(objects["folds"], Folds | Splitter):
-        raise InputError(f"folds={objects['folds']!r} should be Folds(n=...) or a scikit-learn splitter.")
+    if wrong := [folds for folds in axes["folds"] if not isinstance(folds, Folds | Splitter)]:
+        raise InputError(f"folds={wrong[0]!r} should be Folds(n=...) or a scikit-learn splitter.")
     runs = []
     for point in expand_grid(axes):
-        objects |= {key: point.pop(key) for key in ("model", "schema")}
+        # These are objects already, which validation would copy.
+        objects = {key: point.pop(key) for key in ("model", "schema", "folds")}
         runs.append((dataset, Run(**objects, **typed_arguments(Run, point | settings | lists))))
     results = benchmark_runs(runs, out, threads=typed(threads, PositiveInt | None, "threads"))
     if failures := results.failures:

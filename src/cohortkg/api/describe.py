@@ -74,7 +74,8 @@ def describe(path: str | Path | pd.DataFrame, **settings: Any) -> Description:
         TableRefused: If `load_table` would refuse the cells.
     """
     options = typed_arguments(load_table, {"path": path, **settings}, "cohort.")
-    loading = {name: options.pop(name) for name in ("landmark", "repeated") if name in options}
+    later = ("landmark", "repeated", "test_path", "test_events", "test_prefix")
+    loading = {name: options.pop(name) for name in later if name in options}
     source = open_table(**options)
     description = Description(*overview(source), source.cohort_file, source.files)
     try:

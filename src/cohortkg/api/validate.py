@@ -8,9 +8,10 @@ import pandas as pd
 import rdflib
 
 from cohortkg.arguments import listed, typed
-from cohortkg.checks import Checks, Finding, Verification, check_proxies, verify, verify_graph
+from cohortkg.checks import Checks, Finding, Verification, verify, verify_graph
 from cohortkg.checks.conformance import Conformance, check_conformance
 from cohortkg.checks.findings import CHECK_NAMES
+from cohortkg.checks.proxies.outcomes import check_dataset_proxies
 from cohortkg.checks.shacl import report_as_turtle
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
@@ -225,7 +226,7 @@ def _validate_cohort(
             result,
             findings=[
                 *result.findings,
-                *check_proxies(cohort, outcome, groups=dataset.groups, follow_up=dataset.follow_up),
+                *check_dataset_proxies(dataset),
             ],
         )
     else:

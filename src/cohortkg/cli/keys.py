@@ -11,7 +11,7 @@ from cohortkg.errors import InputError, some_of
 __all__ = ["DECLARED_IN_CODE", "all_keys", "fill_defaults", "section_signature", "unknown_keys"]
 
 # The files of these sections name a class, whose fields are the settings and hold their defaults.
-DECLARED_IN_CODE = ("model", "ontology", "folds", "task")
+DECLARED_IN_CODE = ("model", "ontology", "folds")
 
 
 def section_signature(config: DictConfig, name: str) -> Signature | None:

@@ -13,7 +13,7 @@ from cohortkg.cohort import Dataset
 from cohortkg.models import as_model
 from cohortkg.storage import digest
 from cohortkg.sweep.naming import spelled
-from cohortkg.sweep.runs import Run
+from cohortkg.sweep.runs import LISTS, Run
 from cohortkg.template import Template
 
 __all__ = ["runs_of"]
@@ -42,7 +42,7 @@ def _run(settings: Settings, template: Template) -> Run:
     }
     names = [field.name for field in fields(Run) if field.name not in objects]
     values = {name: settings[name] for name in names if name in settings}
-    values |= {name: [values[name]] for name in ("features", "faults") if isinstance(values[name], str)}
+    values |= {name: [values[name]] for name in LISTS if isinstance(values[name], str | int)}
     return Run(**objects, **typed_arguments(Run, values))
 
 

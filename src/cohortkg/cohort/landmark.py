@@ -31,6 +31,7 @@ _MINUTES_PER = {
     **dict.fromkeys(["", "h", "hr", "hrs", "hour", "hours"], 60),
     **dict.fromkeys(["d", "day", "days"], 24 * 60),
     **dict.fromkeys(["w", "wk", "week", "weeks"], 7 * 24 * 60),
+    **dict.fromkeys(["mo", "month", "months"], 1461 * 30),
     **dict.fromkeys(["y", "yr", "year", "years"], 1461 * 6 * 60),
 }
 
@@ -58,7 +59,7 @@ def before_landmark(cohort: Cohort, hours: Duration) -> Cohort:
 
 
 def duration_hours(duration: Duration, setting: str) -> float:
-    """The hours in a number with a unit: `min`, `h`, `d`, `w` or `y` (365.25 days). A bare number is hours.
+    """The hours in a number with a unit: `min`, `h`, `d`, `w`, `mo` or `y` (365.25 days); by default `h`.
 
     >>> [duration_hours(given, "landmark") for given in (24, "36h", "90min", "365 days")]
     [24.0, 36.0, 1.5, 8760.0]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.tasks import Labels, Predictions, Task
-from cohortkg.tasks.splits import deal
+from cohortkg.tasks.designs import deal
 
 __all__ = ["Jackknife"]
 

@@ -1,4 +1,4 @@
-"""Intervals and paired tests on the folds of one cross-validation."""
+"""Intervals and paired tests of scores: over folds, or from a standard error of the bootstrap."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over folds with its standard errors, which are NaN where the folds can give none."""
+    """A score or difference with its standard errors, which are NaN where the data can give none."""
 
     mean: float
     error: float = np.nan
@@ -53,7 +53,9 @@ class Comparison:
     confidence: float
 
 
-def estimate(values: ArrayLike, test_to_train: float, least_variance: float = 0.0) -> Estimate:
+def estimate(
+    values: ArrayLike, test_to_train: float, least_variance: float = 0.0, weights: ArrayLike | None = None
+) -> Estimate:
     """The mean of per-fold scores, or of their paired differences.
 
     Folds share training patients, so the plain variance `s^2 / k` is too small. The corrected one is
@@ -62,10 +64,12 @@ def estimate(values: ArrayLike, test_to_train: float, least_variance: float = 0.
     Args:
         least_variance: What the sampling of test patients alone gives one fold. A few folds may agree by
             chance, so `s^2` is never taken to be less.
+        weights: For folds of unequal size, such as sites. The mean and `s^2` are then weighted.
     """
     folds = np.asarray(values, dtype=float)
-    count, mean = len(folds), float(folds.mean())
-    variance = max(folds.var(ddof=1), np.nan_to_num(least_variance)) if count > 1 else 0
+    count, mean = len(folds), float(np.average(folds, weights=weights))
+    spread = np.average((folds - mean) ** 2, weights=weights) * count
+    variance = max(spread / (count - 1), np.nan_to_num(least_variance)) if count > 1 else 0
     if variance < 1e-20:
         return Estimate(mean)
     errors = np.sqrt([variance * (1 / count + test_to_train), variance / count])

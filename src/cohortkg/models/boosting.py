@@ -17,6 +17,7 @@ import xgboost
 from cohortkg.models.interface import Fitted, TableModel, Training
 from cohortkg.models.table import Table
 from cohortkg.tasks import Predictions, Task
+from cohortkg.tasks.task import BoosterLoss
 
 __all__ = ["BoostedTrees", "XGBoost"]
 
@@ -71,9 +72,10 @@ class XGBoost(TableModel):
         rate_scale = float(np.clip(len(training.train) / _SMALL_COHORT, 1, _LARGEST_RATE_SCALE))
         # A leaf's weight is a sum of curvatures, of which a cohort with few events has little in all.
         events = task.events(training.train_labels)
+        losses = [task.booster_loss(fold.train_labels) for fold in training.folds]
         parameters = {
             **options,
-            **task.booster_parameters(),
+            **losses[0].parameters,
             "eta": self.learning_rate * rate_scale,
             "subsample": 0.7,
             "colsample_bytree": min(1, max(self.columns, 3 / math.sqrt(len(table.names)))),
@@ -83,15 +85,15 @@ class XGBoost(TableModel):
         }
         matrices = [
             (
-                xgboost.QuantileDMatrix(_cells(fold.train), fold.train_labels, **options),
+                xgboost.QuantileDMatrix(_cells(fold.train), loss.targets, **options),
                 xgboost.DMatrix(_cells(fold.validation), nthread=1),
             )
-            for fold in training.folds
+            for fold, loss in zip(training.folds, losses, strict=True)
         ]
         patience = math.ceil(self.patience / rate_scale)
         deepest = max(int(math.log2(max(events, 1) / _EVENTS_PER_LEAF)), 1)
         fits = {
-            depth: self._boost(parameters | {"max_depth": depth}, matrices, training, patience)
+            depth: self._boost(parameters | {"max_depth": depth}, matrices, losses, training, patience)
             for depth in {min(depth, deepest) for depth in self.depths}
         }
         depths = sorted(fits, key=lambda depth: fits[depth][0])[:_KEPT_DEPTHS]
@@ -100,11 +102,13 @@ class XGBoost(TableModel):
         rounds = kept[0][0].num_boosted_rounds()
         if not training.further_folds:
             cells = sparse.vstack([_cells(training.train), _cells(training.validation)])
-            labels = np.concatenate([training.train_labels, training.validation_labels])
-            everyone = xgboost.QuantileDMatrix(cells, labels, ref=matrices[0][0], **options)
+            loss = task.booster_loss(np.concatenate([training.train_labels, training.validation_labels]))
+            everyone = xgboost.QuantileDMatrix(cells, loss.targets, ref=matrices[0][0], **options)
             # More patients bear more rounds.
             longer = min(round(rounds * len(table) / len(training.train)), self.rounds)
-            kept[0] = [xgboost.train(parameters | {"max_depth": depths[0]}, everyone, longer)]
+            kept[0] = [
+                xgboost.train(parameters | {"max_depth": depths[0]}, everyone, longer, obj=loss.derivatives)
+            ]
         boosters = [booster for own in kept for booster in own]
         return Fitted(BoostedTrees(task, table.names, boosters), rounds, {"depth": depths[0]}, held_out)
 
@@ -112,6 +116,7 @@ class XGBoost(TableModel):
         self,
         parameters: dict[str, Any],
         matrices: list[tuple[xgboost.QuantileDMatrix, xgboost.DMatrix]],
+        losses: list[BoosterLoss],
         training: Training[Table],
         patience: int,
     ) -> tuple[float, list[xgboost.Booster]]:
@@ -119,8 +124,8 @@ class XGBoost(TableModel):
         boosters = [xgboost.Booster(parameters, list(pair)) for pair in matrices]
         least, best = np.inf, 1
         for done in range(1, self.rounds + 1):
-            for booster, (train, _) in zip(boosters, matrices, strict=True):
-                booster.update(train, done - 1)
+            for booster, (train, _), own in zip(boosters, matrices, losses, strict=True):
+                booster.update(train, done - 1, own.derivatives)
             if done % _ROUNDS_PER_CHECK and done < self.rounds:
                 continue
             scores = (

@@ -57,7 +57,9 @@ class Estimator(TableModel):
         ]
         estimator = training.task.adapt(estimator.set_params(**dict.fromkeys(unseeded, training.seed)))
         design = Design(table, training.train)
-        estimator.fit(_acceptable(design.standard(training.train), estimator), training.train_labels)
+        training.task.fit(
+            estimator, _acceptable(design.standard(training.train), estimator), training.train_labels
+        )
         return Fitted(EstimatorMean(training.task, design, "standard", [estimator]))
 
 
@@ -87,8 +89,10 @@ class RandomForest(TableModel):
         }
         forests = (
             [
-                fold.task.estimator("forest", min_samples_leaf=leaf, **settings).fit(
-                    fold.train, fold.train_labels
+                fold.task.fit(
+                    fold.task.estimator("forest", min_samples_leaf=leaf, **settings),
+                    fold.train,
+                    fold.train_labels,
                 )
                 for fold in encoded.folds
             ]

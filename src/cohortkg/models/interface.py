@@ -67,7 +67,7 @@ class Training(Generic[Data]):
     @classmethod
     def create(cls, data: Any, labels: Labels, split: Split, task: Task, seed: int) -> "Training[Any]":
         """Take a fold's training and validation patients from the whole cohort's data and labels."""
-        pairs = [(split.train, split.validation)]
+        task, pairs = task.for_training(labels[split.train]), [(split.train, split.validation)]
         if task.events(labels[split.validation]) < FEW_EVENTS:
             pairs += [pair for pair in list(split.inner_folds())[1:] if task.events(labels[pair[0]])]
         first, *further = (cls(data[a], labels[a], data[b], labels[b], task, seed) for a, b in pairs)

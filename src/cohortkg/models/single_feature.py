@@ -51,7 +51,7 @@ def strongest_features(table: Table, labels: Labels, task: Task) -> NDArray[np.i
     Each encoded column gets a score test, `n r^2` with the task's residuals, which is about one by chance.
     A feature counts by its strongest column of the table, with that column's curves added up.
     """
-    design, residuals = Design(table, table), task.residuals(labels)
+    design, residuals = Design(table, table), task.for_training(labels).residuals(labels)
     rows = sparse.csr_array(design.smooth(table), dtype=float)
     residuals = (residuals - residuals.mean(axis=0)) / np.maximum(residuals.std(axis=0), 1e-12)
     variation = rows.power(2).sum(axis=0) - rows.sum(axis=0) ** 2 / len(table)

@@ -19,7 +19,16 @@ from cohortkg.report.disclosure import (
     shown_partition,
 )
 
-__all__ = ["cleaning_table", "flow_table", "table_one"]
+__all__ = [
+    "cleaning_table",
+    "counts_table",
+    "feature_title",
+    "flow_table",
+    "quartiles",
+    "table_header",
+    "table_one",
+    "with_share",
+]
 
 MOST_FEATURES = 80
 MOST_LEVELS = 12
@@ -65,9 +74,9 @@ def table_one(cohort: Cohort, groups: NDArray[np.integer], group_names: Sequence
     listed, and no feature or level that under 11 patients have.
 
     Args:
-        groups: Each patient's position in `group_names`; shape (patients,).
+        groups: Each patient's position in `group_names`; shape (patients,). Without names, all zero.
     """
-    columns = _Columns(np.asarray(groups), len(group_names))
+    columns = _Columns(np.asarray(groups), len(group_names) or 1)
     rows = [["Patients", "n", shown_count(len(cohort)), *columns.shown_sizes]]
     listed, is_complete = _listed_features(cohort)
     positions = cohort.observations.groupby("feature").indices
@@ -75,15 +84,30 @@ def table_one(cohort: Cohort, groups: NDArray[np.integer], group_names: Sequence
         feature = cohort.features[position]
         describe = {"quantity": _quantity, "category": _category, "event": _event}[feature.kind]
         for i, cells in enumerate(describe(cohort.observations.iloc[positions[position]], columns)):
-            rows.append(["" if i else _title(feature), *cells])
+            rows.append(["" if i else feature_title(feature), *cells])
     if not is_complete:
-        rows.append(["Rarer features", "not listed", *[""] * (len(group_names) + 1)])
+        rows.append(["Rarer features", "not listed", *[""] * (len(columns.sizes) + 1)])
+    header = table_header(group_names)
+    return pd.DataFrame([row[: len(header)] for row in rows], columns=header)
+
+
+def counts_table(
+    title: str, levels: NDArray[np.object_], groups: NDArray[np.integer], group_names: Sequence[str]
+) -> pd.DataFrame:
+    """The patients of each level, such as a site, under the rules and with the groups of `table_one`."""
+    columns, header = _Columns(groups, len(group_names) or 1), [title, *table_header(group_names)[2:]]
+    rows = pd.DataFrame({"patient": np.arange(len(levels)), "category": levels})
+    cells = _category(rows, columns) if len(levels) >= _ROOM_FOR_TWO else ()
+    return pd.DataFrame([row[: len(header)] for row in cells], columns=header)
+
+
+def table_header(group_names: Sequence[str]) -> list[str]:
     header = ["Feature", "Measure", "All"]
     for name in map(str, group_names):
         while name in header:
             name += " (group)"
         header.append(name)
-    return pd.DataFrame(rows, columns=header)
+    return header
 
 
 class _Columns:
@@ -102,9 +126,9 @@ class _Columns:
         np.add.at(grid, (row_of, self._column), 1)
         return [
             [
-                _with_share(counts.sum(), len(self.groups)),
+                with_share(counts.sum(), len(self.groups)),
                 *(
-                    _with_share(count, size) if is_shown and text != HIDDEN else HIDDEN
+                    with_share(count, size) if is_shown and text != HIDDEN else HIDDEN
                     for count, text, size, is_shown in zip(
                         counts, texts, self.sizes, self.is_shown, strict=False
                     )
@@ -133,8 +157,8 @@ def _quantity(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
     hidden = np.array([text == HIDDEN for text in missing[1:]], dtype=bool) & columns.is_shown
     roomy = columns.sizes >= _ROOM_FOR_TWO
     shown = columns.is_shown & np.where(hidden, roomy & enough[hidden & roomy].all(), enough)
-    by_group = [_quartiles(values[group == i]) if show else HIDDEN for i, show in enumerate(shown)]
-    yield ["median [quartiles]", _quartiles(values), *by_group]
+    by_group = [quartiles(values[group == i]) if show else HIDDEN for i, show in enumerate(shown)]
+    yield ["median [quartiles]", quartiles(values), *by_group]
     if len(first) < len(columns.groups):
         yield ["not recorded", *missing]
 
@@ -203,15 +227,15 @@ def _band(count: int) -> str:
     return shown_count(count) if is_small(count) else f"{lowest:,} to {lowest + 9:,}"
 
 
-def _title(feature: Feature) -> str:
+def feature_title(feature: Feature) -> str:
     return f"{feature.label} ({feature.unit})" if feature.unit not in (None, "1") else feature.label
 
 
-def _with_share(count: int, total: int) -> str:
+def with_share(count: int, total: int) -> str:
     return f"{count:,} ({count / total:.1%})" if total else "0"
 
 
-def _quartiles(values: NDArray[np.float64]) -> str:
+def quartiles(values: NDArray[np.float64]) -> str:
     lower, median, upper = (
         np.format_float_positional(value, precision=3, fractional=False, trim="-")
         for value in np.quantile(values, [0.25, 0.5, 0.75])

@@ -6,6 +6,7 @@ until, from all that is shown, each small count might as well be 11. That also p
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,11 +18,13 @@ from cohortkg.cohort.rarity import SMALLEST_COUNT
 __all__ = [
     "HIDDEN",
     "SMALLEST_COUNT",
+    "RiskBins",
     "calibration_points",
     "coarse_bins",
     "describable",
     "histogram",
     "is_small",
+    "risk_bins",
     "roc_points",
     "shown_count",
     "shown_grid",
@@ -33,6 +36,14 @@ _ROC_STEPS = 60
 
 Counts = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+
+class RiskBins(NamedTuple):
+    """For each bin, in rising order of risk: its share of the patients, and its mean risks."""
+
+    shares: Floats
+    predicted: Floats
+    observed: Floats
 
 
 def is_small(count: int) -> bool:
@@ -151,6 +162,13 @@ def calibration_points(
     bins = np.unique((middle * most / sizes.sum()).astype(int), return_inverse=True)[1]
     patients = np.bincount(bins, sizes)
     return np.bincount(bins, sums) / patients, np.bincount(bins, counts[:, 1]) / patients
+
+
+def risk_bins(is_positive: ArrayLike, probability: ArrayLike) -> RiskBins:
+    """The steps of `roc_points`, for decision curves; none if a class has under 11 patients."""
+    counts, sums = _score_bins(is_positive, probability)
+    sizes = counts.sum(axis=1)
+    return RiskBins(sizes / max(sizes.sum(), 1), sums / sizes, counts[:, 1] / sizes)
 
 
 def _texts(counts: Counts, hidden: NDArray[np.bool_]) -> list[str]:

@@ -1,6 +1,5 @@
 """What became of the patients: keep it out of the graph, and compare it between the clusters."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,14 +12,10 @@ from cohortkg.checks.proxies import follow_up_features
 from cohortkg.checks.proxies.follow_up import is_named_as_status
 from cohortkg.cohort import Cohort, Dataset, Feature, FollowUp, Outcome
 from cohortkg.comparison.group_tests import patient_values
-from cohortkg.errors import InputError, some_of
+from cohortkg.errors import InputError
 from cohortkg.stratify.levels import MAX_CODES, one_per_patient
 
-__all__ = ["LogRank", "Survival", "as_cohort", "compare_survival", "event_classes", "outcome_features"]
-
-_NO_EVENT = {"0", "no", "n", "false", "f", "none", "alive", "living", "survived", "survivor", "censored"}
-# In a column with such a name, 0 may well be the event.
-_INVERTED_NAME = re.compile(r"surviv|alive|living|cens|free", re.IGNORECASE)
+__all__ = ["LogRank", "Survival", "as_cohort", "compare_survival", "outcome_features"]
 
 
 @dataclass(frozen=True)
@@ -64,22 +59,6 @@ def outcome_features(dataset: Dataset) -> tuple[list[str], list[str]]:
     distinct = cohort.observations.groupby("feature")["value"].nunique()
     numeric = {cohort.features[position].name for position in distinct.index[distinct > MAX_CODES]}
     return sorted(found - numeric), sorted(found & numeric)
-
-
-def event_classes(outcome: Outcome, stated: Sequence[str]) -> tuple[str, ...]:
-    """The stated classes or else, of two, the one that is not 0, 'no' or 'alive'. Empty if unclear."""
-    if unknown := [name for name in stated if name not in outcome.classes]:
-        raise InputError(
-            f"event={unknown[0]} is not a class of {outcome.name!r}. "
-            f"Choose from: {some_of(outcome.classes, 20)}."
-        )
-    if stated:
-        return tuple(stated)
-    others = tuple(name for name in outcome.classes if name.casefold() not in _NO_EVENT)
-    inverted = _INVERTED_NAME.search(outcome.name) and not {"dead", "died", "deceased"} & set(
-        map(str.casefold, others)
-    )
-    return others if len(outcome.classes) == 2 and len(others) == 1 and not inverted else ()
 
 
 def as_cohort(outcome: Outcome, patients: Sequence[str]) -> Cohort:

@@ -17,11 +17,12 @@ from cohortkg.stratify.levels import codes_as_levels, one_per_patient
 from cohortkg.stratify.masks import choose_driver
 from cohortkg.stratify.methods import Clustering, cluster, require
 from cohortkg.stratify.missingness import MissingnessStudy, agreement, study_missingness
-from cohortkg.stratify.outcomes import Survival, as_cohort, compare_survival, event_classes
+from cohortkg.stratify.outcomes import Survival, as_cohort, compare_survival
 from cohortkg.stratify.preparation import ClusteringInput, prepare
 from cohortkg.stratify.profiles import profile_clusters, share_from_testing
 from cohortkg.stratify.settings import Settings
 from cohortkg.stratify.stability import Stability, assess_stability, choose_k
+from cohortkg.tasks.follow_up import event_classes
 
 __all__ = ["Stratification", "stratify"]
 

@@ -25,7 +25,7 @@ from cohortkg.sweep.graphs import VerifiedGraph
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import load_dataset
 from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path, splits_path
-from cohortkg.tasks import Predictions, Split, Splits, Task, task_of
+from cohortkg.tasks import Predictions, Split, Splits, Task
 
 __all__ = ["Job", "attempt", "usable_cores"]
 
@@ -115,8 +115,8 @@ class Job:
         return run.model.prepare(self._graph(dataset), run.seed)
 
     def _train_fold(self, data: Any, dataset: Dataset, split: Split) -> None:
-        path, outcome = fold_path(self.folder, self.record.key, split.number), dataset.require_outcome()
-        task, labels = task_of(outcome, self.run.metric, self.run.margin), outcome.labels
+        path, task = fold_path(self.folder, self.record.key, split.number), self.record.task_on(dataset)
+        labels = task.labels(dataset)
         with locked(path):
             # Another sweep may have done it meanwhile.
             if FoldResult.load(path) is not None:

@@ -6,10 +6,12 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from cohortkg.cohort import Dataset
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.store import RunRecord
+from cohortkg.tasks.follow_up import spelled_time
 
-__all__ = ["distinct", "run_names", "settings_of", "spelled"]
+__all__ = ["distinct", "run_names", "settings_of", "spelled", "study_names"]
 
 # Their values speak for themselves.
 _BARE = ("time", "ontology")
@@ -21,6 +23,30 @@ def run_names(records: Sequence[RunRecord]) -> list[str]:
     return distinct(
         [record.label or _name(record.settings, [r.settings for r in records]) for record in records]
     )
+
+
+def study_names(records: Sequence[RunRecord], datasets: Sequence[Dataset]) -> list[str]:
+    """Such as `ward (train_share=0.5)`, from a record and the dataset of each study."""
+    settings = [
+        {
+            "task": record.task,
+            "horizon": record.horizon
+            and dataset.follow_up
+            and spelled_time(record.horizon, dataset.follow_up),
+            "metric": record.metric,
+            **(settings_of(record.folds) | {"only": None} if record.folds else {}),
+        }
+        for record, dataset in zip(records, datasets, strict=True)
+    ]
+    names = []
+    for own, dataset in zip(settings, datasets, strict=True):
+        peers = [
+            other for other, theirs in zip(settings, datasets, strict=True) if theirs.name == dataset.name
+        ]
+        differing = [key for key in own if any(peer.get(key) != own[key] for peer in peers)]
+        said = ", ".join(f"{key}={spelled(own[key])}" for key in differing if own[key] is not None)
+        names.append(f"{dataset.name} ({said})" if said else dataset.name)
+    return distinct(names)
 
 
 def settings_of(part: Any) -> dict[str, Any]:

@@ -13,13 +13,13 @@ from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.storage import OutputFolder, Unreadable
 from cohortkg.sweep.graphs import GraphChecks, load_checks
-from cohortkg.sweep.naming import distinct, run_names
+from cohortkg.sweep.naming import run_names, study_names
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.single_features import SingleFeature, single_features
 from cohortkg.sweep.snapshots import load_dataset
 from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path, read_index, splits_path
 from cohortkg.sweep.study import Study
-from cohortkg.tasks import Splits, task_of
+from cohortkg.tasks import Splits
 
 __all__ = ["Results", "load_results"]
 
@@ -69,6 +69,16 @@ class Results:
         return pd.concat([study.importance for study in self.studies], ignore_index=True)
 
     @property
+    def metrics(self) -> pd.DataFrame:
+        """A row per run and metric, with the score and its 95% interval."""
+        return pd.concat([study.metrics for study in self.studies], ignore_index=True)
+
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        """A row for each of the six best runs and each site or subgroup."""
+        return pd.concat([study.subgroups for study in self.studies], ignore_index=True)
+
+    @property
     def earlier_scores(self) -> pd.DataFrame:
         """As `scores`, for the folder's earlier runs on the same patients and folds."""
         return pd.concat([study.scores_of(study.earlier) for study in self.studies], ignore_index=True)
@@ -102,7 +112,7 @@ def load_results(out: str | Path, index: Sequence[RunRecord] | None = None) -> R
         if not wanted:
             raise Unreadable(folder.private / "runs.json")
         datasets = {key: load_dataset(key, folder) for key in {record.dataset for record in wanted.values()}}
-        names = distinct([datasets[record.dataset].name for record in wanted.values()])
+        names = study_names(list(wanted.values()), [datasets[record.dataset] for record in wanted.values()])
         studies = [
             _study(name, datasets[record.dataset], record, index, folder, f"{name}: " * (len(wanted) > 1))
             for name, record in zip(names, wanted.values(), strict=True)
@@ -121,7 +131,7 @@ def _study(
     folder: OutputFolder,
     prefix: str,
 ) -> Study:
-    task = task_of(dataset.require_outcome(), latest.metric, latest.margin)
+    task = latest.task_on(dataset)
     if latest.splits:
         splits = Splits.load(splits_path(folder, latest.splits))
         current = [record for record in index if record.is_latest and record.study == latest.study]
@@ -130,7 +140,7 @@ def _study(
         assert latest.folds is not None
         splits = Splits.create(latest.folds, dataset, task)
         current = [record for record in index if record.study == latest.study]
-    others = [record for record in index if not record.is_latest and record.dataset == latest.dataset]
+    others = [record for record in index if not record.is_latest and _is_comparable(record, latest)]
     runs = list(_runs(current, folder, splits, prefix))
     earlier = _runs([record for record in others if record not in current], folder, splits, prefix)
     missing = [gap for run in runs for gap in _gaps(run)]
@@ -142,6 +152,7 @@ def _study(
         [run for run in runs if run.folds],
         missing,
         [run for run in earlier if run.folds],
+        latest.horizon,
     )
 
 
@@ -165,6 +176,12 @@ def _runs(
     names = run_names([seeds[0] for seeds in variants.values()])
     for name, (variant, seeds) in zip(names, variants.items(), strict=True):
         yield RunResult(prefix + name, seeds, stored[variant], _checks(seeds[0], folder), prefix)
+
+
+def _is_comparable(record: RunRecord, latest: RunRecord) -> bool:
+    """Whether an earlier run answers the same question, with as many training patients."""
+    asked = [(r.dataset, r.task, r.horizon, r.folds.train_share if r.folds else 1) for r in (record, latest)]
+    return asked[0] == asked[1]
 
 
 def _is_of(result: FoldResult, number: int, splits: Splits) -> bool:

@@ -54,9 +54,10 @@ class RunResult:
         return {fold: self.folds[seed, fold] for seed, fold in sorted(self.folds, reverse=True)}
 
     def pooled(self) -> tuple[NDArray[np.int64], Predictions]:
-        """All test patients, and their predictions."""
+        """All test patients in order, each with the first prediction that was made for them."""
         results = [self.first_seed[fold] for fold in self.numbers]
-        return np.concatenate([r.patients for r in results]), np.concatenate([r.predictions for r in results])
+        patients, first = np.unique(np.concatenate([r.patients for r in results]), return_index=True)
+        return patients, np.concatenate([r.predictions for r in results])[first]
 
     def averaged_with(self, other: "RunResult") -> "RunResult":
         """The mean of two runs' predictions, on the folds that both have."""

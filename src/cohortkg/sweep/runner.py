@@ -5,19 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from cohortkg.checks import Finding, check_cohort_leakage, check_proxies
+from cohortkg.checks import Finding, check_cohort_leakage
+from cohortkg.checks.proxies.outcomes import check_dataset_proxies
 from cohortkg.cohort import Cohort, Dataset
 from cohortkg.cohort.rarity import one_per_person, rare_features
 from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.models import GraphModel
 from cohortkg.ontology import Coverage
 from cohortkg.storage import OutputFolder, Unreadable, digest
+from cohortkg.sweep.breakdowns import as_subgroups
 from cohortkg.sweep.graphs import load_checks
 from cohortkg.sweep.jobs import Job, attempt
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import save_dataset
 from cohortkg.sweep.store import Failure, RunRecord, splits_path, update_index
-from cohortkg.tasks import Folds, Splits, task_of
+from cohortkg.tasks import Folds, Splits, Task, prepare_outcome, task_of
+from cohortkg.tasks.designs import holding_apart
 from cohortkg.template import load_shipped
 
 __all__ = ["Launch", "Work", "in_turn", "run_sweep"]
@@ -60,7 +63,8 @@ class _Sweep:
         self._folder = folder
         self._jobs: dict[str, Job] = {}
         self._datasets: dict[Dataset, str] = {}
-        self._cohorts: dict[tuple[Dataset, object], tuple[Dataset, list[Finding]]] = {}
+        self._studied: dict[object, tuple[Dataset, float | None]] = {}
+        self._cohorts: dict[object, tuple[Dataset, list[Finding]]] = {}
         self._coverages: dict[object, Coverage | None] = {}
         self._rare: dict[str, set[str]] = {}
         self._splits: dict[tuple[Dataset, object], Splits] = {}
@@ -72,8 +76,9 @@ class _Sweep:
 
     def add(self, dataset: Dataset, run: Run, threads: int | None) -> None:
         """Refuses bad input at once. A run that equals an earlier one is the same job."""
+        dataset, horizon = self._study(dataset, run)
         outcome = dataset.require_outcome()
-        splits = self._split(dataset, run)
+        splits = self._split(dataset, run, task_of(outcome, run.metric, run.margin, run.task, horizon))
         run.checks.refuse_unknown_names(dataset.cohort)
         if dataset not in self._datasets:
             self._datasets[dataset] = save_dataset(dataset, self._folder)
@@ -96,17 +101,20 @@ class _Sweep:
             label=run.label,
             transductive=isinstance(model, GraphModel) and model.transductive,
             splits=splits.key,
-            numbers=tuple(sorted(set((folds and folds.only) or range(len(splits))))),
+            numbers=folds.numbers(len(splits)) if folds else tuple(range(len(splits))),
             information=run.information,
             metric=run.metric,
             margin=run.margin,
             is_control=isinstance(model, GraphModel) and model.is_control,
             cautions=model.cautions if isinstance(model, GraphModel) else (),
             coverage=self._coverage(run, seen.cohort),
+            task=run.task,
+            horizon=horizon,
+            subgroups=run.subgroups,
         )
         if twin := self._jobs.get(record.key):
             if twin.record.study != record.study:
-                raise InputError("metric= and margin= take one value for the whole sweep.")
+                raise InputError("metric=, margin= and subgroups= take one value for the whole sweep.")
             numbers = tuple(sorted({*twin.record.numbers, *record.numbers}))
             self._jobs[record.key] = replace(twin, record=replace(twin.record, numbers=numbers))
             return
@@ -140,24 +148,34 @@ class _Sweep:
     def _open_jobs(self) -> list[Job]:
         return [job for job in self._jobs.values() if job.record.failure is None]
 
+    def _study(self, dataset: Dataset, run: Run) -> tuple[Dataset, float | None]:
+        """The dataset as the run's task and design need it, and the horizon."""
+        site = run.folds.by if isinstance(run.folds, Folds) else None
+        asked = (dataset, run.task, run.horizon, run.event, site, run.subgroups)
+        if asked not in self._studied:
+            studied, horizon = prepare_outcome(dataset, run.task, run.horizon, run.event)
+            studied = holding_apart(studied, run.folds)
+            # Only the columns in use are copied to the folder, as others may hold names or notes.
+            columns = {name: as_subgroups(name, studied.column(name, "subgroups")) for name in run.subgroups}
+            columns |= {site: studied.held_apart[site]} if site else {}
+            self._studied[asked] = replace(studied, held_apart=columns), horizon
+        return self._studied[asked]
+
     def _seen_by(self, run: Run, dataset: Dataset) -> tuple[Dataset, list[Finding]]:
         """The run's part of the dataset, and what the checks that need no graph find in it."""
-        if (dataset, run.features) not in self._cohorts:
+        if (dataset, run.features, run.task) not in self._cohorts:
             cohort, outcome = select_features(dataset.cohort, run.features), dataset.require_outcome()
             if cohort.observations.empty:
                 raise InputError(
                     f"The cohort {dataset.name!r} has no observations to learn from. Keep some features."
                 )
-            findings = [
-                *check_cohort_leakage(cohort, [outcome.name]),
-                *check_proxies(cohort, outcome, groups=dataset.groups, follow_up=dataset.follow_up),
-            ]
-            self._cohorts[dataset, run.features] = replace(dataset, cohort=cohort), findings
-        return self._cohorts[dataset, run.features]
+            seen = replace(dataset, cohort=cohort)
+            findings = [*check_cohort_leakage(cohort, [outcome.name]), *check_dataset_proxies(seen, run.task)]
+            self._cohorts[dataset, run.features, run.task] = seen, findings
+        return self._cohorts[dataset, run.features, run.task]
 
-    def _split(self, dataset: Dataset, run: Run) -> Splits:
+    def _split(self, dataset: Dataset, run: Run, task: Task) -> Splits:
         """A splitter is asked once, so that even one without a seed gives every run the same folds."""
-        task = task_of(dataset.require_outcome(), run.metric, run.margin)
         asked = dataset, replace(run.folds, only=None) if isinstance(run.folds, Folds) else id(run.folds)
         if asked not in self._splits:
             self._splits[asked] = splits = Splits.create(run.folds, dataset, task)

@@ -7,6 +7,7 @@ from typing import Any, get_args
 from cohortkg.checks import Checks
 from cohortkg.checks.reach import check_layers
 from cohortkg.cohort import Cohort, Outcome
+from cohortkg.cohort.landmark import Duration
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.errors import InputError, some_of
 from cohortkg.models import GraphModel, Model
@@ -14,10 +15,13 @@ from cohortkg.ontology import Ontology
 from cohortkg.reanalysis.faults import Fault, faulty_template
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.naming import settings_of
-from cohortkg.tasks import Folds, Splitter
+from cohortkg.tasks import Folds, Splitter, TaskName
 from cohortkg.template import Template, TimeSetting, load_shipped
 
-__all__ = ["GraphRecipe", "Run", "select_features"]
+__all__ = ["LISTS", "GraphRecipe", "Run", "select_features"]
+
+# The settings of a run that are lists, and may be given as one value.
+LISTS = ("features", "faults", "event", "subgroups")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +61,10 @@ class Run:
         features: Names of the features, groups or kinds of feature to keep; by default all.
         faults: What to get wrong in the graph, on purpose.
         folds: `Folds`, or any scikit-learn splitter, which sees the patients in the source's order.
+        task: What kind of outcome is predicted.
+        horizon: The time after the landmark by which an event is predicted, such as "5y".
+        event: The classes that count as the event, for survival or a horizon. The others are censored.
+        subgroups: Columns or features by whose levels the scores are also given.
         metric, margin: What runs are compared by, and the difference that still counts as equivalent.
         importance: Whether to measure permutation importance.
         label: What reports call the run; by default its model and the settings that set it apart.
@@ -69,6 +77,10 @@ class Run:
     features: tuple[str, ...] | None = None
     faults: tuple[Fault, ...] = ()
     folds: Folds | Splitter = field(default_factory=Folds)
+    task: TaskName = "classification"
+    horizon: Duration | None = None
+    event: tuple[str, ...] = ()
+    subgroups: tuple[str, ...] = ()
     metric: str | None = None
     margin: float | None = None
     checks: Checks = field(default_factory=Checks)
@@ -126,7 +138,9 @@ class Run:
 
     def method(self, dataset_key: str, splits_key: str, graph_key: str | None) -> str:
         """The key of all that decides a fold's predictions, but for the seed."""
-        return key_of(dataset_key, splits_key, graph_key, self.information, self.model)
+        return key_of(
+            dataset_key, splits_key, graph_key, self.information, self.model, self.task, self.horizon
+        )
 
     def settings(self) -> dict[str, Any]:
         """What sets one run apart from another, flat and as JSON values. The seed is not among them."""

@@ -43,6 +43,7 @@ class SingleFeature:
 
     Attributes:
         scores: By test fold.
+        score: Their mean.
         has_small_cell: Whether it takes few values, one of which only a few patients of some class have.
     """
 
@@ -51,11 +52,8 @@ class SingleFeature:
     name: str
     kind: Kind
     scores: dict[int, float]
+    score: float
     has_small_cell: bool
-
-    @property
-    def score(self) -> float:
-        return float(pd.Series(self.scores).mean())
 
 
 _STORED = TypeAdapter(list[SingleFeature])
@@ -77,7 +75,7 @@ def single_features(study: Study, folder: OutputFolder) -> list[SingleFeature]:
     is_timed = any(has_timestamps(run.record.settings["time"]) for run in study.runs)
     time: TimeSetting = "timestamps" if is_timed else "none"
     cohort = seen_cohort(study)
-    key = key_of(study.runs[0].record.dataset, cohort.key, study.splits.key, folds, time, study.task.metric)
+    key = key_of(study.runs[0].record.dataset, cohort.key, study.splits.key, folds, time, study.task)
     path = folder.private / "single-features" / f"{key}.npz"
     try:
         return _STORED.validate_json(read_arrays(path)[0])
@@ -106,12 +104,13 @@ def _screen(study: Study, cohort: Cohort, whole: Table, folds: list[int]) -> lis
         ]
         for fold in folds
     }
-    strata = study.task.strata(study.labels)[people]
+    strata = study.task.categories(study.labels)[people]
     return [
         SingleFeature(
             name,
             kind,
-            {fold: scores[fold][at] for fold in folds},
+            (by_fold := {fold: scores[fold][at] for fold in folds}),
+            study.mean(pd.Series(by_fold)),
             _has_small_cell(table[people].of_columns(own), strata),
         )
         for at, ((name, kind), own) in enumerate(sets.items())
@@ -120,7 +119,8 @@ def _screen(study: Study, cohort: Cohort, whole: Table, folds: list[int]) -> lis
 
 def _predict(study: Study, table: Table, sets: list[Columns], split: Split) -> list[Predictions]:
     """One Newton step from the baseline: ridge regression of the task's residuals on each set of columns."""
-    task, train = study.task, _thinned(split.development)
+    train = _thinned(split.development)
+    task = study.task.for_training(study.labels[train])
     design, labels = Design(table, table[train]), study.labels[train]
     rows, test = (sparse.csc_array(design.smooth(table[part]), dtype=float) for part in (train, split.test))
     residuals = task.residuals(labels)

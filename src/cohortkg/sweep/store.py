@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
+from cohortkg.cohort import Dataset
 from cohortkg.ontology import Coverage
 from cohortkg.storage import OutputFolder, Unreadable, digest, locked, read_arrays, write_arrays, write_text
-from cohortkg.tasks import Folds, Predictions
+from cohortkg.tasks import Folds, Predictions, Task, TaskName, task_of
 
 __all__ = ["Failure", "FoldResult", "RunRecord", "fold_path", "read_index", "splits_path", "update_index"]
 
@@ -38,6 +39,7 @@ class RunRecord:
         numbers: The folds that were asked for.
         information: Equal for runs that were told the same facts: features, times and ontology.
         is_control, cautions: As in `GraphModel`.
+        horizon: In the unit of the dataset's follow-up.
     """
 
     key: str
@@ -61,6 +63,12 @@ class RunRecord:
     margin: float | None = None
     is_control: bool = False
     cautions: tuple[str, ...] = ()
+    task: TaskName = "classification"
+    horizon: float | None = None
+    subgroups: tuple[str, ...] = ()
+
+    def task_on(self, dataset: Dataset) -> Task:
+        return task_of(dataset.require_outcome(), self.metric, self.margin, self.task, self.horizon)
 
     @property
     def study(self) -> tuple[object, ...]:
@@ -70,6 +78,9 @@ class RunRecord:
             self.splits or (self.folds and replace(self.folds, only=None)),
             self.metric,
             self.margin,
+            self.task,
+            self.horizon,
+            self.subgroups,
         )
 
     @property

@@ -6,17 +6,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.rarity import one_per_person, rare_features
-from cohortkg.comparison.jackknife import Jackknife
-from cohortkg.comparison.statistics import ALPHA, Comparison, Estimate, compare, estimate
+from cohortkg.comparison.statistics import ALPHA, Comparison, Estimate, compare
 from cohortkg.errors import InputError
+from cohortkg.sweep.breakdowns import by_metric, by_subgroup
 from cohortkg.sweep.contrasts import contrasts
+from cohortkg.sweep.intervals import Intervals
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.store import FoldResult
-from cohortkg.tasks import Labels, Splits, Task
+from cohortkg.tasks import Labels, Predictions, Splits, Task
+from cohortkg.tasks.follow_up import spelled_hours
 
 __all__ = ["Study"]
 
@@ -29,6 +30,7 @@ class Study:
 
     Attributes:
         runs: Those with at least one stored fold.
+        horizon: In the unit of the dataset's follow-up.
         missing: What is lacking of each run that was asked for, and why.
         earlier: The folder's other runs on these patients and folds. They enter no test and no answer.
     """
@@ -40,18 +42,41 @@ class Study:
     runs: list[RunResult]
     missing: list[tuple[str, str]] = field(default_factory=list)
     earlier: list[RunResult] = field(default_factory=list)
-    _jackknives: dict[tuple[int, ...], Jackknife] = field(default_factory=dict, init=False)
-    _replicates: dict[tuple[RunResult, tuple[int, ...]], NDArray[np.float64]] = field(
-        default_factory=dict, init=False
-    )
+    horizon: float | None = None
     _fold_scores: dict[RunResult, pd.Series] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Study of {self.name}: {len(self.runs)} runs, {self.splits.design}>"
 
-    @property
+    @cached_property
     def labels(self) -> Labels:
-        return self.dataset.require_outcome().labels
+        return self.task.labels(self.dataset)
+
+    @property
+    def landmark(self) -> str | None:
+        hours = self.dataset.cohort.landmark
+        return None if hours is None else spelled_hours(hours)
+
+    def tests_as(self, other: "Study") -> bool:
+        """Whether the two ask one question of the same test patients, as along a learning curve."""
+        is_one_question = (self.dataset, self.task, self.horizon) == (
+            other.dataset,
+            other.task,
+            other.horizon,
+        )
+        return is_one_question and np.array_equal(self.splits.is_tested, other.splits.is_tested)
+
+    @cached_property
+    def intervals(self) -> Intervals:
+        return Intervals(self.task, self.labels, self.dataset.groups, self.splits)
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        return by_metric(self)
+
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        return by_subgroup(self)
 
     @cached_property
     def people(self) -> Dataset:
@@ -81,6 +106,7 @@ class Study:
                 "metric": self.task.metric,
                 "score": scores[self.task.metric],
                 "allowed": "; ".join(run.allowed),
+                **({"test_set": self.splits.names[fold]} if self.splits.names else {}),
             }
             for run in runs
             for (seed, fold), result in sorted(run.folds.items())
@@ -134,7 +160,7 @@ class Study:
         return pd.concat(tables or [empty], ignore_index=True)
 
     def fold_scores(self, run: RunResult) -> pd.Series:
-        """By fold, with seeds averaged."""
+        """By fold, with seeds averaged; NaN for a site without events."""
         if run not in self._fold_scores:
             for (_, fold), result in run.folds.items():
                 if fold >= len(self.splits) or not np.array_equal(result.patients, self.splits[fold].test):
@@ -143,24 +169,42 @@ class Study:
                         "compared. Run it again with the same `folds` settings, in a new out=."
                     )
             scores = [self.task.score(self.labels[r.patients], r.predictions) for r in run.folds.values()]
-            self._fold_scores[run] = (
-                pd.Series(scores).groupby(np.array([fold for _, fold in run.folds])).mean()
-            )
+            by_fold = pd.Series(scores).groupby(np.array([fold for _, fold in run.folds])).mean()
+            self._fold_scores[run] = by_fold.where(self.intervals.weights[by_fold.index] > 0)
         return self._fold_scores[run]
 
     def estimate(self, run: RunResult, less: RunResult | None = None) -> Estimate | None:
         """A run's mean score, or its paired difference from another; None if they share no fold."""
         values = (self.fold_scores(run) - (0 if less is None else self.fold_scores(less))).dropna()
-        if values.empty:
-            return None
-        folds = tuple(values.index)
-        if folds not in self._jackknives:
-            tests = [self.splits[fold].test for fold in folds]
-            self._jackknives[folds] = Jackknife(self.task, self.labels, self.dataset.groups, tests)
-        replicates = self._replicates_of(run, folds) - (
-            0 if less is None else self._replicates_of(less, folds)
-        )
-        return estimate(values, self.splits.test_to_train, self._jackknives[folds].fold_variance(replicates))
+        return None if values.empty else self.intervals.estimate(values, run, less)
+
+    def mean(self, by_fold: pd.Series) -> float:
+        """Over the folds that have a score. Sites count by their events."""
+        values = by_fold.dropna()
+        weights = self.intervals.weights[values.index.to_numpy(int)]
+        return float(values @ weights / weights.sum()) if weights.sum() else float("nan")
+
+    def score(self, run: RunResult) -> float:
+        return self.mean(self.fold_scores(run))
+
+    def score_interval(self, run: RunResult) -> tuple[float, float, float]:
+        """The score, and the ends of its 95% interval."""
+        found = self.estimate(run)
+        low, high = np.clip(found.interval(), *self.task.primary.bounds) if found else (np.nan, np.nan)
+        return self.score(run), low, high
+
+    def can_test(self, *runs: RunResult) -> bool:
+        """Whether these runs share two folds, or the design's one test set."""
+        shared = pd.concat(map(self.fold_scores, runs), axis=1).dropna()
+        return len(shared) >= min(len(self.splits), 2)
+
+    def tested_people(self, run: RunResult) -> tuple[Labels, Predictions]:
+        """The labels and predictions of each tested person's first row, as rows of one person are alike."""
+        patients, predictions = run.pooled()
+        if self.dataset.groups is None:
+            return self.labels[patients], predictions
+        rows = np.sort(np.unique(self.dataset.groups[patients], return_index=True)[1])
+        return self.labels[patients[rows]], predictions[rows]
 
     def test(
         self, pairs: Sequence[tuple[RunResult, RunResult]]
@@ -203,7 +247,7 @@ class Study:
         """The best run first, by its validation score. Any that a check would refuse come last."""
         scores = self.validation_scores
         if not self.is_ranked_on_validation:
-            scores = {run: self.fold_scores(run).mean() for run in self.runs}
+            scores = {run: self.score(run) for run in self.runs}
         most = max((len(run.numbers) for run in self.runs), default=0)
         return sorted(
             self.runs,
@@ -217,17 +261,19 @@ class Study:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row per run, in the order of `ranking`, with its score, 95% interval and calibration slope."""
-        rows = {}
-        for run in self.ranking:
-            found, (patients, predictions) = self.estimate(run), run.pooled()
-            low, high = np.clip(found.interval(), *self.task.primary.bounds) if found else (np.nan, np.nan)
-            slope, slope_error = self.task.calibration(self.labels[patients], predictions)
-            rows[run.name] = (
-                self.fold_scores(run).mean(), low, high, self.validation_scores[run], len(run.numbers),
-                slope, slope_error,
-            )  # fmt: skip
-        columns = ["score", "ci_low", "ci_high", "validation", "folds", "slope", "slope_error"]
+        """A row per run, in the order of `ranking`, with its score, 95% interval and calibration."""
+        rows = {
+            run.name: (
+                *self.score_interval(run),
+                self.validation_scores[run],
+                len(run.numbers),
+                *self.task.calibration(*self.tested_people(run)),
+                *self.task.calibration_intercept(*self.tested_people(run)),
+            )
+            for run in self.ranking
+        }
+        columns = ["score", "ci_low", "ci_high", "validation", "folds"]
+        columns += ["slope", "slope_error", "intercept", "intercept_error"]
         return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="run"), columns=columns)
 
     @cached_property
@@ -244,10 +290,10 @@ class Study:
     def beats_chance(self, run: RunResult, among: int = 1) -> bool | None:
         """Whether its gain's interval, adjusted for being one `among` several, is above zero.
 
-        None if it has only one fold.
+        None if only one of several folds was run.
         """
         gain = self.estimate(run, self.chance)
-        if gain is None or len(run.numbers) < 2:
+        if gain is None or not self.can_test(run):
             return None
         ends = np.nan_to_num(gain.interval(ALPHA / among), nan=gain.mean)
         return bool((self.task.sign * ends > 0).all())
@@ -271,9 +317,3 @@ class Study:
         if truth is None or not tests:
             return None
         return float(np.mean([self.task.score(self.labels[test], truth[test]) for test in tests]))
-
-    def _replicates_of(self, run: RunResult, folds: tuple[int, ...]) -> NDArray[np.float64]:
-        if (run, folds) not in self._replicates:
-            predictions = [run.first_seed[fold].predictions for fold in folds]
-            self._replicates[run, folds] = self._jackknives[folds].replicates(predictions)
-        return self._replicates[run, folds]

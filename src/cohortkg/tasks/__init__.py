@@ -1,8 +1,18 @@
 """What is predicted, how predictions are scored, and on which patients."""
 
-from cohortkg.cohort import Outcome
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from cohortkg.cohort import Dataset, Outcome
+from cohortkg.cohort.dataset import MAX_CLASSES
+from cohortkg.cohort.landmark import Duration
+from cohortkg.errors import InputError
 from cohortkg.tasks.classification import Classification
-from cohortkg.tasks.splits import Folds, Split, Splits, Splitter
+from cohortkg.tasks.designs import Folds, Splitter
+from cohortkg.tasks.follow_up import at_horizon, followed, read_horizon
+from cohortkg.tasks.regression import Regression, outcome_values
+from cohortkg.tasks.splits import Split, Splits
+from cohortkg.tasks.survival import Survival
 from cohortkg.tasks.task import Labels, Metric, Predictions, Task
 
 __all__ = [
@@ -11,14 +21,62 @@ __all__ = [
     "Labels",
     "Metric",
     "Predictions",
+    "Regression",
     "Split",
     "Splits",
     "Splitter",
+    "Survival",
     "Task",
+    "TaskName",
+    "prepare_outcome",
     "task_of",
 ]
 
+TaskName = Literal["classification", "survival", "regression"]
 
-def task_of(outcome: Outcome, metric: str | None = None, margin: float | None = None) -> Task:
-    """The task of predicting this outcome. `metric` and `margin` default to the task's own."""
+
+def prepare_outcome(
+    dataset: Dataset, task: TaskName, horizon: Duration | None = None, event: Sequence[str] = ()
+) -> tuple[Dataset, float | None]:
+    """The patients whose outcome is known for this task, and the horizon in the unit of their follow-up.
+
+    Args:
+        horizon: The time after the landmark by which the event is predicted, such as "5y".
+        event: The classes that count as the event, where follow-up is used.
+    """
+    if task not in get_args(TaskName):
+        raise InputError(f"task={task} is not one of {', '.join(get_args(TaskName))}.")
+    if task == "regression" and horizon is not None:
+        raise InputError("horizon= is for classification and survival. Remove it, or change task=.")
+    if task != "survival" and horizon is None:
+        if event:
+            raise InputError("event= needs task=survival or a horizon=.")
+        return dataset, None
+    dataset = followed(dataset, event, "task=survival" if task == "survival" else "horizon=")
+    assert dataset.follow_up is not None
+    time = read_horizon(horizon, dataset.follow_up)
+    return dataset if task == "survival" else at_horizon(dataset, time), time
+
+
+def task_of(
+    outcome: Outcome,
+    metric: str | None = None,
+    margin: float | None = None,
+    name: TaskName = "classification",
+    horizon: float | None = None,
+) -> Task:
+    """The task of predicting an outcome from `prepare_outcome`. `metric` and `margin` default to its own."""
+    if name == "survival":
+        assert horizon is not None
+        return Survival(outcome=outcome.name, horizon=horizon).judged_by(metric, margin)
+    if name == "regression":
+        # An error has the outcome's unit, so its margin is a hundredth of the outcome's spread.
+        spread = outcome_values(outcome).std()
+        own = 0.01 if metric in (None, "r2") or not spread else float(f"{spread / 100:.1g}")
+        return Regression(outcome=outcome.name, margin=own).judged_by(metric, margin)
+    if len(outcome.classes) > MAX_CLASSES:
+        raise InputError(
+            f"The outcome {outcome.name!r} has {len(outcome.classes):,} different values, and at most "
+            f"{MAX_CLASSES} classes are taken. To predict a number, say task=regression."
+        )
     return Classification(outcome=outcome.name, classes=outcome.classes).judged_by(metric, margin)

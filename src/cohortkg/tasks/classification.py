@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_softmax, softmax
 
+from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.tasks import metrics
-from cohortkg.tasks.task import Labels, Metric, Predictions, Scores, Task
+from cohortkg.tasks.task import SMALLEST_CLASS, BoosterLoss, Labels, Metric, Predictions, Scores, Task
 
 __all__ = ["Classification"]
 
-# A class needs patients to train on, to validate on and to test on.
-_SMALLEST_CLASS = 4
+_MANY_CLASSES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,9 @@ class Classification(Task):
     def columns(self) -> tuple[str, ...]:
         return tuple(f"p_{name}" for name in self.classes)
 
+    def labels(self, dataset: Dataset) -> Labels:
+        return dataset.require_outcome().labels
+
     def scores(self, labels: Labels, predictions: Predictions) -> dict[str, float]:
         by_class = {f"f1_{label}": float(f1) for label, f1 in enumerate(metrics.f1(labels, predictions))}
         return super().scores(labels, predictions) | by_class
@@ -74,6 +77,9 @@ class Classification(Task):
     def calibration(self, labels: Labels, predictions: Predictions) -> tuple[float, float]:
         return metrics.calibration_slope(labels, predictions)
 
+    def calibration_intercept(self, labels: Labels, predictions: Predictions) -> tuple[float, float]:
+        return metrics.calibration_intercept(labels, predictions)
+
     def strata(self, labels: Labels) -> NDArray[np.int64]:
         return labels
 
@@ -88,9 +94,9 @@ class Classification(Task):
                 f"The cohort is too small to compare models: the outcome {self.outcome!r} has one class "
                 "only. Choose another outcome, or add patients."
             )
-        needed, smallest = max(folds, _SMALLEST_CLASS), int(sizes.argmin())
+        needed, smallest = max(folds, SMALLEST_CLASS), int(sizes.argmin())
         if sizes[smallest] < needed:
-            fewer = f"use folds.n={sizes[smallest]}, " if sizes[smallest] >= _SMALLEST_CLASS else ""
+            fewer = f"use folds.n={sizes[smallest]}, " if sizes[smallest] >= SMALLEST_CLASS else ""
             members = some_of(patients[position] for position in np.flatnonzero(labels == smallest))
             raise InputError(
                 f"The cohort is too small for {folds} folds: the class {self.classes[smallest]!r} of "
@@ -98,15 +104,17 @@ class Classification(Task):
                 f"{needed}. "
                 f"Add patients, {fewer}or merge that class with another (for a table, by `recode` in the "
                 f"cohort file). That class holds {members or 'nobody'}."
+                + " To predict a number, say task=regression."
+                * (len(sizes) > _MANY_CLASSES)
             )
 
     def readable(self, labels: Labels) -> Mapping[str, Sequence[Any]]:
         return {"outcome": np.array(self.classes, dtype=object)[labels].tolist()}
 
-    def booster_parameters(self) -> dict[str, Any]:
+    def booster_loss(self, labels: Labels) -> BoosterLoss:
         if self.outputs == 1:
-            return {"objective": "binary:logistic"}
-        return {"objective": "multi:softprob", "num_class": self.outputs}
+            return BoosterLoss({"objective": "binary:logistic"}, labels)
+        return BoosterLoss({"objective": "multi:softprob", "num_class": self.outputs}, labels)
 
     def estimator(self, kind: Literal["forest", "mlp"], **parameters: Any) -> Any:
         from sklearn.ensemble import RandomForestClassifier

@@ -4,16 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 from scipy.special import expit, logit
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score
 
 __all__ = [
     "accuracy",
     "auc",
     "auprc",
     "brier",
+    "calibration_intercept",
     "calibration_slope",
     "f1",
     "log_loss",
@@ -52,7 +53,7 @@ def auc(labels: Labels, probabilities: Probabilities) -> float:
 
 def auprc(labels: Labels, probabilities: Probabilities) -> float:
     """One-versus-rest average precision, weighted by class size."""
-    return float(_weighted(average_precision_score, labels, probabilities))
+    return float(_weighted(_average_precision, labels, probabilities))
 
 
 def accuracy(labels: Labels, probabilities: Probabilities) -> float:
@@ -89,6 +90,27 @@ def calibration_slope(labels: Labels, probabilities: Probabilities) -> tuple[flo
     """
     slope, error = np.broadcast_to(_weighted(_slope, labels, probabilities), 2)
     return float(slope), float(error)
+
+
+def calibration_intercept(labels: Labels, probabilities: Probabilities) -> tuple[float, float]:
+    """What must be added to the log odds to predict the right number of cases, and its standard error.
+
+    With more than two classes it is that of the rarest, as their intercepts would cancel in a mean.
+    """
+    if not (chosen := _present(labels, probabilities)):
+        return np.nan, np.nan
+    label = min(chosen, key=np.bincount(labels).__getitem__)
+    odds, cases = logit(probabilities[:, label].astype(float).clip(_CLIP, 1 - _CLIP)), (labels == label).sum()
+    intercept = brentq(lambda shift: expit(odds + shift).sum() - cases, -50, 50)
+    fitted = expit(odds + intercept)
+    return float(intercept), float((fitted @ (1 - fitted)) ** -0.5)
+
+
+def _average_precision(is_class: NDArray[np.bool_], probability: Probabilities) -> float:
+    """As `average_precision_score`, whose checks of its input would take most of a bootstrap's time."""
+    place = np.unique(-probability, return_inverse=True)[1]
+    hits = np.bincount(place, is_class)
+    return float(hits @ (hits.cumsum() / np.bincount(place).cumsum()) / hits.sum())
 
 
 def _slope(is_class: NDArray[np.bool_], probability: Probabilities) -> tuple[float, float]:

@@ -1,66 +1,28 @@
 """Which patients train, validate and test in each fold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import train_test_split
 
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
 from cohortkg.storage import digest, read_arrays, write_arrays
-from cohortkg.tasks.task import Task
+from cohortkg.tasks.designs import Folds, Splitter, deal, partitions, sample
+from cohortkg.tasks.task import Labels, Task
 
-__all__ = ["INNER_FOLDS", "MAX_FOLDS", "Folds", "Split", "Splits", "Splitter", "deal"]
+__all__ = ["INNER_FOLDS", "Split", "Splits"]
 
-MAX_FOLDS = 100
 INNER_FOLDS = 5
-# The shuffle and the validation share of Jhee et al., so that their table falls into their folds.
-_SHUFFLE_SEED = 42
+# The validation share of Jhee et al., so that their table falls into their folds.
 _VALIDATION_SHARE = 1 / 9
 _TEST, _UNUSED = -1, -2
 
 Positions = NDArray[np.int64]
-
-
-@runtime_checkable
-class Splitter(Protocol):
-    """A scikit-learn cross-validator, such as `RepeatedStratifiedKFold` or `GroupKFold`."""
-
-    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[Positions, Positions]]: ...
-
-    def get_n_splits(self, X: Any, y: Any, groups: Any) -> int: ...
-
-
-@dataclass(frozen=True, kw_only=True)
-class Folds:
-    """Stratified cross-validation that keeps each of the dataset's groups together.
-
-    Attributes:
-        n: How many folds.
-        only: The folds to run, from 0; by default all.
-        seed: How patients are dealt into folds.
-        stratify_validation: False is the published protocol, which can leave a rare class unvalidated.
-    """
-
-    n: int = 10
-    only: tuple[int, ...] | None = None
-    seed: int = 77
-    stratify_validation: bool = True
-
-    def __post_init__(self) -> None:
-        if not 2 <= self.n <= MAX_FOLDS:
-            raise InputError(f"folds.n={self.n} should be from 2 to {MAX_FOLDS}.")
-        if self.only is not None and not (self.only and set(self.only) <= set(range(self.n))):
-            raise InputError(f"folds.only={list(self.only)} should list folds from 0 to {self.n - 1}.")
-        if not 0 <= self.seed < 2**32:
-            raise InputError(f"folds.seed={self.seed} should be from 0 to {2**32 - 1}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,29 +66,35 @@ class Splits:
     Attributes:
         roles: As in `Split`; shape (folds, patients).
         design: How reports describe it.
+        names: Each test set's name, where a column or a second source decides who is in it.
+        train_share: As in `Folds`.
     """
 
     roles: NDArray[np.int8]
     design: str
+    names: tuple[str, ...] = ()
+    train_share: float = 1.0
 
     @classmethod
     def create(cls, folds: Folds | Splitter, dataset: Dataset, task: Task) -> "Splits":
-        """Split a dataset. `Folds` depend only on identifiers, labels, groups and their own settings."""
-        labels, groups = dataset.require_outcome().labels, dataset.groups
-        strata, count = task.strata(labels), folds.n if isinstance(folds, Folds) else 2
-        task.refuse_small(labels, count, dataset.cohort.patients)
-        if isinstance(folds, Folds):
-            settings, pairs = folds, _stratified(folds, strata, groups)
-            design = f"{count}-fold cross-validation"
-        else:
-            settings, pairs = Folds(), _from_splitter(folds, dataset, strata)
-            design = f"{len(pairs)} split{'s' * (len(pairs) > 1)} by {type(folds).__name__}"
-        roles = np.full((len(pairs), len(labels)), _UNUSED, dtype=np.int8)
+        """Split a dataset. `Folds` depend on no order of rows, and on no feature but that of `folds.by`."""
+        labels, groups = task.labels(dataset), dataset.groups
+        settings, strata = folds if isinstance(folds, Folds) else Folds(), task.strata(labels)
+        is_dealt = settings is folds and not (settings.by or settings.test_share) and dataset.is_test is None
+        task.refuse_small(labels, settings.n if is_dealt else 2, dataset.cohort.patients)
+        pairs, design, names = partitions(folds, dataset, strata)
+        roles, share = np.full((len(pairs), len(labels)), _UNUSED, dtype=np.int8), settings.train_share
         for number, (rest, test) in enumerate(pairs):
             _refuse_straddling(rest, test, groups, number)
+            if share < 1 and len(rest):
+                rest = rest[
+                    sample(strata[rest], None if groups is None else groups[rest], share, settings.seed)
+                ]
             roles[number, test], roles[number, rest] = _TEST, _inner_folds(rest, strata, groups, settings)
-            _refuse_unusable(Split(number, roles[number]), labels, task)
-        return cls(roles, design + ("" if groups is None else ", with each group's rows kept together"))
+            # A small site may have no event. It is predicted all the same, and has no score.
+            _refuse_unusable(Split(number, roles[number]), labels, task, must_score=len(names) < 2)
+        design += ", with each group's rows kept together" * (groups is not None and not names)
+        return cls(roles, design + f", on {share:.0%} of the training patients" * (share < 1), names, share)
 
     def __len__(self) -> int:
         return len(self.roles)
@@ -139,71 +107,34 @@ class Splits:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.roles.shape, self.roles.tobytes())
+        return digest(self.roles.shape, self.roles.tobytes(), self.names, self.train_share)
+
+    @cached_property
+    def is_tested(self) -> NDArray[np.bool_]:
+        """Shape (folds, patients)."""
+        return np.asarray(self.roles == _TEST)
+
+    @property
+    def test_sets(self) -> NDArray[np.object_]:
+        """Where the test sets have names, that of each patient's; "" for one who is never tested."""
+        names = np.array(self.names, dtype=object)[self.is_tested.argmax(axis=0)]
+        return np.where(self.is_tested.any(axis=0), names, "")
 
     @cached_property
     def test_to_train(self) -> float:
-        """The mean ratio of test to training patients, by which the corrected t-test widens its interval."""
-        return float(np.mean((self.roles == _TEST).sum(axis=1) / (self.roles > 0).sum(axis=1)))
+        """The ratio of test to training patients, by which the corrected t-test widens its interval.
+
+        It stands for the overlap of the folds' training sets, which a smaller `train_share` does not raise.
+        """
+        return float(self.train_share * self.is_tested.sum() / (self.roles > 0).sum())
 
     def save(self, path: Path) -> None:
-        write_arrays(path, self.design, {"roles": self.roles})
+        write_arrays(path, [self.design, self.names, self.train_share], {"roles": self.roles})
 
     @classmethod
     def load(cls, path: Path) -> "Splits":
-        design, arrays = read_arrays(path)
-        return cls(arrays["roles"], design)
-
-
-def deal(strata: Positions, groups: Positions | None, parts: int, seed: int) -> Positions:
-    """Deal patients into parts like cards: stratum by stratum, and a whole group at a time.
-
-    A group belongs to its rarest stratum, and larger groups are dealt first, so parts come out alike.
-    `StratifiedGroupKFold` does this in a Python loop over groups and parts, and takes minutes for the
-    tens of thousands of people in a hospital's data.
-
-    >>> deal(np.zeros(4, int), np.array([7, 7, 3, 3]), parts=2, seed=0).tolist()
-    [1, 1, 0, 0]
-    """
-    group = np.arange(len(strata)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    sizes, rarity = np.bincount(group), np.argsort(np.argsort(np.bincount(strata), kind="stable"))
-    stratum = np.full(len(sizes), len(rarity))
-    np.minimum.at(stratum, group, rarity[strata])
-    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes, stratum))
-    return (np.argsort(order) % parts)[group]
-
-
-def _stratified(
-    folds: Folds, strata: Positions, groups: Positions | None
-) -> list[tuple[Positions, Positions]]:
-    if groups is not None:
-        fold = deal(strata, groups, folds.n, folds.seed)
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds.n)]
-    shuffled = np.random.RandomState(_SHUFFLE_SEED).permutation(len(strata))
-    pairs = StratifiedKFold(folds.n, shuffle=True, random_state=folds.seed).split(shuffled, strata[shuffled])
-    return [(shuffled[rest], shuffled[test]) for rest, test in pairs]
-
-
-def _from_splitter(
-    splitter: Splitter, dataset: Dataset, strata: Positions
-) -> list[tuple[Positions, Positions]]:
-    """The splitter sees the patients in the source's order, which `PredefinedSplit` and others rely on."""
-    order = np.arange(len(strata)) if dataset.source_rows is None else np.argsort(dataset.source_rows)
-    patients = pd.DataFrame({"patient": np.array(dataset.cohort.patients, dtype=object)[order]})
-    name = type(splitter).__name__
-    if len(getattr(splitter, "test_fold", order)) != len(order):
-        raise InputError(
-            f"The {name} does not have one entry for each of the cohort's {len(order):,} patients. Leave out "
-            "the rows that `dataset.exclusions` counts."
-        )
-    groups = None if dataset.groups is None else dataset.groups[order]
-    try:
-        pairs = list(islice(splitter.split(patients, strata[order], groups), MAX_FOLDS + 1))
-    except ValueError as error:
-        raise InputError(f"{name} cannot split {dataset.name}: {error}") from error
-    if not 1 <= len(pairs) <= MAX_FOLDS:
-        raise InputError(f"{name} should give 1 to {MAX_FOLDS} splits.")
-    return [(order[rest], order[test]) for rest, test in pairs]
+        (design, names, train_share), arrays = read_arrays(path)
+        return cls(arrays["roles"], design, tuple(names), train_share)
 
 
 def _inner_folds(rest: Positions, strata: Positions, groups: Positions | None, folds: Folds) -> Positions:
@@ -236,10 +167,10 @@ def _refuse_straddling(rest: Positions, test: Positions, groups: Positions | Non
         )
 
 
-def _refuse_unusable(split: Split, labels: NDArray[Any], task: Task) -> None:
-    for role, patients in (("training", split.train), ("test", split.test)):
+def _refuse_unusable(split: Split, labels: Labels, task: Task, *, must_score: bool) -> None:
+    for role, patients in [("training", split.train), *[("test", split.test)] * must_score]:
         if not len(patients) or not task.events(labels[patients]):
             raise InputError(
                 f"The {role} patients of fold {split.number} do not differ in {task.outcome!r}, so no model "
-                "can be judged on it. Use fewer folds, or add patients."
+                "can be judged on it. Use fewer folds or another design, or add patients."
             )

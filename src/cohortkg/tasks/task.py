@@ -3,14 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
 
-__all__ = ["Labels", "Metric", "Predictions", "Scores", "Task"]
+__all__ = ["SMALLEST_CLASS", "BoosterLoss", "Labels", "Metric", "Predictions", "Scores", "Task"]
+
+# A class needs patients to train on, to validate on and to test on.
+SMALLEST_CLASS = 4
 
 # One row per patient, in the form that the task chooses.
 Labels = NDArray[Any]
@@ -35,6 +39,18 @@ class Metric:
     greater_is_better: bool = True
     bounds: tuple[float, float] = (0.0, 1.0)
     is_of_ranks: bool = False
+
+
+class BoosterLoss(NamedTuple):
+    """A task's objective as XGBoost takes it, for some training patients.
+
+    Attributes:
+        derivatives: From raw scores to the gradient and Hessian, where `parameters` name no built-in loss.
+    """
+
+    parameters: dict[str, Any]
+    targets: NDArray[Any]
+    derivatives: Callable[[Scores, Any], tuple[Scores, Scores]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +96,18 @@ class Task(ABC):
     def scores(self, labels: Labels, predictions: Predictions) -> dict[str, float]:
         return {name: metric.compute(labels, predictions) for name, metric in self.metrics.items()}
 
+    def for_training(self, labels: Labels) -> Self:
+        """The task with whatever its raw scores take from the training labels, such as their scale."""
+        return self
+
+    def categories(self, labels: Labels) -> NDArray[np.int64]:
+        """Numbers the patients by the counts that scores are fractions of, for disclosure control."""
+        return self.strata(labels)
+
+    def fit(self, estimator: Any, rows: Any, labels: Labels) -> Any:
+        """Train a scikit-learn estimator, and return it."""
+        return estimator.fit(rows, labels)
+
     def baseline(self, labels: Labels, patients: int) -> Predictions:
         """What a model that has seen `labels` and no feature predicts for some number of patients."""
         return self.link(np.tile(self.initial_scores(labels), (patients, 1)))
@@ -97,6 +125,10 @@ class Task(ABC):
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
         """The names of a prediction's columns in `predictions.csv`."""
+
+    @abstractmethod
+    def labels(self, dataset: Dataset) -> Labels:
+        """Those of all the patients."""
 
     @abstractmethod
     def initial_scores(self, labels: Labels) -> Scores:
@@ -119,6 +151,10 @@ class Task(ABC):
         """The calibration slope and its standard error; NaN if the predictions never vary."""
 
     @abstractmethod
+    def calibration_intercept(self, labels: Labels, predictions: Predictions) -> tuple[float, float]:
+        """Calibration in the large and its standard error. Above zero, predictions are too low."""
+
+    @abstractmethod
     def strata(self, labels: Labels) -> NDArray[np.int64]:
         """Numbers the patients so that folds with equal shares of each number are alike."""
 
@@ -135,8 +171,8 @@ class Task(ABC):
         """Labels as the user wrote them, by column of `predictions.csv`."""
 
     @abstractmethod
-    def booster_parameters(self) -> dict[str, Any]:
-        """XGBoost's parameters for the loss of `objective`."""
+    def booster_loss(self, labels: Labels) -> BoosterLoss:
+        """The loss of `objective`, for XGBoost."""
 
     @abstractmethod
     def estimator(self, kind: Literal["forest", "mlp"], **parameters: Any) -> Any:

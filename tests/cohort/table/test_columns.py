@@ -216,7 +216,7 @@ def test_a_missing_outcome_is_an_exclusion(load, caplog):
         ("id,stay,x\na,3,2\n", {"exclude": ["stays"]}, "cohort.exclude.*Did you mean 'stay'"),
         ("id,x\na,2\n", {"exclude": ["x"]}, "no feature"),
         ("id,x\na,2\n", {"outcomes": "x"}, "cohort.outcomes is not a known key"),
-        (table(range(200, 400)), {"outcome": "x"}, "200 different values"),
+        (table([f"c{n}" for n in range(200)]), {"outcome": "x"}, "200 different values"),
         ("id,x,y\na,2,3\nb,3,4\nc,no,nil\n", {}, "'x': 'no'.*\n.*'y': 'nil'"),
     ],
     ids=lambda value: value[:16] if isinstance(value, str) else "",

@@ -31,6 +31,7 @@ def show(results: "Results") -> int:
     """Print the results, and give the exit status."""
     from cohortkg.cohort.plausibility import implausible
     from cohortkg.report.benchmark.answer import answer
+    from cohortkg.report.benchmark.breakdowns import calibration_table, subgroup_table
     from cohortkg.report.benchmark.cautions import cautions
     from cohortkg.report.benchmark.precision import Precision
     from cohortkg.report.benchmark.ranges import range_sentences
@@ -41,7 +42,13 @@ def show(results: "Results") -> int:
     for study in results.studies:
         shown, alone = Precision(study), results.single_features[study]
         comparisons = comparison_table(shown).drop(columns=["p plain", "p corrected"])
-        for title, table in ((study.name, run_table(shown)), ("Differences", comparisons)):
+        tables = [
+            (study.name, run_table(shown)),
+            ("Calibration", calibration_table(shown)),
+            ("Sites and subgroups", subgroup_table(shown)),
+            ("Differences", comparisons),
+        ]
+        for title, table in tables:
             if len(table):
                 more = f" (the first {_MOST_ROWS} of {len(table):,})" * (len(table) > _MOST_ROWS)
                 print_table(table.head(_MOST_ROWS), title + more)

@@ -22,10 +22,12 @@ from cohortkg.cohort.table.patients import (
     check_people,
     entering,
     group_numbers,
+    is_numeric_outcome,
     read_follow_up,
     read_outcome,
     row_ids,
 )
+from cohortkg.cohort.table.set_aside import held_apart, left_out
 from cohortkg.cohort.table.times import Clock, Times, time_unit_in
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.decimals import DecimalMarks
@@ -70,13 +72,26 @@ def assemble(
     outcome = None
     if classes is not None and spec.outcome is not None:
         by_patient = dict(zip(ids, classes[kept], strict=True))
-        outcome = Outcome.create(spec.outcome, cohort, by_patient, table.spec_of(spec.outcome).levels)
+        is_numeric = is_numeric_outcome(table, spec.outcome)
+        order = list(classes.categories) if is_numeric else table.spec_of(spec.outcome).levels
+        outcome = Outcome.create(spec.outcome, cohort, by_patient, order)
     name = spec.name or table.cells.path.name.split(".")[0] or "table"
     rows = pd.Index(ids).get_indexer(cohort.patients)
     groups = None if spec.group is None else group_numbers(table.columns[spec.group], kept)[rows]
-    follow_up = read_follow_up(table, reader, np.flatnonzero(kept)[rows])
+    follow_up = read_follow_up(table, reader, np.flatnonzero(kept)[rows], landmark)
     steps = dict(sorted(cleaning.counts.items()))
-    return Dataset(name, cohort, outcome, exclusions, steps, groups, source_rows=rows, follow_up=follow_up)
+    return Dataset(
+        name,
+        cohort,
+        outcome,
+        exclusions,
+        steps,
+        groups,
+        source_rows=rows,
+        follow_up=follow_up,
+        held_apart=held_apart(table, reader.clock, np.flatnonzero(kept)[rows]),
+        left_out=left_out(table, events),
+    )
 
 
 def _clock(table: PatientTable, events: EventTable | None) -> Clock:

@@ -22,12 +22,12 @@ __all__ = ["FORMAT", "CohortFile", "ColumnSpec", "EventsSpec", "FileFormat", "Ti
 
 FORMAT = 1
 MAX_FILE_BYTES = 2**24
-TimeUnit = Literal["minutes", "hours", "days"]
+TimeUnit = Literal["minutes", "hours", "days", "weeks", "months", "years"]
 
 _PREAMBLE = """\
 # How cohortkg reads a table. Edit this file, then pass it as cohort.file=FILE.
 # A column's type is quantity, category, event or ignore. It may also have: name, label, group, unit,
-# code, missing, plausible, time, baseline, levels, recode, codes, convert and unit_column.
+# code, missing, plausible, time, baseline, levels, recode, codes, system, convert and unit_column.
 """
 
 
@@ -47,6 +47,7 @@ class ColumnSpec(_Strict):
         levels: All the levels that a category may have; for the outcome, also their order.
         recode: Texts to replace before anything else is done.
         codes: A terminology code for each level.
+        system: The terminology, if the levels are themselves its codes, such as ICD9CM.
         convert: For each other unit, the factor to `unit`, or a factor and then an offset.
     """
 
@@ -67,6 +68,7 @@ class ColumnSpec(_Strict):
     levels: tuple[str, ...] | None = None
     recode: dict[str, str] = {}
     codes: dict[str, str] = {}
+    system: str | None = None
 
     @field_validator("code", "codes")
     @classmethod
@@ -104,8 +106,13 @@ class FileFormat(_Strict):
 
 
 class EventsSpec(FileFormat):
-    """The long file: which of its columns is which, and what its features mean."""
+    """The long file: which of its columns is which, and what its features mean.
 
+    Attributes:
+        wide: Whether it has a column per feature, in place of `feature` and `value`.
+    """
+
+    wide: bool = False
     patient: str | None = None
     time: str | None = None
     time_unit: TimeUnit | None = None
@@ -128,6 +135,7 @@ class CohortFile(FileFormat):
     outcome: str | None = None
     known: tuple[str, ...] = ()
     admission: str | None = None
+    visit_time: str | None = None
     follow_up: str | None = None
     follow_up_unit: TimeUnit | None = None
     all_at_risk: bool = False

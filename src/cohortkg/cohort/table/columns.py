@@ -95,7 +95,7 @@ def resolve_patients(
             known = with_missing(column, known, missing)
         if name in roles.values():
             if name in given or known.missing:
-                resolved[name] = _for_role(known)
+                resolved[name] = _for_role(known, is_outcome=name == roles.get("outcome"))
         elif name in identifiers:
             resolved[name] = ColumnSpec(type="ignore", why=IDENTIFIER, identifier=known.identifier)
         elif name in helpers and known.type in (None, "ignore"):
@@ -140,12 +140,13 @@ def _named_as_in(spec: CohortFile, cells: Cells) -> Cells:
     return replace(cells, columns={renamed.get(name, name): values for name, values in cells.columns.items()})
 
 
-def _for_role(spec: ColumnSpec) -> ColumnSpec:
+def _for_role(spec: ColumnSpec, *, is_outcome: bool) -> ColumnSpec:
     """A column that was saved as a feature, or as left out, may be given a role later."""
     levels = spec.levels
     if levels and spec.type == "category":
         levels = tuple(level for level in levels if level.lower() not in NEVER_A_CLASS)
-    return spec.model_copy(update={"type": None, "why": None, "levels": levels})
+    kind = "quantity" if is_outcome and spec.type == "quantity" else None
+    return spec.model_copy(update={"type": kind, "why": None, "levels": levels})
 
 
 def _id_column(cells: Cells, given: Mapping[str, ColumnSpec], roles: Mapping[str, str]) -> str | None:

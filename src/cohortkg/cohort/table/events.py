@@ -22,7 +22,7 @@ from cohortkg.files import Cells
 from cohortkg.files.cells import words
 from cohortkg.files.column import Column, Mask
 
-__all__ = ["MAX_FEATURES", "EventTable", "resolve_events"]
+__all__ = ["MAX_FEATURES", "EventTable", "resolve_events", "role_of"]
 
 MAX_FEATURES = 50_000
 
@@ -112,8 +112,8 @@ def resolve_events(
     edits: Mapping[str, Mapping[str, object]],
     missing: Sequence[str],
 ) -> EventTable:
-    roles = {role: _role(cells, spec, role, id_name) for role in ("patient", *_USUAL_NAMES)}
-    roles |= {role: _role(cells, spec, role, id_name) for role in ENCOUNTER_COLUMNS if getattr(spec, role)}
+    roles = {role: role_of(cells, spec, role, id_name) for role in ("patient", *_USUAL_NAMES)}
+    roles |= {role: role_of(cells, spec, role, id_name) for role in ENCOUNTER_COLUMNS if getattr(spec, role)}
     if roles.keys() & ENCOUNTER_COLUMNS and not spec.encounter:
         raise InputError("Times of encounters need their identifiers. Say cohort.events_encounter=COLUMN.")
     spec = spec.model_copy(update=roles)
@@ -154,7 +154,7 @@ def resolve_events(
     )
 
 
-def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None:
+def role_of(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None:
     if named := getattr(spec, role):
         return cells.require(named, f"cohort.events_{role}")
     if role == "patient":
@@ -168,6 +168,8 @@ def _role(cells: Cells, spec: EventsSpec, role: str, id_name: str) -> str | None
     raise InputError(
         f"{cells.path}: which of {some_of(map(repr, usual or cells.columns), 10)} gives the {role}? "
         f"Say cohort.events_{role}=COLUMN."
+        + " If each feature has a column, say cohort.events_wide=true."
+        * (role == "feature")
     )
 
 

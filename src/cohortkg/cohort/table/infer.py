@@ -37,7 +37,7 @@ def infer(column: Column, name: str, spec: ColumnSpec) -> ColumnSpec:
 
 def _type(column: Column, name: str, spec: ColumnSpec) -> tuple[str, str | None]:
     """The type, and the reason if that is `ignore`."""
-    if spec.levels or spec.codes:
+    if spec.levels or spec.codes or spec.system:
         return "category", None
     if spec.unit or spec.plausible or spec.convert:
         return "quantity", None

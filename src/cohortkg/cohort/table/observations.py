@@ -84,6 +84,10 @@ class Reader:
                     f"The cohort file has a code for {strangers[0]!r}, which is no level of {column.name!r}. "
                     "Correct it, or list it under `levels`."
                 )
+            if spec.system:
+                codes = {level: Code.parse(f"{spec.system}:{level}") for level in levels.categories}
+                feature = replace(block.feature, level_codes=codes | dict(block.feature.level_codes))
+                block = replace(block, feature=feature)
             return replace(block, levels=levels)[levels.codes >= 0]
         if spec.time == column.name:
             return block[~np.isnan(times.hours)]
@@ -139,7 +143,6 @@ def _one_feature(alike: Sequence[Feature]) -> Feature:
         "label": name,
         "unit": None,
         "code": None,
-        "level_codes": {},
         "plausible": None,
     }
     agreed = {}
@@ -151,4 +154,9 @@ def _one_feature(alike: Sequence[Feature]) -> Feature:
                 "Make them agree in the cohort file, or give one another `name`."
             )
         agreed[key] = said[0] if said else unsaid
-    return replace(alike[0], **agreed, baseline=any(feature.baseline for feature in alike))
+    codes = {level: code for feature in alike for level, code in feature.level_codes.items()}
+    if clash := [level for f in alike for level, code in f.level_codes.items() if codes[level] != code]:
+        raise InputError(
+            f"The level {clash[0]!r} of {name!r} has two codes. Make them agree in the cohort file."
+        )
+    return replace(alike[0], **agreed, level_codes=codes, baseline=any(feature.baseline for feature in alike))

@@ -1,5 +1,7 @@
 """Who enters the cohort, under which identifier, and with which outcome."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -8,8 +10,10 @@ from cohortkg.cohort.dataset import MAX_CLASSES, Exclusion, FollowUp
 from cohortkg.cohort.table.cohort_file import TimeUnit
 from cohortkg.cohort.table.columns import PatientTable
 from cohortkg.cohort.table.identifiers import value_codes
+from cohortkg.cohort.table.infer import infer
 from cohortkg.cohort.table.levels import read_levels
 from cohortkg.cohort.table.observations import Reader
+from cohortkg.cohort.table.quantities import read_quantity
 from cohortkg.cohort.table.times import time_unit_in
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column, Mask
@@ -19,10 +23,14 @@ __all__ = [
     "check_people",
     "entering",
     "group_numbers",
+    "is_numeric_outcome",
     "read_follow_up",
     "read_outcome",
     "row_ids",
 ]
+
+# An outcome with more different numbers than this is read as a quantity, with its unit and decimal mark.
+_FEW_NUMBERS = 20
 
 
 def check_people(table: PatientTable) -> None:
@@ -69,10 +77,22 @@ def group_numbers(column: Column, kept: Mask) -> NDArray[np.int64]:
     return pd.factorize(column.series()[kept], sort=True)[0].astype(np.int64)
 
 
+def is_numeric_outcome(table: PatientTable, name: str) -> bool:
+    column, spec = table.columns[name], table.spec_of(name)
+    if spec.type is None and len(column.distinct) > _FEW_NUMBERS:
+        spec = infer(column, name, spec.model_copy(update={"identifier": False}))
+    return spec.type == "quantity"
+
+
 def read_outcome(table: PatientTable, reader: Reader) -> pd.Categorical | None:
     if table.spec.outcome is None:
         return None
     column = table.columns[table.spec.outcome]
+    if is_numeric_outcome(table, column.name):
+        values = read_quantity(column, table.spec_of(column.name), None, reader.clock.marks, reader.cleaning)[
+            0
+        ]
+        return pd.Categorical(values + 0.0).rename_categories(partial(np.format_float_positional, trim="-"))
     classes = read_levels(column, table.spec_of(column.name), reader.cleaning, outcome=True)
     if len(classes.categories) > MAX_CLASSES:
         raise InputError(
@@ -143,14 +163,16 @@ def row_ids(
     return np.array([f"{name}-{n + 1}" if n or ids is not None else name for name, n in named], dtype=object)
 
 
-def read_follow_up(table: PatientTable, reader: Reader, rows: NDArray[np.intp]) -> FollowUp | None:
+def read_follow_up(
+    table: PatientTable, reader: Reader, rows: NDArray[np.intp], landmark: float | None
+) -> FollowUp | None:
     """The follow-up of these rows. Only a landmark needs its unit, so plain numbers may stay as they are."""
     if (name := table.spec.follow_up) is None:
         return None
     column, unit = table.columns[name], _follow_up_unit(table, name)
     times = reader.clock.read(column, table.spec_of(name), unit or "hours", np.arange(len(column.codes)))
     in_hours = unit is not None or bool(dates_in(column).any() or column.matching(r"\d+:\d.*").any())
-    return FollowUp(name, times.hours[rows], in_hours)
+    return FollowUp(name, times.hours[rows] - (landmark or 0), in_hours)
 
 
 def _follow_up_unit(table: PatientTable, name: str) -> TimeUnit | None:

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from cohortkg.arguments import listed
+from cohortkg.arguments import listed, typed
 from cohortkg.cohort.dataset import Dataset
 from cohortkg.cohort.landmark import Duration
-from cohortkg.cohort.summaries import Repeated
+from cohortkg.cohort.summaries import Repeated, summarise
 from cohortkg.cohort.table.assemble import assemble
 from cohortkg.cohort.table.cohort_file import CohortFile, ColumnSpec, EventsSpec
 from cohortkg.cohort.table.columns import PatientTable, resolve_patients, with_special_groups
@@ -22,7 +22,11 @@ from cohortkg.cohort.table.input_table import PathOrFrame, read_table
 from cohortkg.cohort.table.known import NOT_KNOWN, only_known
 from cohortkg.cohort.table.levels import with_levels
 from cohortkg.cohort.table.names import is_patient_id
+from cohortkg.cohort.table.patients import is_numeric_outcome
+from cohortkg.cohort.table.second_file import with_test_set
+from cohortkg.cohort.table.visits import as_long, split_visits
 from cohortkg.errors import InputError, some_of
+from cohortkg.files import Cells
 from cohortkg.files.cells import words
 from cohortkg.files.header import ROW_NAME
 
@@ -62,7 +66,7 @@ class TableSource:
         for name, spec in table.features.items():
             if spec.type == "category":
                 columns[name] = with_levels(table.columns[name], spec)
-        if outcome := table.spec.outcome:
+        if (outcome := table.spec.outcome) and not is_numeric_outcome(table, outcome):
             columns[outcome] = with_levels(table.columns[outcome], table.spec_of(outcome), outcome=True)
         events = self.events.spec if self.events else None
         return table.spec.model_copy(update={"columns": columns, "events": events, "other_columns": "refuse"})
@@ -82,10 +86,34 @@ class TableSource:
             events = replace(events, spec=events.spec.model_copy(update={"features": features}))
         return TableSource(replace(table, spec=spec), events, self.files)
 
-    def load(self, landmark: Duration | None = None, repeated: Repeated = "summaries") -> TableDataset:
-        known = self.known_only()
-        dataset = assemble(known.patients, known.events, landmark=landmark, repeated=repeated)
-        return TableDataset(**vars(dataset), cohort_file=self.cohort_file, files=self.files)
+    def load(
+        self,
+        landmark: Duration | None = None,
+        repeated: Repeated = "summaries",
+        test_path: PathOrFrame | None = None,
+        test_events: PathOrFrame | None = None,
+        test_prefix: str = "",
+    ) -> TableDataset:
+        if test_path is None:
+            if test_events is not None or test_prefix:
+                raise InputError("cohort.test_events and cohort.test_prefix need cohort.test_path=FILE.")
+            known = self.known_only()
+            dataset = assemble(known.patients, known.events, landmark=landmark, repeated=repeated)
+            return TableDataset(**vars(dataset), cohort_file=self.cohort_file, files=self.files)
+        if self.events and not self.patients.spec.visit_time and test_events is None:
+            raise InputError(
+                "The first table has events. Give those of the second in cohort.test_events=FILE."
+            )
+        # The same columns, in a file whose own layout is found anew.
+        changes = {**dict.fromkeys(["separator", "sheet", "first_row"]), "other_columns": "ignore"}
+        second = open_table(test_path, file=self.cohort_file.model_copy(update=changes), events=test_events)
+        first, test = (source.load(landmark, "single") for source in (self, second))
+        joined = replace(
+            with_test_set(first, test, self.cohort_file, test_prefix), files=first.files + test.files
+        )
+        # Summarised together, so that a measurement has summaries in both tables or in neither.
+        is_summarised = typed(repeated, Repeated, "cohort.repeated") == "summaries"
+        return replace(joined, cohort=summarise(joined.cohort)) if is_summarised else joined
 
 
 def open_table(
@@ -105,7 +133,11 @@ def open_table(
     """Read the tables and infer what the cohort file leaves open. The arguments are those of `load_table`."""
     stored = file if isinstance(file, CohortFile) else CohortFile.read(file) if file else CohortFile()
     spec = _without_former_roles(stored, stored.overridden({**settings, "known": listed(known) or None}))
-    if events is None and spec.events is not None:
+    if events is not None and spec.visit_time:
+        raise InputError(
+            "cohort.visit_time makes events of the table's own rows. Remove it, or cohort.events."
+        )
+    if events is None and spec.events is not None and not spec.visit_time:
         raise InputError("The cohort file describes events. Add cohort.events=FILE, or remove that section.")
     lists = {
         "quantities": quantities,
@@ -121,12 +153,12 @@ def open_table(
             edits[name] |= _EDITS[setting]
 
     markers = [str(marker) for marker in listed(missing)]
-    patients = resolve_patients(read_table(path, spec, "cohort.", "data frame"), spec, edits, markers)
-    long = (
-        None
-        if events is None
-        else _open_events(events, patients, edits, markers, id_given=spec.id is not None)
-    )
+    cells, own = read_table(path, spec, "cohort.", "data frame"), spec.events or EventsSpec()
+    timed = None if events is None else read_table(events, own, "cohort.events_", "events frame")
+    if spec.visit_time:
+        cells, timed, spec = split_visits(cells, spec)
+    patients = resolve_patients(cells, spec, edits, markers)
+    long = timed and _open_events(timed, patients, edits, markers, id_given=spec.id is not None)
     in_events = {words(name) for name in long.positions} if long else set()
     for setting, names in lists.items():
         for name in names:
@@ -157,9 +189,12 @@ def load_table(
     events: str | Path | pd.DataFrame | None = None,
     landmark: Duration | None = None,
     repeated: Repeated = "summaries",
+    test_path: str | Path | pd.DataFrame | None = None,
+    test_events: str | Path | pd.DataFrame | None = None,
+    test_prefix: str = "",
     **settings: Any,
 ) -> TableDataset:
-    """Load a table with one row per patient, or per stay if `group` is given.
+    """Load a table with one row per patient; or per stay, with `group`; or per visit, with `visit_time`.
 
     Args:
         path: A CSV, TSV, Excel or Parquet file, compressed or not.
@@ -180,6 +215,8 @@ def load_table(
         events: A long file of timed observations.
         landmark: Hours after admission, or a duration such as "365d". It needs `follow_up` or `all_at_risk`.
         repeated: Whether repeated measurements become summaries or stay single observations.
+        test_path, test_events: A second table and its events, read as the first, as the test set.
+        test_prefix: Put before the second table's identifiers, if the two number their patients alike.
         settings: Any other top-level key of a cohort file, such as `encoding` or `follow_up`.
     """
     source = open_table(
@@ -199,7 +236,7 @@ def load_table(
         **settings,
     )
     _log_types(source.known_only())
-    return source.load(landmark, repeated)
+    return source.load(landmark, repeated, test_path, test_events, test_prefix)
 
 
 def from_frame(
@@ -238,7 +275,7 @@ def _without_former_roles(stored: CohortFile, spec: CohortFile) -> CohortFile:
 
 
 def _open_events(
-    events: PathOrFrame,
+    cells: Cells,
     patients: PatientTable,
     edits: Mapping[str, Mapping[str, object]],
     missing: Sequence[str],
@@ -249,9 +286,9 @@ def _open_events(
     if spec.id is None or (spec.id == ROW_NAME and not id_given):
         raise InputError("Events are linked to patients by their identifier. Name it with cohort.id=COLUMN.")
     own = spec.events or EventsSpec()
-    return resolve_events(
-        read_table(events, own, "cohort.events_", "events frame"), own, spec.id, edits, missing
-    )
+    if own.wide:
+        cells, own = as_long(cells, own, spec.id)
+    return resolve_events(cells, own, spec.id, edits, missing)
 
 
 def _log_types(source: TableSource) -> None:

@@ -16,11 +16,22 @@ from cohortkg.files.decimals import DecimalMarks
 
 __all__ = ["Clock", "Times", "time_unit_in"]
 
-_HOURS_PER: dict[TimeUnit, float] = {"minutes": 1 / 60, "hours": 1, "days": 24}
+_HOURS_PER: dict[TimeUnit, float] = {
+    "minutes": 1 / 60,
+    "hours": 1,
+    "days": 24,
+    "weeks": 7 * 24,
+    "months": 1461 / 2,
+    "years": 1461 * 6,
+}
 _UNIT_WORDS: dict[TimeUnit, set[str]] = {
     "minutes": {"min", "mins", "minute", "minutes"},
     "hours": {"h", "hr", "hrs", "hour", "hours"},
     "days": {"d", "day", "days"},
+    # Only in the plural, as a column named `year` or `month` is part of a date.
+    "weeks": {"weeks"},
+    "months": {"months"},
+    "years": {"years", "yrs"},
 }
 # A spreadsheet's day numbers pass this in 1954, and Unix times at once.
 _SERIAL_DATES_FROM = 20_000
@@ -77,7 +88,7 @@ class Clock:
         )
         if plain.any():
             if unit is None:
-                column.refuse(plain, "has no unit. Say cohort.follow_up_unit=hours, days or minutes.")
+                column.refuse(plain, "has no unit. Say cohort.follow_up_unit=hours, days, months or years.")
             assert unit is not None
             amounts = self.marks.read(column, plain)
             if np.nanmin(amounts) > _SERIAL_DATES_FROM:
@@ -85,6 +96,15 @@ class Clock:
             hours = np.where(plain, amounts * _HOURS_PER[unit], hours)
         hours = np.round(np.where(given, hours, np.nan) * MILLISECONDS_PER_HOUR) / MILLISECONDS_PER_HOUR
         return Times(hours[column.codes], np.zeros(len(column.codes), bool))
+
+    def iso_dates(self, column: Column) -> NDArray[np.object_]:
+        """Each cell's date and time in ISO 8601, or "" if it is missing."""
+        day_first = (
+            day_comes_first([column, *self.dated], "cohort.") if self.day_first is None else self.day_first
+        )
+        moments = read_moments(column, ~marked_missing(column), day_first=day_first)
+        texts = np.datetime_as_string(moments.milliseconds.astype("datetime64[ms]"), unit="auto")
+        return np.where(texts == "NaT", "", texts).astype(object)[column.codes]
 
     @cached_property
     def _day_first(self) -> bool:

@@ -65,9 +65,10 @@ class _Answer:
             yield from self._outside_knowledge(self._graph)
         if self._graph and self._table:
             yield from self._ensemble(self._graph, self._table)
-        if len(study.runs) > 1 and all(len(run.numbers) < 2 for run in study.runs):
+        if len(study.runs) > 1 and not any(map(study.can_test, study.runs)):
             yield "The runs share fewer than two folds, so no difference was tested."
-        if lost := len([test for test in study.tests.values() if test.p_plain < ALPHA <= test.p_holm]):
+        lost = len([test for test in study.tests.values() if test.p_plain < ALPHA <= test.p_holm])
+        if lost and len(study.splits) > 1:
             yield (
                 f"The plain t-test would call {lost} more difference{'s' * (lost > 1)} significant. "
                 "It overlooks that folds share training patients, and that several pairs were tested."
@@ -97,7 +98,7 @@ class _Answer:
                 )
         if not compared:
             best = study.ranking[0]
-            score = self._shown.text(study.fold_scores(best).mean(), best)
+            score = self._shown.text(study.score(best), best)
             which = "The best run" if len(study.runs) > 1 else "The only run"
             yield f"{which}, {marked(best)}, has a test {study.task.primary.label} of {score}."
             peers = [run for run in study.ranking[1:] if run.record.information == best.record.information]
@@ -165,7 +166,7 @@ class _Answer:
 
     def _ensemble(self, graph: RunResult, table: RunResult) -> Iterator[str]:
         """A question of its own, and so not in Holm's family of the comparisons."""
-        if len(set(graph.numbers) & set(table.numbers)) > 1 and not self._shown.is_coarse(graph, table):
+        if self._study.can_test(graph, table) and not self._shown.is_coarse(graph, table):
             mean = graph.averaged_with(table)
             for test in self._study.test([(mean, table)]).values():
                 yield (
@@ -191,13 +192,13 @@ class _Answer:
             found = Comparison(**test | turned | {"verdict": _OPPOSITE.get(test["verdict"], test["verdict"])})
         else:
             found = tests.get((a, b))
-        return found if len(set(a.numbers) & set(b.numbers)) > 1 else None
+        return found if self._study.can_test(a, b) else None
 
     def _evidence(self, test: Comparison, a: RunResult, b: RunResult, level: str = "adjusted 95%") -> str:
         study, shown = self._study, self._shown
         if shown.hides_scores:
             return "the scores are hidden, as they would disclose a small count."
-        first, second = pd.concat([study.fold_scores(a), study.fold_scores(b)], axis=1).dropna().mean()
+        first, second = pd.concat(map(study.fold_scores, (a, b)), axis=1).dropna().apply(study.mean)
         interval = shown.interval(test.ci_low, test.ci_high, a, b, signed=True)
         text = (
             f"{study.task.primary.label} {shown.text(first, a)} against {shown.text(second, b)}, a "

@@ -90,7 +90,7 @@ def _miscalibrated(shown: Precision) -> Iterator[str]:
     if len(off := table.index[is_clear & ~table["slope"].between(*_CALIBRATED)]):
         yield (
             f"The calibration slope of {some_of(off, _MOST_RUNS)} lies outside {_CALIBRATED[0]} to "
-            f"{_CALIBRATED[1]}, and its interval excludes 1. Do not read such predictions as risks."
+            f"{_CALIBRATED[1]}, and its interval excludes 1. Do not take such predictions at face value."
         )
 
 

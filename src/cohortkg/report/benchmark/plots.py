@@ -3,32 +3,22 @@
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
-from matplotlib.axes import Axes
 
-from cohortkg.cohort.rarity import first_rows
 from cohortkg.report.benchmark.answer import marked
 from cohortkg.report.benchmark.precision import Precision
+from cohortkg.report.benchmark.style import feature_labels, label_rows, run_colour, short
 from cohortkg.report.benchmark.tables import shared_importance
-from cohortkg.report.disclosure import HIDDEN, calibration_points, roc_points, shown_partition
-from cohortkg.report.page import COLOURS, MUTED, colour, plotting, svg
-from cohortkg.sweep.run_result import RunResult
+from cohortkg.report.page import MUTED, plotting, svg
 from cohortkg.sweep.study import Study
-from cohortkg.tasks.metrics import scored_classes
 
-__all__ = ["curves_plot", "folds_plot", "forest_plot", "hops_plot", "importance_plot"]
+__all__ = ["folds_plot", "forest_plot", "hops_plot", "importance_plot"]
 
-_VERDICT_COLOURS = {
-    "better": COLOURS[0],
-    "worse": COLOURS[1],
-    "equivalent": COLOURS[2],
-    "inconclusive": MUTED,
-}
-_MOST_PAIRS, _MOST_RUNS, _MOST_CURVES, _MOST_CLASSES, _MOST_FEATURES, _MOST_GRAPHS = 60, 60, 6, 4, 15, 4
+_MOST_PAIRS, _MOST_RUNS, _MOST_FEATURES, _MOST_GRAPHS = 60, 60, 15, 4
 _MOST_HOP_ROWS = 40
 _PART_MARKS = {
-    "concept": ("what it is", "o", 9),
-    "value": ("its value", "s", 5),
-    "time": ("its time", "D", 4),
+    "concept": ("what it is", "o", 9, "#d1d5db"),
+    "value": ("its value", "s", 5, MUTED),
+    "time": ("its time", "D", 4, "black"),
 }
 
 
@@ -42,68 +32,39 @@ def forest_plot(shown: Precision) -> Markup | None:
         axes.axvspan(-study.task.margin, study.task.margin, color="#f3f4f6")
         axes.axvline(0, color=MUTED, linewidth=0.8)
         for y, (pair, test) in enumerate(tests):
-            shade = _VERDICT_COLOURS[test.verdict]
+            # Colours stand for runs, so verdicts have none.
+            shade = MUTED if test.verdict == "inconclusive" else "black"
             low, middle, high = (
                 shown.number(end, *pair) for end in (test.ci_low, test.difference, test.ci_high)
             )
             axes.plot([low, high], [y, y], color=shade, linewidth=2)
             axes.plot(middle, y, "o", color=shade)
             axes.text(1.02, y, test.verdict, color=shade, va="center", transform=axes.get_yaxis_transform())
-        _rows(axes, [f"{_short(marked(a))}  −  {_short(marked(b))}" for (a, b), _ in tests])
+        label_rows(axes, [f"{short(marked(a))}  −  {short(marked(b))}" for (a, b), _ in tests])
         axes.set_xlabel(f"Difference in {label}")
         return svg(figure, f"Differences in {label} between pairs of runs, with adjusted 95% intervals")
 
 
 def folds_plot(shown: Precision) -> Markup | None:
     study, runs, label = shown.study, shown.study.ranking[:_MOST_RUNS], shown.study.task.primary.label
-    if shown.hides_scores:
+    # Sites have a plot of their own.
+    if shown.hides_scores or study.splits.names or len(study.splits) == 1:
         return None
     scores = pd.concat([shown.by_fold(study.fold_scores(run), run) for run in runs], axis=1).to_numpy().T
     with plotting(9, 0.8 + 0.35 * len(runs)) as figure:
         axes = figure.subplots()
         axes.plot(scores, range(len(runs)), color="#e5e7eb", linewidth=0.8)
         for y, (run, own) in enumerate(zip(runs, scores, strict=True)):
-            axes.plot(own, [y] * len(own), "o", color=_colour(study, run), markersize=4, alpha=0.75)
-            mean = shown.number(study.fold_scores(run).mean(), run)
+            axes.plot(own, [y] * len(own), "o", color=run_colour(study, run), markersize=4, alpha=0.75)
+            mean = shown.number(study.score(run), run)
             axes.plot(mean, y, "|", color="black", markersize=14, markeredgewidth=2)
         if study.best_possible is not None:
             best = shown.number(study.best_possible)
             axes.axvline(best, color=MUTED, linestyle="--", linewidth=1, label="true probabilities")
             figure.legend(loc="outside upper right")
-        _rows(axes, [_short(marked(run)) for run in runs])
+        label_rows(axes, [short(marked(run)) for run in runs])
         axes.set_xlabel(label)
         return svg(figure, f"Each run's {label} in each fold")
-
-
-def curves_plot(shown: Precision) -> Markup | None:
-    """ROC and calibration curves, from each person's first row and first prediction."""
-    study, outcome = shown.study, shown.study.people.require_outcome()
-    # A curve's rates are fractions of its class's size and of the rest, so neither may be hidden.
-    sizes = shown_partition(np.bincount(outcome.labels))
-    classes = [k for k in scored_classes(len(sizes)) if sizes[k] != HIDDEN][:_MOST_CLASSES]
-    if not classes or not shown.is_described:
-        return None
-    is_binary, is_drawn, people = len(classes) == 1, False, first_rows(study.dataset)
-    with plotting(9, 4.3 if is_binary else 6.4) as figure:
-        grid = figure.subplots(1, 2) if is_binary else figure.subplots(2, len(classes))
-        lines = {}
-        for k, (roc, calibration) in zip(classes, np.reshape(grid, (2, -1)).T, strict=True):
-            for run in study.ranking[:_MOST_CURVES]:
-                patients, probabilities = run.pooled()
-                kept = np.intersect1d(patients, people, return_indices=True)[1]
-                cases = study.labels[patients[kept]] == k, probabilities[kept, k]
-                style = {"color": _colour(study, run), "linewidth": 1.2}
-                points = roc_points(*cases)
-                lines[_short(marked(run))] = roc.plot(*points, **style)[0]
-                calibration.plot(*calibration_points(*cases), marker="o", markersize=3, **style)
-                is_drawn |= len(points[0]) > 2
-            name = _short(f"{outcome.name}: {outcome.classes[k]}")
-            roc.set(title=name, xlabel="False positive rate", ylabel="True positive rate")
-            calibration.set(xlabel="Predicted", ylabel="Observed", title="Calibration")
-            for axes in (roc, calibration):
-                axes.plot([0, 1], [0, 1], color=MUTED, linestyle=":", linewidth=0.8)
-        figure.legend(lines.values(), lines, loc="outside lower center", ncols=3 if len(lines) > 4 else 4)
-        return svg(figure, "ROC and calibration curves of the best runs") if is_drawn else None
 
 
 def importance_plot(shown: Precision) -> Markup | None:
@@ -129,13 +90,14 @@ def importance_plot(shown: Precision) -> Markup | None:
                 places,
                 own["importance"],
                 height,
-                color=_colour(study, run),
-                label=_short(marked(run)),
+                color=run_colour(study, run),
+                label=short(marked(run)),
                 **errors,
             )
-        _rows(axes, [_short(name) for name in features])
+        labels = feature_labels(study.dataset.cohort)
+        label_rows(axes, [short(labels.get(name, name)) for name in features])
         axes.axvline(0, color=MUTED, linewidth=0.8)
-        axes.set_xlabel(f"Loss of {study.task.primary.label} when the feature is permuted")
+        axes.set_xlabel(f"How much worse the {study.task.primary.label} is when the feature is permuted")
         axes.legend(loc="lower right")
         return svg(figure, "The permutation importance of the features on which the models rely")
 
@@ -158,19 +120,17 @@ def hops_plot(study: Study) -> Markup | None:
         deepest = max(max(graph.layers for _, graph in graphs), max(table["hops"].max() for table in tables))
         for axes, (run, graph), table in zip(panels, graphs, tables, strict=True):
             axes.axvspan(graph.layers + 0.5, deepest + 1, color="#fdf4ee")
-            for number, (part, (label, marker, size)) in enumerate(_PART_MARKS.items()):
+            for part, (label, marker, size, shade) in _PART_MARKS.items():
                 hops = table.reindex([(feature, part) for feature in rows.values()])["hops"]
-                axes.plot(
-                    hops, range(len(rows)), marker, markersize=size, color=colour(number * 4 % 6), label=label
-                )
-            title = f"{_short(run.name, 28)}\n{graph.layers} layers"
+                axes.plot(hops, range(len(rows)), marker, markersize=size, color=shade, label=label)
+            title = f"{short(run.name, 28)}\n{graph.layers} layers"
             axes.set(
                 title=title,
                 xlabel="Hops from the patient",
                 xlim=(0.5, deepest + 1),
                 xticks=range(1, deepest + 1),
             )
-        _rows(panels[0], list(rows))
+        label_rows(panels[0], list(rows))
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
         return svg(figure, "Each feature's distance from the patient, against the model's depth")
 
@@ -182,19 +142,4 @@ def _hop_rows(hops: pd.DataFrame) -> dict[str, str]:
     alike = hops.groupby(
         pd.Series(map(str, hops.to_numpy().tolist()), index=hops.index), sort=False
     ).groups.values()
-    return {_short(names[0]) + (" and others like it" if len(names) > 1 else ""): names[0] for names in alike}
-
-
-def _colour(study: Study, run: RunResult) -> str:
-    return colour(study.ranking.index(run))
-
-
-def _rows(axes: Axes, labels: list[str]) -> None:
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-
-
-def _short(text: str, most: int = 44) -> str:
-    return text if len(text) <= most else f"{text[: most // 3]}…{text[-(most - most // 3 - 1) :]}"
+    return {short(names[0]) + (" and others like it" if len(names) > 1 else ""): names[0] for names in alike}

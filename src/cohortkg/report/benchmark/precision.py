@@ -11,8 +11,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, is_small
+from cohortkg.cohort.rarity import first_rows
+from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, is_small, shown_partition
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.single_features import FEW_PATTERNS
 from cohortkg.sweep.study import Study
@@ -29,8 +31,8 @@ class Precision:
 
     Attributes:
         is_shared: False for the terminal, which shows everything.
-        is_described: False if the study shares patients with an earlier one in the report, so that
-            the difference of their sizes could be a small count.
+        is_described: False if the study shares patients with an earlier one in the report but tests
+            others, so that the difference of their sizes could be a small count.
     """
 
     study: Study
@@ -40,32 +42,60 @@ class Precision:
     @classmethod
     def of_report(cls, study: Study, studies: Sequence[Study]) -> "Precision":
         patients, earlier = set(study.dataset.cohort.patients), studies[: studies.index(study)]
-        return cls(study, True, all(patients.isdisjoint(other.dataset.cohort.patients) for other in earlier))
+        sharing = [other for other in earlier if not patients.isdisjoint(other.dataset.cohort.patients)]
+        return cls(study, True, all(map(study.tests_as, sharing)))
 
     @cached_property
     def hides_sizes(self) -> bool:
-        """Whether the size of the cohort, or of one of its classes, must not follow from any number."""
-        study = self.study
-        rows = np.bincount(study.task.strata(study.labels))
-        people = np.bincount(study.task.strata(study.people.require_outcome().labels), minlength=len(rows))
+        """Whether the size of the cohort, of a class or of a test set must not follow from any number."""
+        rows = np.bincount(self._categories)
+        people = np.bincount(self._categories[first_rows(self.study.dataset)], minlength=len(rows))
         is_rare = (people < SMALLEST_COUNT).any() or any(map(is_small, rows - people))
-        return self.is_shared and (is_rare or not self.is_described)
+        return self.is_shared and (is_rare or self._has_small_test_set or not self.is_described)
+
+    @property
+    def shows_curves(self) -> bool:
+        """A curve gives the sizes of the classes among the patients who were tested."""
+        everyone = all(len(run.pooled()[0]) == len(self._categories) for run in self.study.runs)
+        return self.is_described and (everyone or not self._has_small_test_set)
+
+    def scorable(self, levels: NDArray[np.object_]) -> set[str]:
+        """The sites or subgroups whose scores may be shown, from each patient's level.
+
+        Nor may the presence of a score tell which of a table's hidden counts is the small one. So a level
+        whose count covers for another needs 22, and the others must still have room for 11.
+        """
+        tested = self.study.splits.is_tested[sorted({n for run in self.study.runs for n in run.numbers})]
+        table = self._people(levels, tested.any(axis=0))
+        if not self.is_shared:
+            return set(table.index)
+        is_scorable = np.ones(len(table), dtype=bool)
+        for counts in table.to_numpy().T:
+            hidden = np.array(shown_partition(counts)) == HIDDEN
+            has_room = counts[hidden].sum() - (hidden.sum() - 2) >= 3 * SMALLEST_COUNT
+            is_scorable &= ~hidden | ((counts >= 2 * SMALLEST_COUNT) & has_room)
+        return set(table.index[is_scorable & (table.sum(axis=1) >= 2 * SMALLEST_COUNT)])
 
     @property
     def hides_scores(self) -> bool:
         """Accuracy or a Brier score tells the prevalence, however rounded. A metric of ranks does not."""
         return self.hides_sizes and not self.study.task.primary.is_of_ranks
 
+    def is_cross_table(self, run: RunResult) -> bool:
+        return run.name in self._cross_tables
+
     def is_coarse(self, *runs: RunResult) -> bool:
-        return self.hides_sizes or any(run.name in self._cross_tables for run in runs)
+        return self.hides_sizes or any(map(self.is_cross_table, runs))
 
     def decimals(self, *runs: RunResult) -> int:
         """Too few to tell one patient's share of the cohort."""
-        if any(run.name in self._cross_tables for run in runs):
+        if any(map(self.is_cross_table, runs)):
             return 1
-        return (
-            int(np.clip(np.log10(self._fewest_controls()), 1, _DECIMALS)) if self.hides_sizes else _DECIMALS
-        )
+        if self.hides_sizes:
+            return int(np.clip(np.log10(self._fewest_controls()), 1, _DECIMALS))
+        # An error may be in a unit so large that three decimals would not show the margin.
+        is_unbounded = self.study.task.primary.bounds == (0, np.inf)
+        return max(_DECIMALS, is_unbounded * int(np.ceil(1 - np.log10(self.study.task.margin))))
 
     def number(self, value: float, *runs: RunResult) -> float:
         """A score, difference or importance over all folds of these runs."""
@@ -94,15 +124,36 @@ class Precision:
 
     def by_fold(self, values: pd.Series, run: RunResult) -> pd.Series:
         """Scores of single folds, in steps so wide that every size of a class could have given them."""
-        if self.hides_scores or run.name in self._cross_tables:
+        if self.hides_scores or self.is_cross_table(run):
             return values * np.nan
         return self.in_steps(values) if self.hides_sizes else values
 
     def in_steps(self, values: pd.Series) -> pd.Series:
         """With one case in a fold, the AUC moves in steps of one over the controls. These are no finer."""
-        smallest = min(len(split.test) for split in self.study.splits)
+        splits = self.study.splits
+        # The scores of smaller sites are not shown.
+        smallest = max(splits.is_tested.sum(axis=1).min(), 2 * SMALLEST_COUNT * (len(splits.names) > 1))
         step = next((step for step in _STEPS if step * (smallest - 1) >= 1), 1)
         return ((values / step).round() * step).round(_DECIMALS)
+
+    @cached_property
+    def _categories(self) -> NDArray[np.int64]:
+        return self.study.task.categories(self.study.labels)
+
+    @cached_property
+    def _has_small_test_set(self) -> bool:
+        """Whether a site, a held-out set or the rest has only a few patients of some class."""
+        if not self.study.splits.names:
+            return False
+        counts = self._people(self.study.splits.test_sets, np.ones(len(self._categories), bool))
+        return any(map(is_small, counts.to_numpy().ravel()))
+
+    def _people(self, levels: NDArray[np.object_], among: NDArray[np.bool_]) -> pd.DataFrame:
+        """How many different people have each level and category."""
+        groups = self.study.dataset.groups
+        person = np.arange(len(levels)) if groups is None else groups
+        rows = pd.DataFrame({"level": levels, "category": self._categories, "person": person})[among]
+        return rows.groupby(["level", "category"])["person"].nunique().unstack(fill_value=0)
 
     def _fewest_controls(self) -> int:
         """The mean over folds has as many steps as the folds that were run have patients, less the cases."""
@@ -111,7 +162,6 @@ class Precision:
     @cached_property
     def _cross_tables(self) -> set[str]:
         """The runs that predict so few values that their scores give a cross-table with a small cell."""
-        strata = self.study.task.strata(self.study.labels)
 
         def has_small_cell(run: RunResult) -> bool:
             tables = []
@@ -119,7 +169,7 @@ class Precision:
                 patterns = np.unique(result.predictions[:, -1].round(6), return_inverse=True)[1]
                 if patterns.max() >= FEW_PATTERNS:
                     return False
-                tables.append(pd.crosstab(patterns, strata[result.patients]).to_numpy())
+                tables.append(pd.crosstab(patterns, self._categories[result.patients]).to_numpy())
             # A cell of under 11 patients has, in some fold, no more than its share of them.
             is_uneven = len({table.shape for table in tables}) > 1
             is_thin = min(table.min() for table in tables) * len(self.study.splits) < SMALLEST_COUNT

@@ -55,5 +55,5 @@ def _properties(shown: Precision, runs: list[RunResult]) -> Iterator[tuple[str, 
             if models.count(model) == 1
             else marked(run)
         )
-        yield f"{study.task.primary.label} of {name}", shown.text(study.fold_scores(run).mean(), run)
+        yield f"{study.task.primary.label} of {name}", shown.text(study.score(run), run)
         yield f"Seconds to train {name}", f"{sum(fold.train_seconds for fold in run.folds.values()):.0f}"

@@ -8,7 +8,8 @@ from markupsafe import Markup
 from cohortkg.comparison.statistics import ALPHA, estimate
 from cohortkg.report.benchmark.answer import marked
 from cohortkg.report.benchmark.precision import Precision
-from cohortkg.report.page import COLOURS, MUTED, plotting, svg
+from cohortkg.report.benchmark.style import feature_labels, label_rows, run_colour, short
+from cohortkg.report.page import MUTED, plotting, svg
 from cohortkg.sweep.single_features import SingleFeature
 
 __all__ = ["one_feature_sentences", "single_features_plot"]
@@ -26,15 +27,14 @@ def one_feature_sentences(shown: Precision, alone: Sequence[SingleFeature]) -> l
     if len(features) < 2 or not peers or not study.beats_chance(peers[0]):
         return []
     top, best, sign = features[0], peers[0], study.task.sign
-    theirs = study.fold_scores(best)
+    theirs = study.fold_scores(best).dropna()
     own = pd.Series(top.scores)[theirs.index]
     gain = estimate(sign * (own - study.fold_scores(study.chance)[theirs.index]), study.splits.test_to_train)
-    is_signal = gain.mean >= _LEAST_SIGNAL and gain.interval(ALPHA)[0] > 0
-    if not is_signal or sign * (own - theirs).mean() < -study.task.margin:
+    is_signal = gain.mean >= _LEAST_SIGNAL and (len(study.splits) == 1 or gain.interval(ALPHA)[0] > 0)
+    if not is_signal or sign * study.mean(own - theirs) < -study.task.margin:
         return []
-    scores = (
-        f": {study.task.primary.label} {shown.text(own.mean())} against {shown.text(theirs.mean(), best)}"
-    )
+    alone_score, best_score = shown.text(study.mean(own)), shown.text(study.mean(theirs), best)
+    scores = f": {study.task.primary.label} {alone_score} against {best_score}"
     return [
         f"One feature alone, {top.name}, scores about as well as the best model, {marked(best)}, or better"
         f"{'' if top.has_small_cell or shown.hides_scores else scores}. A schema or model can win here "
@@ -50,7 +50,7 @@ def single_features_plot(shown: Precision, alone: Sequence[SingleFeature]) -> Ma
         """The exact score of a cross-table would give its hidden cells away."""
         if one.has_small_cell:
             return round(one.score, 1), f"about {one.score:.1f}"
-        return round(shown.number(one.score), 3), shown.text(one.score)
+        return round(shown.number(one.score), shown.decimals()), shown.text(one.score)
 
     # By what is shown, or a rounded score's neighbours would narrow it down.
     ranked = sorted(alone, key=lambda one: (-study.task.sign * rounded(one)[0], one.name))
@@ -58,24 +58,32 @@ def single_features_plot(shown: Precision, alone: Sequence[SingleFeature]) -> Ma
     rows = [*features, *(one for one in ranked if one.kind == "group")]
     if not rows or shown.hides_scores:
         return None
-    chance, best = shown.number(study.fold_scores(study.chance).mean()), study.ranking[0]
+    chance, best = shown.number(study.score(study.chance)), study.ranking[0]
     with plotting(9, 1 + 0.24 * len(rows)) as figure:
         axes = figure.subplots()
         axes.axvline(chance, color=MUTED, linewidth=0.8)
         for y, one in enumerate(rows):
             value, text = rounded(one)
-            axes.barh(y, value - chance, 0.7, left=chance, color=COLOURS[0 if one.kind == "feature" else 2])
+            axes.barh(
+                y, value - chance, 0.7, left=chance, color="#9ca3af" if one.kind == "feature" else MUTED
+            )
             axes.text(1.01, y, text, va="center", transform=axes.get_yaxis_transform())
-        score = shown.number(study.fold_scores(best).mean(), best)
+        score = shown.number(study.score(best), best)
         axes.axvline(
-            score, color="black", linestyle="--", linewidth=1, label=f"best model, {marked(best)[:44]}"
+            score,
+            color=run_colour(study, best),
+            linestyle="--",
+            linewidth=1,
+            label=f"best model, {marked(best)[:44]}",
         )
         figure.legend(loc="outside upper right")
-        names = [one.name[:44] if one.kind == "feature" else f"the group [{one.name}]" for one in rows]
-        axes.set_yticks(range(len(rows)), names)
-        axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{label} alone")
-        axes.tick_params(axis="y", length=0)
-        axes.spines["left"].set_visible(False)
+        labels = feature_labels(study.dataset.cohort)
+        names = [
+            short(labels.get(one.name, one.name)) if one.kind == "feature" else f"the group [{one.name}]"
+            for one in rows
+        ]
+        label_rows(axes, names)
+        axes.set_xlabel(f"{label} alone")
         return svg(
             figure, f"The {label} of the strongest features alone, and of each group of features alone"
         )

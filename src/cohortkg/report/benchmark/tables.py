@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from cohortkg.cohort.summaries import measurement_of
-from cohortkg.comparison.statistics import ALPHA
 from cohortkg.report.benchmark.answer import marked
 from cohortkg.report.benchmark.precision import Precision
-from cohortkg.report.disclosure import is_small
+from cohortkg.report.disclosure import HIDDEN, is_small
 from cohortkg.sweep.naming import spelled
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.study import Study
@@ -24,7 +22,7 @@ __all__ = [
 ]
 
 # Means over patients, whose digits count nothing.
-_CONTINUOUS = ("brier", "log_loss")
+_CONTINUOUS = ("brier", "log_loss", "r2", "mae", "rmse")
 _P_VALUES = ("p_plain", "p_corrected", "p_holm", "p_equivalent")
 
 
@@ -32,15 +30,12 @@ def run_table(shown: Precision) -> pd.DataFrame:
     study, rows = shown.study, []
     for run in study.ranking:
         row = study.summary.loc[run.name]
-        half_width = stats.norm.isf(ALPHA / 2) * row["slope_error"]
-        slope = f"{row['slope']:.2f} ({row['slope'] - half_width:.2f} to {row['slope'] + half_width:.2f})"
         rows.append(
             (
                 marked(run),
                 shown.text(row["score"], run),
                 shown.interval(row["ci_low"], row["ci_high"], run),
                 shown.text(row["validation"], run),
-                "" if shown.is_coarse(run) or not half_width < 100 else slope.replace("-", "−"),
                 len(run.numbers),
                 f"{sum(result.train_seconds for result in run.folds.values()):.0f}",
                 _chosen(run, study),
@@ -52,7 +47,6 @@ def run_table(shown: Precision) -> pd.DataFrame:
         f"Test {label}",
         "95% interval",
         "Validation",
-        "Calibration slope",
         "Folds",
         "Seconds",
         "Chose",
@@ -63,10 +57,7 @@ def run_table(shown: Precision) -> pd.DataFrame:
 def earlier_table(shown: Precision) -> pd.DataFrame:
     """Without intervals or tests, as these runs are not part of the answer."""
     study = shown.study
-    rows = [
-        (marked(run), shown.text(study.fold_scores(run).mean(), run), len(run.numbers))
-        for run in study.earlier
-    ]
+    rows = [(marked(run), shown.text(study.score(run), run), len(run.numbers)) for run in study.earlier]
     # The mean of fewer folds than the precision allows for would be too exact.
     fewest = min((len(run.numbers) for run in study.runs), default=len(study.splits)) * shown.hides_sizes
     rows = [(name, score if folds >= fewest else "", folds) for name, score, folds in rows]
@@ -127,6 +118,10 @@ def shared_scores(shown: Precision) -> pd.DataFrame:
             scores.loc[own.index, name] = (
                 shown.by_fold(own, run) if task.metrics[name].is_of_ranks else np.nan
             )
+    if len(study.splits.names) > 1 and study.runs:
+        is_hidden = ~scores["test_set"].isin(shown.scorable(study.splits.test_sets))
+        scores.loc[is_hidden, [name for name in task.metrics if name in scores]] = np.nan
+        scores.loc[is_hidden, "test_set"] = HIDDEN
     return scores.assign(score=scores[task.metric]).round(6)
 
 
@@ -148,7 +143,7 @@ def shared_importance(shown: Precision) -> pd.DataFrame:
     rounded = {
         # A feature of few values moves the score by whole patients, so even a large study's digits are cut.
         name: [
-            round(shown.number(value, runs[run]), 4) + 0.0
+            round(shown.number(value, runs[run]), shown.decimals() + 1) + 0.0
             for run, value in zip(table["run"], table[name], strict=True)
         ]
         for name in ("importance", "sd")

@@ -1,0 +1,119 @@
+"""Make an outcome of an event and its follow-up: for survival, or for classification at a horizon."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cohortkg.cohort import Dataset, FollowUp, Outcome
+from cohortkg.cohort.landmark import Duration, duration_hours
+from cohortkg.errors import InputError, some_of
+
+__all__ = [
+    "at_horizon",
+    "event_classes",
+    "followed",
+    "read_horizon",
+    "spelled_hours",
+    "spelled_time",
+    "time_unit",
+]
+
+_NO_EVENT = re.compile(
+    r"(?:0|no|not|without)(?:[ _-].*)?|n|false|f|none|alive|living|survived|survivor|censored|event.free",
+    re.I,
+)
+# In a column with such a name, 0 may well be the event.
+_INVERTED_NAME = re.compile(r"surviv|alive|living|cens|free", re.IGNORECASE)
+_HOURS_IN = {"year": 24 * 365.25, "day": 24.0, "hour": 1.0}
+
+
+def event_classes(outcome: Outcome, stated: Sequence[str]) -> tuple[str, ...]:
+    """The stated classes or else, of two, the one that is not 0, 'no' or 'alive'. Empty if unclear."""
+    if unknown := [name for name in stated if name not in outcome.classes]:
+        raise InputError(
+            f"event={unknown[0]} is not a class of {outcome.name!r}. "
+            f"Choose from: {some_of(outcome.classes, 20)}."
+        )
+    if stated:
+        return tuple(stated)
+    others = tuple(name for name in outcome.classes if not _NO_EVENT.fullmatch(name))
+    is_plain = any(re.search("dead|died|deceased|event", name, re.IGNORECASE) for name in others)
+    inverted = _INVERTED_NAME.search(outcome.name) and not is_plain
+    return others if len(outcome.classes) == 2 and len(others) == 1 and not inverted else ()
+
+
+def followed(dataset: Dataset, event: Sequence[str], setting: str) -> Dataset:
+    """The patients whose follow-up is recorded, with two classes: first no event, then the event."""
+    outcome, follow_up = dataset.require_outcome(), dataset.follow_up
+    if follow_up is None:
+        raise InputError(
+            f"{setting} needs the time until the event or the last contact. Name its column with "
+            "cohort.follow_up=COLUMN."
+        )
+    if (negative := follow_up.times < 0).any():
+        patients = some_of(dataset.cohort.patients[position] for position in np.flatnonzero(negative))
+        raise InputError(f"The follow-up {follow_up.name!r} is negative for {patients}. Correct or blank it.")
+    if not (events := event_classes(outcome, event)):
+        raise InputError(
+            f"Which of {some_of(map(repr, outcome.classes), 10)} in {outcome.name!r} is the event? Say "
+            "event=CLASS or 'event=[a,b]'. The other classes count as censored."
+        )
+    others = [name for name in outcome.classes if name not in events]
+    classes = (" or ".join(others) or "censored", " or ".join(events))
+    happened = np.isin(outcome.classes, events)[outcome.labels].astype(np.int64)
+    dataset = replace(dataset, outcome=Outcome(outcome.name, classes, happened))
+    return dataset.excluding(np.isnan(follow_up.times), "end of follow-up not recorded")
+
+
+def read_horizon(horizon: Duration | None, follow_up: FollowUp) -> float:
+    """The horizon in the follow-up's unit. By default, the median follow-up rounded down to one digit."""
+    if horizon is None:
+        if not (median := float(np.median(follow_up.times))):
+            raise InputError(f"The follow-up {follow_up.name!r} is zero for most patients. Give horizon=.")
+        length = time_unit(median, follow_up)[1]
+        step = 10 ** np.floor(np.log10(median / length))
+        return float(f"{median / length // step * step:.1g}") * length
+    if not follow_up.in_hours and re.search("[a-z]$", str(horizon).strip().lower()):
+        raise InputError(
+            f"horizon={horizon} has a unit, and the follow-up {follow_up.name!r} has none. Say "
+            "cohort.follow_up_unit=days, or whichever it is."
+        )
+    if not 0 < (time := duration_hours(horizon, "horizon")) <= follow_up.times.max():
+        raise InputError(
+            f"horizon={horizon} should be after the start of follow-up, and no later than the longest one, "
+            f"{spelled_time(follow_up.times.max(), follow_up)}."
+        )
+    return time
+
+
+def at_horizon(dataset: Dataset, horizon: float) -> Dataset:
+    """The class becomes whether the event came by the horizon. Those censored before it are left out."""
+    outcome, follow_up = dataset.require_outcome(), dataset.follow_up
+    assert follow_up is not None
+    unknown: NDArray[np.bool_] = (outcome.labels == 0) & (follow_up.times < horizon)
+    dataset = replace(dataset, outcome=replace(outcome, labels=outcome.labels * (follow_up.times <= horizon)))
+    return dataset.excluding(unknown, f"censored before {spelled_time(horizon, follow_up)}")
+
+
+def time_unit(time: float, follow_up: FollowUp) -> tuple[str, float]:
+    """The largest unit that fits into the time, and its length. Without a known unit, "" and 1."""
+    fitting = [unit for unit in _HOURS_IN.items() if time >= unit[1] or unit[0] == "hour"]
+    return fitting[0] if follow_up.in_hours else ("", 1.0)
+
+
+def spelled_time(time: float, follow_up: FollowUp) -> str:
+    return spelled_hours(time) if follow_up.in_hours else f"{follow_up.name} {time:,.10g}"
+
+
+def spelled_hours(hours: float) -> str:
+    """In the largest unit that makes it a round number, but up to three days in hours.
+
+    >>> [spelled_hours(hours) for hours in (8766, 8760, 24)]
+    ['1 year', '365 days', '24 hours']
+    """
+    is_years = hours >= _HOURS_IN["year"] and not 4 * hours / _HOURS_IN["year"] % 1
+    unit = "year" if is_years else "day" if hours > 240 or (hours > 72 and not hours % 24) else "hour"
+    return f"{hours / _HOURS_IN[unit]:,.6g} {unit}{'s' * int(hours != _HOURS_IN[unit])}"
