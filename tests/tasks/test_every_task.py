@@ -1,0 +1,99 @@
+"""Each kind of model, and the leak gate, under the tasks other than classification."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+
+from cohortkg import Folds, from_frame
+from cohortkg.checks.proxies.outcomes import check_dataset_proxies
+from cohortkg.errors import InputError
+from cohortkg.models import TableModel, Training, as_model, tabulate
+from cohortkg.models.estimators import MLP, RandomForest
+from cohortkg.tasks import Splits, prepare_outcome, task_of
+
+SETTINGS = {
+    "survival": {"outcome": "died", "follow_up": "days", "exclude": ["pressure"]},
+    "regression": {"outcome": "pressure", "exclude": ["died", "days"]},
+}
+MODELS = {"mlp": MLP(penalties=(3,)), "random_forest": RandomForest(trees=25, leaves=(10,))}
+ESTIMATORS = {"survival": PoissonRegressor(alpha=0.01), "regression": Ridge()}
+
+
+def posed(frame, name):
+    dataset, horizon = prepare_outcome(from_frame(frame, **SETTINGS[name]), name)
+    return dataset, task_of(dataset.outcome, name=name, horizon=horizon)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize(
+    "model", ["logreg", "xgboost", "mlp", "random_forest", "best_feature", "own", "rgcn"]
+)
+def test_a_model_comes_near_the_truth_and_is_calibrated(trial, verified, name, model):
+    frame = trial(900)
+    dataset, task = posed(frame, name)
+    model = as_model(ESTIMATORS[name] if model == "own" else MODELS.get(model, model))
+    labels, split = task.labels(dataset), Splits.create(Folds(test_share=0.3), dataset, task)[0]
+    data = (
+        tabulate(dataset.cohort)
+        if isinstance(model, TableModel)
+        else model.prepare(verified(dataset, model), 0)
+    )
+    fitted = model.fit(data[split.development], Training.create(data, labels, split, task, 0))
+    predictions, marker = fitted.predict(data[split.test]), frame["marker"].to_numpy()[split.test, None]
+    truth = (
+        13_000 + 2000 * marker if name == "regression" else -np.expm1(-task.horizon / 24_000 * np.exp(marker))
+    )
+    assert task.score(labels[split.test], predictions) > task.score(labels[split.test], truth) - 0.06
+    assert np.abs(predictions - truth).mean() < 0.35 * truth.std()
+
+
+def test_regression_scores_are_those_of_scikit_learn_and_its_scale_is_the_training_patients(trial):
+    dataset, task = posed(trial(), "regression")
+    labels, split = task.labels(dataset), Splits.create(Folds(n=2), dataset, task)[0]
+    assert labels.tolist() == trial()["pressure"].tolist()
+    guess = labels[::-1] / 10 + labels
+    references = {"r2": r2_score, "mae": mean_absolute_error, "rmse": root_mean_squared_error}
+    assert task.scores(labels, guess[:, None]) == pytest.approx(
+        {k: f(labels, guess) for k, f in references.items()}
+    )
+    changed = np.where(split.roles < 0, 0, labels)
+    assert (
+        Training.create(labels, labels, split, task, 0).task
+        == Training.create(labels, changed, split, task, 0).task
+    )
+    assert task_of(dataset.outcome, "mae", name="regression").margin == 30
+
+
+def test_the_wrong_task_or_estimator_is_refused(trial):
+    dataset, task = posed(trial(), "regression")
+    with pytest.raises(InputError, match="say task=regression"):
+        task_of(dataset.outcome)
+    with pytest.raises(InputError, match="needs a regressor"):
+        task.adapt(LogisticRegression())
+    with pytest.raises(InputError, match="needs numbers"):
+        task_of(replace(dataset.outcome, classes=("low", "high")), name="regression")
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("name", "leak"),
+    [
+        ("survival", lambda frame: {}),
+        ("survival", lambda frame: {"v": frame["died"].map({0: "green", 1: "red"})}),
+        ("survival", lambda frame: {"v": 50 + np.log(frame["days"])}),
+        ("regression", lambda frame: {}),
+        ("regression", lambda frame: {"v": frame["pressure"] / 133.3}),
+        (
+            "regression",
+            lambda frame: {"v": frame["pressure"] / 1000 + 30 * (w := frame["days"] % 7), "w": w + 0.5},
+        ),
+    ],
+)
+def test_the_gate_names_the_leaks_of_each_task_and_nothing_else(trial, seed, name, leak):
+    frame = trial(seed=seed)
+    findings = check_dataset_proxies(posed(frame.assign(**leak(frame)), name)[0], name)
+    assert {feature for finding in findings for feature in finding.features} == set(leak(frame))
+    assert bool(findings) == bool(leak(frame))
