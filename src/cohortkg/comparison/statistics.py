@@ -12,6 +12,8 @@ from statsmodels.stats.multitest import multipletests
 __all__ = ["ALPHA", "Comparison", "Estimate", "Verdict", "compare", "estimate"]
 
 ALPHA = 0.05
+# What rounding leaves of the variance of equal numbers.
+_NO_VARIANCE = 1e-20
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
 
@@ -63,17 +65,18 @@ def estimate(
 
     Args:
         least_variance: What the sampling of test patients alone gives one fold. A few folds may agree by
-            chance, so `s^2` is never taken to be less.
+            chance, so the corrected `s^2` is never taken to be less.
         weights: For folds of unequal size, such as sites. The mean and `s^2` are then weighted.
     """
     folds = np.asarray(values, dtype=float)
     count, mean = len(folds), float(np.average(folds, weights=weights))
     spread = np.average((folds - mean) ** 2, weights=weights) * count
-    variance = max(spread / (count - 1), np.nan_to_num(least_variance)) if count > 1 else 0
-    if variance < 1e-20:
+    observed = spread / max(count - 1, 1)
+    variance = max(observed, np.nan_to_num(least_variance))
+    if count < 2 or variance < _NO_VARIANCE:
         return Estimate(mean)
-    errors = np.sqrt([variance * (1 / count + test_to_train), variance / count])
-    return Estimate(mean, float(errors[0]), float(errors[1]), count - 1)
+    plain = np.sqrt(observed / count) if observed >= _NO_VARIANCE else np.nan
+    return Estimate(mean, float(np.sqrt(variance * (1 / count + test_to_train))), float(plain), count - 1)
 
 
 def compare(differences: Sequence[Estimate], margin: float, sign: int = 1) -> list[Comparison]:

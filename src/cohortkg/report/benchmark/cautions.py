@@ -9,7 +9,7 @@ from cohortkg.errors import some_of
 from cohortkg.report.benchmark.checks import timing_of
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.sweep.run_result import RunResult
-from cohortkg.sweep.single_features import SingleFeature
+from cohortkg.sweep.single_features import SingleFeature, seen_cohort
 
 __all__ = ["cautions"]
 
@@ -60,12 +60,15 @@ def _unverified(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[st
     named = f" The strongest of them: {', '.join(strongest[:_MOST_FEATURES])}." * bool(strongest)
     if timing.is_checked:
         yield f"Features without a time are declared known at baseline, which is not verified.{named}"
+    elif all(feature.baseline for feature in seen_cohort(shown.study).features):
+        yield (
+            f"Leakage in time is not verified: every feature is only declared to be known beforehand.{named}"
+        )
     else:
         yield (
             "Leakage in time is not verified: no time could be checked against a landmark, so any feature "
-            "may "
-            f"date from after the moment of prediction.{named} If one does, leave it out, or list those that "
-            "were known by then in 'cohort.known=[a,b]'."
+            f"may date from after the moment of prediction.{named} If one does, leave it out, or list those "
+            "that were known by then in 'cohort.known=[a,b]'."
         )
 
 
