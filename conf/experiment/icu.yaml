@@ -3,5 +3,5 @@
 defaults:
   - override /cohort: physionet2012
 
-sweep: ["cohort.set=a,b", "schema=sphn,caresm,sphn_released", "model=rgcn,xgboost,logreg"]
+sweep: ["cohort.set=a,b", "schema=sphn,caresm,sphn_released", "model=rgcn,bag,xgboost,logreg"]
 out: results/icu

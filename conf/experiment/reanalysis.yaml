@@ -13,8 +13,9 @@ out: results/reanalysis
 sweep: []
 runs:
   # The graphs hold no time. The study's were ranks of randomly drawn dates, which say nothing.
-  - [label=sphn, schema=sphn, time=none, model.layers=3]
-  - [label=caresm_as_published, schema=caresm, time=none, model.layers=3, "faults=[values_dropped]",
+  # Rows with model.masks=1 were measured with one dropout mask for each merged node.
+  - [label=sphn, model.masks=1, schema=sphn, time=none, model.layers=3]
+  - [label=caresm_as_published, model.masks=1, schema=caresm, time=none, model.layers=3, "faults=[values_dropped]",
      "checks.allow=[reach,accounting]"]
 
   - [label=logreg, model=logreg]
@@ -28,12 +29,12 @@ runs:
   - [label=events_alone, model=random_forest, model.trees=100, "features=[event]"]
   - [label=caresm_read_back, schema=caresm, model=read_back, model.trees=100]
 
-  - [label=caresm_4_layers, schema=caresm, time=none, model.layers=4]
-  - [label=caresm_4_layers_unit, schema=caresm, time=none, model.layers=4, model.vectors=unit]
+  - [label=caresm_4_layers, model.masks=1, schema=caresm, time=none, model.layers=4]
+  - [label=caresm_4_layers_unit, model.masks=1, schema=caresm, time=none, model.layers=4, model.vectors=unit]
   - [label=sphn_generic_age, schema=sphn, time=none, model.layers=3, "faults=[generic_age_edge]"]
   - [label=caresm_outcome_edge, schema=caresm, time=none, model.layers=3,
      "faults=[values_dropped,outcome_edge]", "checks.allow=[reach,accounting,leakage]"]
-  - [label=caresm_5_layers_no_values, schema=caresm, time=none, model.layers=5, "faults=[values_dropped]",
+  - [label=caresm_5_layers_no_values, model.masks=1, schema=caresm, time=none, model.layers=5, "faults=[values_dropped]",
      "checks.allow=[accounting]"]
-  - [label=caresm_5_layers, schema=caresm, time=none, model.layers=5]
-  - [label=caresm_5_layers_unit, schema=caresm, time=none, model.layers=5, model.vectors=unit]
+  - [label=caresm_5_layers, model.masks=1, schema=caresm, time=none, model.layers=5]
+  - [label=caresm_5_layers_unit, model.masks=1, schema=caresm, time=none, model.layers=5, model.vectors=unit]

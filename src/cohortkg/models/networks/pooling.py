@@ -32,15 +32,16 @@ def series_names(graph: CompactGraph) -> Hashes:
 def mean_weights(graph: CompactGraph) -> Floats:
     """Edge weights under which a node adds up different facts and averages the rest of each relation.
 
-    The repeats of one measurement are averaged, or sixty heart rates would drown one lactate. So are the
-    links between events, whose number grows with the square of the events.
+    The repeats of one measurement are averaged, or sixty heart rates would drown one lactate. Links between
+    events grow with the square of the events, so they are divided by the root of their number.
     """
     is_term = (graph.inputs["term"] != "").to_numpy()[graph.node_inputs]
     edges = np.flatnonzero(~is_term[graph.senders] | (graph.depths[graph.receivers] < 0))
     series = _series(graph, edges)
     weights = np.ones(len(graph.senders))
     weights[edges] = 1 / np.bincount(series)[series]
-    return weights
+    is_link = (graph.roles == EdgeRole.ACROSS) & (graph.depths[graph.receivers] >= 0)
+    return np.sqrt(weights, out=weights, where=is_link)
 
 
 def repeated_series(graph: CompactGraph, weights: Floats) -> Hashes:
