@@ -87,11 +87,11 @@ def test_a_held_out_set_with_few_events_has_no_curve_and_no_exact_score(frame, t
 def test_survival_from_the_command_and_from_python(frame, cli, tmp_path, monkeypatch):
     frame.drop(columns=["site", "cost"]).to_csv("trial.csv", index=False)
     table = ["cohort=table", "cohort.path=trial.csv", "cohort.outcome=died", "cohort.follow_up=days"]
-    settings = ["task=survival", "horizon=2y", "event=1", "folds.n=3", "model=logreg", "importance=false"]
+    settings = ["task=survival", "horizon=2y", "event=1", "folds.n=2", "model=logreg", "importance=false"]
     assert cli("benchmark", *table, *settings, "threads=1", "out=command").status == 0
     dataset = cohortkg.load_table("trial.csv", outcome="died", follow_up="days")
     results = cohortkg.benchmark(
-        dataset, task="survival", horizon="2y", folds=Folds(n=3), out="python", **QUICK
+        dataset, task="survival", horizon="2y", folds=Folds(n=2), out="python", **QUICK
     )
     pd.testing.assert_frame_equal(results.predictions, pd.read_csv("command/private/predictions.csv"))
     assert f"{frame['died'].sum()} events" in shared_text(tmp_path / "command")

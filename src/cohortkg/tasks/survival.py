@@ -20,6 +20,7 @@ __all__ = ["Survival"]
 
 _LARGEST_SCORE, _LEAST_RISK = 30, 1e-12
 _LARGEST_SLOPE, _SLOPE_STEP = 50, 1e-3
+_EVENT_WEIGHT = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,18 +132,18 @@ class Survival(Task):
 
     def fit(self, estimator: Any, rows: Any, labels: Labels) -> Any:
         """A regression of the rate of events, under the baseline hazard of all the training patients."""
-        rates, exposures = _poisson_form(labels, np.ones(len(labels)))
+        targets, weights = _regression_form(labels, np.ones(len(labels)))
         step = f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
-        return estimator.fit(rows, rates, **{f"{step}sample_weight": exposures})
+        return estimator.fit(rows, targets, **{f"{step}sample_weight": weights})
 
     def partial_fit(self, estimator: Any, rows: Any, labels: Labels) -> None:
-        """The baseline hazard follows the predictions from epoch to epoch, so the limit is Cox's model."""
-        hazards = estimator.predict(rows) if hasattr(estimator, "n_iter_") else np.ones(len(labels))
-        rates, exposures = _poisson_form(labels, np.maximum(hazards, _LEAST_RISK))
-        estimator.partial_fit(rows, rates, sample_weight=exposures)
+        """The baseline hazard follows the predictions from epoch to epoch, as in Cox's model."""
+        hazards = _hazards(estimator.predict(rows)) if hasattr(estimator, "n_iter_") else np.ones(len(labels))
+        targets, weights = _regression_form(labels, hazards)
+        estimator.partial_fit(rows, targets, sample_weight=weights)
 
     def predict_with(self, estimator: Any, rows: Any) -> Predictions:
-        return self.link(np.log(np.maximum(estimator.predict(rows), _LEAST_RISK))[:, None])
+        return self.link(np.log(_hazards(estimator.predict(rows)))[:, None])
 
 
 def _scores(risks: Predictions) -> Floats:
@@ -184,8 +185,18 @@ def _baseline_hazard(labels: Labels, hazards: Floats) -> tuple[Floats, float]:
     return np.cumsum(jumps)[sets.place], float(jumps[sets.times <= 1].sum() or 0.5 / hazards.sum())
 
 
-def _poisson_form(labels: Labels, hazards: Floats) -> tuple[Floats, Floats]:
-    """Rates and exposures. Given the baseline hazard, Cox's likelihood is that of a Poisson regression."""
+def _regression_form(labels: Labels, hazards: Floats) -> tuple[Floats, Floats]:
+    """Targets and weights whose weighted mean, in any set of patients, gives its events over its exposure.
+
+    Given the baseline hazard, that rate is Cox's estimate. With the exposure alone as its weight, an early
+    event would be a huge target that a forest, which draws patients by weight, would hardly ever draw. So an
+    event adds `c` to the weight. The mean is then `rate / (1 + c * rate)`, which `_hazards` inverts.
+    """
     own, at_horizon = _baseline_hazard(labels, hazards)
-    exposures = np.maximum(own / at_horizon, 1e-9)
-    return labels[:, 1] / exposures, exposures
+    weights = np.maximum(own / at_horizon + _EVENT_WEIGHT * labels[:, 1], 1e-9)
+    return labels[:, 1] / weights, weights
+
+
+def _hazards(means: Floats) -> Floats:
+    means = means.astype(float)
+    return np.maximum(means, _LEAST_RISK) / np.maximum(1 - _EVENT_WEIGHT * means, 0.1)
