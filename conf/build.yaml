@@ -2,6 +2,7 @@ defaults:
   - cohort: synthetic
   - schema: sphn
   - time: timestamps
+  - ontology: random
   - _self_
 
 output: null  # the file, whose ending names the format; by default graph.nt or graph.nq in OUT/private

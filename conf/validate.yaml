@@ -2,6 +2,7 @@ defaults:
   - cohort: synthetic
   - schema: sphn
   - time: timestamps
+  - ontology: random
   - _self_
 
 layers: null  # the model's depth; by default, what reach needs

@@ -1,3 +1,4 @@
+import re
 from html import unescape
 from pathlib import Path
 
@@ -84,3 +85,16 @@ def test_mistakes(cli, arguments, message):
     done = cli(*arguments, "cohort.patients=150")
     assert done.status == 2
     assert message in done.err
+
+
+def test_build_and_validate_take_an_ontology_that_adds_triples(cli):
+    def count(*arguments):
+        done = cli(*arguments, "cohort.patients=3", "schema=meds")
+        assert done.status == 0, done.err
+        return int(re.search(r"([\d,]+) triples", done.out)[1].replace(",", ""))
+
+    with_ancestors = count("build", "ontology=ancestors", "output=with.nt")
+    assert with_ancestors == count("validate", "ontology=ancestors") > count("build", "output=without.nt")
+    assert "code=C08>" in Path("with.nt").read_text() and "code=C08>" not in Path("without.nt").read_text()
+    assert "changes no triple" in cli("build", "ontology=labels", "cohort.patients=3").err
+    assert "does not apply" in cli("validate", "graph=with.nt", "schema=meds", "ontology=ancestors").err

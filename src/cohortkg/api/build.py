@@ -1,7 +1,7 @@
 """Materialise a cohort under a schema, unless its graph would leak the outcome or lose a value."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,9 +11,10 @@ from cohortkg.checks import Checks, check_cohort_leakage, verify
 from cohortkg.checks.findings import merge_findings
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
-from cohortkg.graph import Graph, PatientGraph, build_batches, build_graph, write_batches
+from cohortkg.graph import Graph, PatientGraph, build_batches, write_batches
 from cohortkg.graph.building import patient_terms
 from cohortkg.graph.export import output_paths
+from cohortkg.ontology import Ontology
 from cohortkg.progress import track
 from cohortkg.storage import output_file, write_csv
 from cohortkg.template import Template, TimeSetting, load_template
@@ -36,6 +37,7 @@ class BuiltGraph:
     time: TimeSetting
     allowed: list[str]
     not_verified: list[str]
+    ontology: Ontology = field(default_factory=Ontology)
 
     @property
     def subject(self) -> str:
@@ -48,11 +50,11 @@ class BuiltGraph:
 
     def graph(self) -> PatientGraph:
         """The whole graph in memory, with `to_pyg()` and `to_rdflib()`."""
-        return PatientGraph.from_graph(build_graph(self.dataset.cohort, self.template, self.time))
+        return PatientGraph.from_graph(self.ontology.graph(self.dataset.cohort, self.template, self.time))
 
     def batches(self) -> Iterator[Graph]:
         """The graphs of consecutive patients, about a million triples each, with any named graphs."""
-        return build_batches(self.dataset.cohort, self.template, self.time)
+        return build_batches(self.dataset.cohort, self.template, self.time, build=self.ontology.graph)
 
     def outcomes(self) -> pd.DataFrame:
         """Each patient's identifier, IRI and outcome, in the order of the graph's patients."""
@@ -88,9 +90,13 @@ def build(
     *,
     schema: str | Path | Template = "sphn",
     time: TimeSetting = "timestamps",
+    ontology: Ontology | None = None,
     checks: Checks | None = None,
 ) -> BuiltGraph:
     """Check leakage and accounting, and return the graph. Proxies and reach are left to `validate`.
+
+    Args:
+        ontology: One that adds triples, such as `CodeAncestors()`.
 
     Raises:
         CheckFailed: If the graph would hold the outcome or anything from the landmark on, or lose a value.
@@ -104,11 +110,20 @@ def build(
     if checks.shapes or checks.vocabulary:
         raise InputError("`build` runs no shapes of your own. Give them to `validate`.")
     checks.refuse_unknown_names(dataset.cohort)
+    ontology = typed(ontology, Ontology | None, "ontology") or Ontology()
+    ontology.check_for_export(dataset.cohort, template, time)
 
     # Times are checked for everyone. Terms, and what a template loses, depend only on the concepts.
     names = [dataset.outcome.name] if dataset.outcome else []
     sample = covering_patients(dataset.cohort)
-    result = verify(sample, replace(template, shapes=()), time=time, outcome_names=names, checks=checks)
+    result = verify(
+        sample,
+        replace(template, shapes=()),
+        time=time,
+        outcome_names=names,
+        checks=checks,
+        build=ontology.graph,
+    )
     relevant = [finding for finding in result.findings if finding.check in ("leakage", "accounting")]
     allowed = checks.gate(merge_findings([*check_cohort_leakage(dataset.cohort, names), *relevant]))
-    return BuiltGraph(dataset, template, time, allowed, result.not_verified)
+    return BuiltGraph(dataset, template, time, allowed, result.not_verified, ontology)

@@ -16,6 +16,7 @@ from cohortkg.checks.shacl import report_as_turtle
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph.reading import RDFSource, as_graph
+from cohortkg.ontology import Ontology
 from cohortkg.storage import OutputFolder, remove, write_csv, write_text
 from cohortkg.template import Direction, Template, TimeSetting, load_template
 
@@ -114,6 +115,7 @@ def validate(
     vocabulary: Sequence[str | Path] | str | Path = (),
     rules: bool = False,
     time: TimeSetting | None = None,
+    ontology: Ontology | None = None,
     layers: int | None = None,
     direction: Direction | None = None,
     outcome_terms: Sequence[str] = (),
@@ -132,6 +134,7 @@ def validate(
         source: A dataset, RDF files or folders, a `Graph` or an rdflib graph.
         shapes: SHACL files.
         vocabulary: RDF files whose class hierarchy the shapes rely on.
+        ontology: For a dataset, one that adds triples, such as `CodeAncestors()`.
 
     Raises:
         InputError: For a bad file, ill-formed shapes, or an argument that does not apply to the source.
@@ -157,11 +160,12 @@ def validate(
         reason = "goes with graph=FILE. A cohort's landmark is cohort.landmark="
         _refuse_unused(reason, patient_class=patient_class, patients=patients, **on_times)
         time = typed(time or "timestamps", TimeSetting, "time")
+        ontology = typed(ontology, Ontology | None, "ontology") or Ontology()
         return _validate_cohort(
-            source, template or load_template("sphn"), time, toward, layers, checks, rules
+            source, template or load_template("sphn"), time, ontology, toward, layers, checks, rules
         )
 
-    _refuse_unused("does not apply to a graph, which is checked as it is", time=time)
+    _refuse_unused("does not apply to a graph, which is checked as it is", time=time, ontology=ontology)
     graph = as_graph(source)
     name = some_of(listed(source)) if isinstance(source, str | Path | list | tuple) else "the graph"
     if template is None and patient_class is None and patients is None and not len(graph.patients):
@@ -204,6 +208,7 @@ def _validate_cohort(
     dataset: Dataset,
     template: Template,
     time: TimeSetting,
+    ontology: Ontology,
     direction: Direction,
     layers: int | None,
     checks: Checks,
@@ -211,6 +216,7 @@ def _validate_cohort(
 ) -> Validation:
     cohort, outcome = dataset.cohort, dataset.outcome
     checks.refuse_unknown_names(cohort)
+    ontology.check_for_export(cohort, template, time)
     result = verify(
         cohort,
         template,
@@ -220,6 +226,7 @@ def _validate_cohort(
         outcome_names=[outcome.name] if outcome else [],
         checks=checks,
         rules=rules,
+        build=ontology.graph,
     )
     if outcome:
         result = replace(

@@ -18,6 +18,7 @@ from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Positions, Provenance, jo
 from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
+from cohortkg.template.parsing import PATTERN_NAMESPACES
 from cohortkg.template.placeholders import BASE, CONCEPT_PLACEHOLDERS, FEATURE_BASE, TIME_COLUMNS, XSD, escape
 from cohortkg.template.terms import RDF_TYPE
 
@@ -62,15 +63,20 @@ def graph_prefixes(template: Template) -> dict[str, str]:
     """The template's prefixes, less those of its placeholders, and ours for what fills them."""
     instances = template.manifest.instances.partition("$(")[0]
     ours = {"data": instances, "feature": FEATURE_BASE, "ckg": f"{BASE}terms#", "xsd": XSD}
-    return ours | {name: iri for name, iri in template.prefixes.items() if not iri.startswith(BASE)}
+    return ours | {name: iri for name, iri in template.prefixes.items() if iri not in PATTERN_NAMESPACES}
 
 
 def build_batches(
-    cohort: Cohort, template: Template, time: TimeSetting = "timestamps", *, triples: int = _BATCH_TRIPLES
+    cohort: Cohort,
+    template: Template,
+    time: TimeSetting = "timestamps",
+    *,
+    triples: int = _BATCH_TRIPLES,
+    build: Callable[[Cohort, Template, TimeSetting], Graph] = build_graph,
 ) -> Iterator[Graph]:
     """The graphs of consecutive runs of patients, each of about so many triples."""
     for batch in cohort.batches(batch_size(cohort, template, time, triples)) if len(cohort) else [cohort]:
-        yield build_graph(batch, template, time)
+        yield build(batch, template, time)
 
 
 def batch_size(cohort: Cohort, template: Template, time: TimeSetting, triples: int = _BATCH_TRIPLES) -> int:

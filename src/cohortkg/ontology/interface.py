@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
-from cohortkg.errors import some_of
-from cohortkg.graph import Graph
+from cohortkg.errors import InputError, some_of
+from cohortkg.graph import Graph, build_graph
 from cohortkg.template import Template, TimeSetting, assign_layouts, load_shipped
 
 __all__ = ["Coverage", "Meanings", "Ontology", "Vectors", "centred", "directions", "gap"]
@@ -58,6 +58,18 @@ class Ontology:
     def extend(self, graph: Graph, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
         """The graph of a batch of patients with this arm's triples. It is checked afterwards."""
         return graph
+
+    def graph(self, cohort: Cohort, template: Template, time: TimeSetting) -> Graph:
+        return self.extend(build_graph(cohort, template, time), cohort, template, time)
+
+    def check_for_export(self, cohort: Cohort, template: Template, time: TimeSetting) -> None:
+        """For the commands that deal in triples alone: refuse bad input, and an arm that would go unused."""
+        if self.gives_vectors and not self.adds_triples:
+            raise InputError(
+                f"ontology={self.name} gives models vectors, and changes no triple. "
+                "Leave it out, or choose one that adds triples, such as ontology=ancestors."
+            )
+        self.coverage(cohort, template, time)
 
     def vectors(
         self, terms: Sequence[str], cohort: Cohort, template: Template, time: TimeSetting, seed: int

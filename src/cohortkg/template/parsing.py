@@ -14,15 +14,21 @@ from cohortkg.errors import InputError
 from cohortkg.template.placeholders import BASE, PLACEHOLDERS, TIME_COLUMNS, VARIABLES, XSD
 from cohortkg.template.terms import NEEDS, RDF_TYPE, Term, Triple, spell
 
-__all__ = ["MAX_PATTERN_TRIPLES", "MAX_TEMPLATE_BYTES", "MAX_TEMPLATE_TRIPLES", "PatternReader", "local_name"]
+__all__ = [
+    "MAX_PATTERN_TRIPLES",
+    "MAX_TEMPLATE_BYTES",
+    "MAX_TEMPLATE_TRIPLES",
+    "PATTERN_NAMESPACES",
+    "PatternReader",
+    "local_name",
+]
 
 MAX_TEMPLATE_BYTES = 1_000_000
 MAX_TEMPLATE_TRIPLES = 5_000
 MAX_PATTERN_TRIPLES = 200
 
-_PATTERN, _RECORD, _VAR, _OWN, _EARLIER, _LATER = (
-    f"{BASE}{name}#" for name in ("pattern", "record", "var", "own", "earlier", "later")
-)
+PATTERN_NAMESPACES = [f"{BASE}{name}#" for name in ("pattern", "record", "var", "own", "earlier", "later")]
+_PATTERN, _RECORD, _VAR, _OWN, _EARLIER, _LATER = PATTERN_NAMESPACES
 _REFINABLE = (*KINDS, "observation", "concept", "timed", "ordered")
 _MOVE_IT = "Move it to the pattern that has it."
 _REMEDIES = {

@@ -1,6 +1,6 @@
 """Write a cohort's graph under a schema.
 
-    cohortkg build schema=caresm output=graph.nt
+    cohortkg build schema=caresm ontology=ancestors output=graph.nt
     cohortkg build cohort=table cohort.path=F schema=FOLDER time=both output=graph.ttl.gz
 
 The ending names the format: .nt, .nq, .ttl, .trig, .rdf, .jsonld, .tsv (integer triples), each with or
@@ -34,7 +34,10 @@ def run(invocation: Invocation) -> int:
         output = OutputFolder.open(str(config["out"]), "build").private / name
     files = ", ".join(map(str, output_paths(output)))
 
-    built = build(create(config, "cohort"), schema=template, time=config["time"], checks=checks)
+    ontology = create(config, "ontology")
+    built = build(
+        create(config, "cohort"), schema=template, time=config["time"], ontology=ontology, checks=checks
+    )
     for allowed in built.allowed:
         log.warning("Let through by checks.allow: %s.", allowed)
     count = built.save(output, outcomes=outcomes)

@@ -53,6 +53,7 @@ def run(invocation: Invocation) -> int:
         graph or create(config, "cohort"),
         schema=chosen_template(config) if not graph or "schema" in given else None,
         time=config["time"] if not graph or "time" in given else None,
+        ontology=create(config, "ontology") if not graph or "ontology" in given else None,
         checks=checks,
         **options,
     )
