@@ -12,6 +12,7 @@ sweep: ["schema=sphn,caresm", "model=rgcn,bag,xgboost,logreg"]
 # For experiments: lists of overrides, each of which is crossed with the sweep.
 runs: [[]]
 
+tune: false  # make one run of each model's swept settings, which picks among them on validation patients
 seed: 0  # of the models; the folds have their own
 features: null  # features, groups or kinds to keep, such as [age] or [lab,event]; by default all
 faults: []  # to get the graph wrong on purpose: values_dropped, generic_age_edge, outcome_edge

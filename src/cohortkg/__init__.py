@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cohortkg.api.build import build
     from cohortkg.api.communities import find_communities
     from cohortkg.api.describe import describe
+    from cohortkg.api.draw import draw_patient
     from cohortkg.api.neighbours import find_neighbours
     from cohortkg.api.query import query
     from cohortkg.api.stratify import find_subgroups
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from cohortkg.cohort.synthetic import generate_stays
     from cohortkg.cohort.table import from_frame, load_table
     from cohortkg.graph import PatientGraph, build_graph, write_graph
+    from cohortkg.models.tuning import tuned
     from cohortkg.report.benchmark import write_report
     from cohortkg.sweep.results import load_results
     from cohortkg.sweep.runs import Run
@@ -37,6 +39,7 @@ __all__ = [
     "build",
     "build_graph",
     "describe",
+    "draw_patient",
     "find_communities",
     "find_neighbours",
     "find_subgroups",
@@ -53,6 +56,7 @@ __all__ = [
     "load_template",
     "new_template",
     "query",
+    "tuned",
     "validate",
     "verify",
     "write_graph",
@@ -64,6 +68,7 @@ _HOMES = {
     "api.benchmark": ("benchmark", "benchmark_runs"),
     "api.communities": ("find_communities",),
     "api.describe": ("describe",),
+    "api.draw": ("draw_patient",),
     "api.neighbours": ("find_neighbours",),
     "api.stratify": ("find_subgroups",),
     "api.template": ("inspect_template", "list_templates", "new_template"),
@@ -77,6 +82,7 @@ _HOMES = {
     "cohort.phenopackets": ("load_phenopackets",),
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),
+    "models.tuning": ("tuned",),
     "tasks": ("Folds",),
     "sweep.results": ("load_results",),
     "sweep.runs": ("Run",),

@@ -50,7 +50,7 @@ log = logging.getLogger(__name__)
 
 FOLDER_FORMAT = 1
 # These commands write no file of the same name, so one folder can hold the results of them all.
-_MAY_SHARE = {"benchmark", "build", "neighbours", "validate"}
+_MAY_SHARE = {"benchmark", "build", "draw", "neighbours", "validate"}
 # Release 0.1.0 did not record which command wrote a folder. These files in `private/` tell.
 _TELLING_FILES = {"runs.json": "benchmark", "clusters.csv": "stratify", "explorer.html": "communities"}
 _EDITABLE_FILES = ("cohort.yaml", "merges.csv")

@@ -20,6 +20,7 @@ ARGUMENTS = {
     "validate": [f"validate {TABLE} schema=meds out=out"],
     "query": [f"query {TABLE} sparql=all.rq output=answer.csv"],
     "template": ["template schema=meds diagram=meds.svg"],
+    "draw": [f"draw {TABLE} schema=meds,omop out=out"],
     "describe": [f"describe {TABLE} output=cohort.yaml"],
     "neighbours": ["neighbours ontology=ancestors cohort.patients=60 out=out"],
     "stratify": [f"stratify {TABLE} k=2 seeds=2 resamples=2 missingness.rates=[] out=out"],

@@ -22,7 +22,7 @@ from cohortkg.template import (
     load_template,
     shipped_templates,
 )
-from cohortkg.template.diagram import Branch, draw_svg, tree_of
+from cohortkg.template.diagram import Diagram, diagram_of, draw_svg, opaque_labels
 from cohortkg.template.example import example_cohort, probe_cohort
 from cohortkg.template.layout import covering_patients
 from cohortkg.template.ontology import fixed_iris, read_ontology, refuse_unknown_terms
@@ -40,14 +40,14 @@ class TemplateInspection:
 
     Attributes:
         triples: Those of an invented patient, in TriG.
-        trees: Each pattern as a tree that grows from the patient, by its title.
+        diagrams: Each pattern as it grows from the patient, by its title.
         paths: One row per path from the patient to a value, concept, time or order; see `feature_paths`.
         verified: A sentence for each check that was passed.
     """
 
     template: Template
     triples: str
-    trees: dict[str, Branch]
+    diagrams: dict[str, Diagram]
     paths: pd.DataFrame
     verified: tuple[str, ...] = ()
 
@@ -57,15 +57,17 @@ class TemplateInspection:
         return int(max(self.paths["hops"], default=1))
 
     def save(self, diagram: str | Path) -> Path:
-        """Draw the trees in an SVG file."""
+        """Draw the diagrams in an SVG file."""
         path = Path(diagram).expanduser()
         if path.suffix.lower() != ".svg":
             raise InputError(f"diagram={diagram} should end in .svg.")
-        write_text(path, draw_svg(self.trees), shared=True)
+        write_text(path, draw_svg(self.diagrams), shared=True)
         return path
 
     def __repr__(self) -> str:
-        return f"TemplateInspection({self.template.name}: {len(self.trees)} patterns, {self.layers} layers)"
+        return (
+            f"TemplateInspection({self.template.name}: {len(self.diagrams)} patterns, {self.layers} layers)"
+        )
 
 
 class TemplateRefused(CheckFailed):
@@ -123,7 +125,7 @@ def inspect_template(
     inspection = TemplateInspection(
         template,
         worked_example(template, time),
-        _trees(cohort, template, time),
+        _diagrams(cohort, template, time),
         feature_paths(cohort, template, time, direction),
     )
     try:
@@ -153,14 +155,14 @@ def _check_terms(template: Template, paths: list[Path]) -> list[str]:
     return remarks
 
 
-def _trees(cohort: Cohort, template: Template, time: TimeSetting) -> dict[str, Branch]:
-    trees = {}
+def _diagrams(cohort: Cohort, template: Template, time: TimeSetting) -> dict[str, Diagram]:
+    diagrams, labels = {}, opaque_labels(template)
     for placement in assign_layouts(cohort, template, time):
         layout, names = placement.layout, dict.fromkeys(c.feature.name for c in placement.concepts)
         known = ", timed" * layout.holds("time") + ", in an encounter" * layout.holds("encounter")
         title = f"pattern:{layout.pattern}{known} ({some_of(names)})"
-        trees[title] = tree_of(layout, template)
-    return dict(sorted(trees.items()))
+        diagrams[title] = diagram_of(layout, template, labels)
+    return dict(sorted(diagrams.items()))
 
 
 def _check(

@@ -9,13 +9,21 @@ from omegaconf import DictConfig, OmegaConf
 
 from cohortkg.errors import InputError
 
-__all__ = ["SWEEPING_COMMANDS", "TUNES_ON_TEST_FOLDS", "changed_settings", "refuse_unsupported"]
+__all__ = [
+    "JOINT_COMMANDS",
+    "SWEEPING_COMMANDS",
+    "TUNES_ON_TEST_FOLDS",
+    "changed_settings",
+    "refuse_unsupported",
+]
 
-SWEEPING_COMMANDS = ("benchmark", "build", "validate")
+# Their jobs share one report or page, so they run them together.
+JOINT_COMMANDS = ("benchmark", "draw")
+SWEEPING_COMMANDS = (*JOINT_COMMANDS, "build", "validate")
 TUNES_ON_TEST_FOLDS = (
     "Only hydra/sweeper=basic is supported. Any other sweeper chooses settings by the scores of the test "
-    "folds, which makes those scores too good. Give a model a list of candidates instead, as in "
-    "'model.depths=[2,4,6]', and it chooses among them on the validation patients of each fold."
+    "folds, which makes those scores too good. Sweep the settings with tune=true instead, as in "
+    "`model=rgcn model.width=16,32 tune=true`, and they are chosen on the validation patients of each fold."
 )
 _HONOURED = ("run.dir", "sweep.", "sweeper.params", "launcher.", "mode", "job.name", "job.config.")
 # Hydra sets these by itself.

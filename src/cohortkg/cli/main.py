@@ -28,6 +28,7 @@ COMMANDS = {
     "validate": "check a graph for leaks, and for what a model could not reach",
     "query": "run SPARQL on a graph",
     "template": "start a schema of your own, or show how one lays out a patient",
+    "draw": "draw one patient's graph under one or several schemas",
     "describe": "show how a table is read, and save that as an editable cohort file",
     "neighbours": "show which terms an ontology embedding puts together",
     "stratify": "find subgroups of patients without imputing what is missing",
@@ -82,12 +83,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(command: ModuleType, invocation: "Invocation") -> int:
     """Run the jobs in turn. One that fails stops no other, and the worst exit status counts."""
     from cohortkg.cli.config import input_files
+    from cohortkg.cli.hydra_node import JOINT_COMMANDS
     from cohortkg.cli.terminal import log_to_terminal
     from cohortkg.storage import protecting
 
     with log_to_terminal():
-        if invocation.command == "benchmark":
-            # Its jobs share graphs and a report, so it runs them together.
+        if invocation.command in JOINT_COMMANDS:
             return int(command.run(invocation))
         jobs, statuses = invocation.jobs(), []
         with protecting(input_files(jobs)):

@@ -10,13 +10,16 @@ from cohortkg.checks import Checks
 from cohortkg.cli.config import chosen_template, create
 from cohortkg.cli.sweeping import Settings
 from cohortkg.cohort import Dataset
+from cohortkg.errors import InputError
 from cohortkg.models import as_model
+from cohortkg.models.tuning import tuned, tuning_group
 from cohortkg.storage import digest
+from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.naming import spelled
 from cohortkg.sweep.runs import LISTS, Run
 from cohortkg.template import Template
 
-__all__ = ["runs_of"]
+__all__ = ["runs_of", "tuned_runs"]
 
 
 def runs_of(settings: Sequence[Settings]) -> list[tuple[Dataset, Run]]:
@@ -30,6 +33,23 @@ def runs_of(settings: Sequence[Settings]) -> list[tuple[Dataset, Run]]:
     cohorts = {digest(one["cohort"]): one for one in settings}
     datasets = dict(zip(cohorts, _named_apart(list(cohorts.values())), strict=True))
     return [(datasets[digest(one["cohort"])], run) for one, run in zip(settings, runs, strict=True)]
+
+
+def tuned_runs(runs: Sequence[tuple[Dataset, Run]]) -> list[tuple[Dataset, Run]]:
+    """One run for all those that differ only in the settings of their model."""
+    groups: dict[object, dict[str, tuple[Dataset, Run]]] = {}
+    for dataset, run in runs:
+        rest = [getattr(run, field.name) for field in fields(run) if field.name not in ("model", "schema")]
+        schema = run.recipe and (run.recipe.template.name, run.recipe.template.key)
+        alike = (dataset, tuning_group(run.model), schema, key_of(rest))
+        groups.setdefault(alike, {}).setdefault(key_of(run.model), (dataset, run))
+    if all(len(group) == 1 for group in groups.values()):
+        raise InputError(
+            "tune=true found nothing to pick among. Sweep a setting, as in model.width=16,32. "
+            "`layers` and `direction` decide the graph that is checked, so they stay separate runs."
+        )
+    members = [list(group.values()) for group in groups.values()]
+    return [(own[0][0], replace(own[0][1], model=tuned([run.model for _, run in own]))) for own in members]
 
 
 def _run(settings: Settings, template: Template) -> Run:

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from cohortkg.arguments import typed
 from cohortkg.cli.composing import Composer
-from cohortkg.cli.hydra_node import SWEEPING_COMMANDS, changed_settings, refuse_unsupported
+from cohortkg.cli.hydra_node import JOINT_COMMANDS, SWEEPING_COMMANDS, changed_settings, refuse_unsupported
 from cohortkg.cli.keys import section_signature, unknown_keys
 from cohortkg.cli.quoting import key_of, parsed
 from cohortkg.errors import InputError
@@ -24,7 +24,7 @@ __all__ = ["Settings", "axes_of", "expand", "sweep_wide"]
 Settings = dict[str, Any]
 # The choices in these groups have different settings, so `model.layers=4` is for the models that have layers.
 _UNEVEN_GROUPS = ("model", "ontology")
-_SWEEP_WIDE = ("out", "threads", "experiment", "sweep", "runs")
+_SWEEP_WIDE = ("out", "threads", "tune", "experiment", "sweep", "runs")
 _PARAMS = "hydra.sweeper.params"
 _OUTPUT_FILES = ("output", "outcomes")
 
@@ -63,7 +63,7 @@ def expand(composer: Composer, overrides: Sequence[str], *, multirun: bool = Fal
         config.hydra.job.num, config.hydra.job.id = number, str(number)
         settings.append(_resolved(composer, config, job, folder_keys))
         OmegaConf.copy_cache(config, base)
-    if len(jobs) > 1 and composer.command != "benchmark":
+    if len(jobs) > 1 and composer.command not in JOINT_COMMANDS:
         _keep_outputs_apart(settings, jobs)
     return settings
 

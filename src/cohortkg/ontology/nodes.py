@@ -17,7 +17,7 @@ from cohortkg.template.parsing import local_name
 from cohortkg.template.placeholders import Concept
 from cohortkg.template.terms import RDF_TYPE
 
-__all__ = ["Node", "Nodes", "known_labels", "words_of"]
+__all__ = ["Node", "Nodes", "known_labels", "lexical_form", "words_of"]
 
 _LABEL = "<http://www.w3.org/2000/01/rdf-schema#label>"
 _CODE_PLACEHOLDERS = {"code", "code_iri", "feature_code_iri"}
@@ -94,7 +94,7 @@ class Nodes:
                 if subject.placeholders or target.placeholders:
                     continue
                 if predicate.text == _LABEL and not target.is_iri:
-                    self._labels[subject.text[1:-1]] = _lexical_form(target.text)
+                    self._labels[subject.text[1:-1]] = lexical_form(target.text)
                 elif predicate.text == RDF_TYPE:
                     self._kinds.setdefault(subject.text, target.text[1:-1])
 
@@ -117,7 +117,7 @@ class Nodes:
 
     def _fixed(self, text: str) -> Node:
         if not text.startswith("<"):
-            return Node(text, _lexical_form(text))
+            return Node(text, lexical_form(text))
         kind = self._kinds.get(text)
         label = self._labels.get(text[1:-1]) or self._labels.get(kind or "")
         return Node(
@@ -164,6 +164,6 @@ def _common(labels: Sequence[str]) -> str:
     return " ".join(shared).rstrip(",:") or min(labels)
 
 
-def _lexical_form(literal: str) -> str:
+def lexical_form(literal: str) -> str:
     statement = f"<urn:s> <urn:p> {literal} ."
     return next(pyoxigraph.parse(statement, pyoxigraph.RdfFormat.N_TRIPLES)).object.value

@@ -51,6 +51,10 @@ def study_names(records: Sequence[RunRecord], datasets: Sequence[Dataset]) -> li
 
 def settings_of(part: Any) -> dict[str, Any]:
     """A model's or ontology's settings as JSON values. A scikit-learn estimator's are its parameters."""
+    if candidates := [settings_of(candidate) for candidate in getattr(part, "candidates", ())]:
+        # A tuned model's are the values that it picks among.
+        values = {name: {str(own.get(name)): own.get(name) for own in candidates} for name in candidates[0]}
+        return {k: [*own.values()] if len(own) > 1 else candidates[0][k] for k, own in values.items()}
     given = {field.name: getattr(part, field.name) for field in fields(part)}
     if hasattr(given.get("estimator"), "get_params"):
         given |= given.pop("estimator").get_params()

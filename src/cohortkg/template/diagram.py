@@ -1,127 +1,122 @@
-"""A layout as a tree that grows from the patient, drawn in text or as SVG."""
+"""A layout as a diagram that grows from the patient, in text or as SVG."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from xml.sax.saxutils import escape
+from dataclasses import dataclass
 
+from cohortkg.template.drawing import DrawnEdge, DrawnNode, Role, draw, stacked
 from cohortkg.template.layout import Layout
 from cohortkg.template.loading import Template
-from cohortkg.template.routes import part_of
-from cohortkg.template.terms import RDF_TYPE
+from cohortkg.template.ontology import read_ontology, shipped_vocabulary
+from cohortkg.template.parsing import local_name
+from cohortkg.template.placeholders import TIME_COLUMNS
+from cohortkg.template.terms import RDF_TYPE, Term
 
-__all__ = ["Branch", "draw_svg", "draw_text", "tree_of"]
-
-_CHARACTER, _ROW, _MARGIN = 7.3, 44, 16
-
-
-@dataclass
-class Branch:
-    """A node, with the edge by which it is first reached from the patient.
-
-    Attributes:
-        forward: Whether that edge points away from the patient.
-        holds: The part of the observation that the node is or, as its type, says.
-    """
-
-    node: str
-    predicate: str = ""
-    forward: bool = True
-    holds: str | None = None
-    types: list[str] = field(default_factory=list)
-    branches: list["Branch"] = field(default_factory=list)
-
-    @property
-    def typed(self) -> str:
-        return f"a {', '.join(self.types)}" if self.types else ""
+__all__ = ["Diagram", "diagram_of", "draw_svg", "draw_text", "opaque_labels"]
 
 
-def tree_of(layout: Layout, template: Template) -> Branch:
-    """Every triple that touches the patient's record. A node that is met again is shown as a leaf."""
-    root = Branch(template.spell(layout.patient))
-    pending = {triple[:3]: triple for triple in (*layout.scaffold, *layout.triples)}
-    queue, seen = deque([(layout.patient, root)]), {layout.patient}
+@dataclass(frozen=True)
+class Diagram:
+    """Each term once, with the patient first. A node's first edge is the one that reaches it soonest."""
+
+    nodes: tuple[DrawnNode, ...]
+    edges: tuple[DrawnEdge, ...]
+
+
+def opaque_labels(template: Template) -> dict[str, str]:
+    """Labels for the known terms whose names are numbers, such as `SIO_000228`, in N-Triples syntax."""
+    entries = shipped_vocabulary()
+    for path in template.ontologies:
+        entries |= read_ontology(path).entries
+    return {
+        f"<{iri}>": entry.label
+        for iri, entry in entries.items()
+        if entry.label and re.search(r"\d{4}", local_name(iri))
+    }
+
+
+def diagram_of(layout: Layout, template: Template, labels: Mapping[str, str]) -> Diagram:
+    """Every triple that touches the patient's record, and the order to a later event."""
+
+    def name(term: Term) -> str:
+        return labels.get(term.text) or template.spell(term)
+
+    pending = dict.fromkeys(triple[:3] for triple in (*layout.scaffold, *layout.triples))
+    hops, classes = {layout.patient: 0}, dict[Term, list[Term]]()
+    links: list[tuple[Term, Term, Term, bool]] = []
+    queue = deque([layout.patient])
     while queue:
-        node, branch = queue.popleft()
-        for triple in [triple for triple in pending.values() if node in (triple.subject, triple.object)]:
-            del pending[triple[:3]]
-            forward = triple.subject == node
-            other = triple.object if forward else triple.subject
-            if forward and triple.predicate.text == RDF_TYPE and other.is_shared:
-                branch.types.append(template.spell(other))
-                branch.holds = branch.holds or part_of(triple)
+        node = queue.popleft()
+        for triple in [triple for triple in pending if node in triple[::2]]:
+            del pending[triple]
+            subject, predicate, target = triple
+            other = target if subject == node else subject
+            if subject == node and predicate.text == RDF_TYPE and other.is_shared:
+                classes.setdefault(node, []).append(other)
                 continue
-            child = Branch(template.spell(other), template.spell(triple.predicate), forward, part_of(triple))
-            branch.branches.append(child)
-            if other.is_private and other not in seen:
-                seen.add(other)
-                queue.append((other, child))
-    return root
+            links.append((node, other, predicate, subject == node))
+            if other not in hops:
+                hops[other] = hops[node] + 1
+                queue.extend([other] * other.is_private)
 
-
-def draw_text(branch: Branch, lead: str = "", indent: str = "") -> Iterator[str]:
-    """Lines of a tree. An arrow gives the direction of each triple."""
-    edge = f"{branch.predicate} → " if branch.forward else f"← {branch.predicate} "
-    words = [edge * bool(branch.predicate) + branch.node, branch.typed, branch.holds and f"[{branch.holds}]"]
-    yield lead + "  ".join(filter(None, words))
-    for child in branch.branches:
-        last = child is branch.branches[-1]
-        yield from draw_text(child, indent + ("└─ " if last else "├─ "), indent + ("   " if last else "│  "))
-
-
-def draw_svg(trees: Mapping[str, Branch]) -> str:
-    """The trees under their titles, with a column per hop."""
-    levels = [level for tree in trees.values() for level in _levels(tree, 0)]
-    depth = max((hops for hops, _ in levels), default=0) + 1
-    boxes, gaps = [0.0] * depth, [0.0] * depth
-    for hops, branch in levels:
-        boxes[hops] = max(boxes[hops], max(len(branch.node), len(branch.typed)) * _CHARACTER + 16)
-        gaps[hops] = max(gaps[hops], (len(branch.predicate) * _CHARACTER + 56) * bool(hops))
-    lefts = [_MARGIN + sum(gaps[: hops + 1]) + sum(boxes[:hops]) for hops in range(depth)]
-    shapes = []
-
-    def draw(branch: Branch, hops: int, top: float) -> float:
-        left, bottom = lefts[hops], top
-        for child in branch.branches:
-            trunk, end, middle = left + boxes[hops] + 20, lefts[hops + 1], bottom + 18
-            start = f"M{trunk - 20:.0f} {top + 18:.0f}H{trunk:.0f}V{middle:.0f}"
-            arrow = (
-                f"M{end:.0f} {middle:.0f}l-8-4v8z"
-                if child.forward
-                else f"M{trunk + 2:.0f} {middle:.0f}l8-4v8z"
-            )
-            shapes.append(
-                f'<path d="{start}H{end:.0f}" fill="none" stroke="#667"/><path d="{arrow}" fill="#667"/>'
-            )
-            shapes.append(_text(child.predicate, trunk + 14, middle - 5, "#445"))
-            bottom = draw(child, hops + 1, bottom)
-        fill = "#ffe9b8" if branch.holds else "#e4ecf7"
-        shapes.append(
-            f'<rect x="{left:.0f}" y="{top:.0f}" width="{boxes[hops]:.0f}" height="36" rx="6" fill="{fill}"/>'
+    place = {term: at for at, term in enumerate(hops)}
+    nodes = [
+        DrawnNode(
+            (name(term), *map(name, classes.get(term, ()))),
+            "patient" if term == layout.patient else _role(term),
+            " ".join(own.text for own in (term, *classes.get(term, ()))),
+            hops[term],
         )
-        shapes.append(_text(branch.node, left + 8, top + (15 if branch.types else 22), "#111"))
-        shapes.append(_text(branch.typed, left + 8, top + 30, "#445"))
-        return max(bottom, top + _ROW)
-
-    height = float(_MARGIN)
-    for title, tree in trees.items():
-        shapes.append(f'<g font-weight="bold">{_text(title, _MARGIN, height + 12, "#111")}</g>')
-        height = draw(tree, 0, height + 24) + _MARGIN
-    width = max([lefts[-1] + boxes[-1], *(len(title) * _CHARACTER + _MARGIN for title in trees)]) + _MARGIN
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
-        'font-family="monospace" font-size="12">\n<rect width="100%" height="100%" fill="#fff"/>\n'
-        + "\n".join(filter(None, shapes))
-        + "\n</svg>\n"
-    )
+        for term in hops
+    ]
+    edges = [DrawnEdge(place[near], place[far], name(by), forward) for near, far, by, forward in links]
+    for triple in layout.order:
+        if triple.object not in place:
+            place[triple.object] = len(nodes)
+            label = template.spell(triple.object.renamed("later", "$(observation)"))
+            nodes.append(DrawnNode((f"{label} of a later event",), "observation"))
+        edges.append(
+            DrawnEdge(place[triple.subject], place[triple.object], name(triple.predicate), is_order=True)
+        )
+    return Diagram(tuple(nodes), tuple(edges))
 
 
-def _levels(branch: Branch, hops: int) -> Iterator[tuple[int, Branch]]:
-    yield hops, branch
-    for child in branch.branches:
-        yield from _levels(child, hops + 1)
+def _role(term: Term) -> Role:
+    if term.is_private:
+        return "encounter" if term.scope == "encounter" else "observation"
+    if "value" in term.placeholders:
+        return "value"
+    if term.placeholders & TIME_COLUMNS.keys():
+        return "time"
+    return "concept" if term.identifies else "fixed term"
 
 
-def _text(text: str, x: float, y: float, colour: str) -> str:
-    printable = "".join(filter(str.isprintable, text))
-    return printable and f'<text x="{x:.0f}" y="{y:.0f}" fill="{colour}">{escape(printable)}</text>'
+def draw_text(diagram: Diagram) -> Iterator[str]:
+    """Lines of a tree. An arrow gives a triple's direction, and a node that is met again is a leaf."""
+    first = {edge.far: edge for edge in reversed(diagram.edges) if edge.far}
+
+    def lines(at: int, lead: str, indent: str) -> Iterator[str]:
+        name, *classes = diagram.nodes[at].lines
+        role = diagram.nodes[at].role
+        words = [
+            name,
+            "a " * bool(classes) + ", ".join(classes),
+            f"[{role}]" * (role in ("concept", "value", "time")),
+        ]
+        yield lead + "  ".join(filter(None, words))
+        own = [edge for edge in diagram.edges if edge.near == at]
+        for edge in own:
+            branch, onward = ("└─ ", "   ") if edge is own[-1] else ("├─ ", "│  ")
+            arrow = indent + branch + (f"{edge.label} → " if edge.forward else f"← {edge.label} ")
+            if first.get(edge.far) is edge:
+                yield from lines(edge.far, arrow, indent + onward)
+            else:
+                yield arrow + diagram.nodes[edge.far].lines[0]
+
+    return lines(0, "", "")
+
+
+def draw_svg(diagrams: Mapping[str, Diagram]) -> str:
+    """The diagrams under their titles."""
+    return stacked({title: draw(diagram.nodes, diagram.edges) for title, diagram in diagrams.items()})

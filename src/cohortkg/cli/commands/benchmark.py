@@ -24,7 +24,7 @@ def run(invocation: Invocation) -> int:
     from cohortkg.api.benchmark import benchmark_runs
     from cohortkg.cli.commands.report import show
     from cohortkg.cli.launching import Launcher
-    from cohortkg.cli.runs import runs_of
+    from cohortkg.cli.runs import runs_of, tuned_runs
 
     jobs, statuses = invocation.jobs(), []
     # An interpolation such as `out=results/${seed}` gives the jobs different folders.
@@ -33,6 +33,7 @@ def run(invocation: Invocation) -> int:
         by_folder[Path(typed(job["out"], str, "out")).expanduser()].append(pair)
     with invocation.composer.hydra(), protecting(input_files(jobs)):
         for out, runs in by_folder.items():
+            runs[:] = tuned_runs(runs) if typed(jobs[0]["tune"], bool, "tune") else runs
             launcher = Launcher(invocation, out.absolute() / "private" / "launcher")
             threads = typed(jobs[0]["threads"], PositiveInt | None, "threads") or launcher.threads
             statuses.append(show(benchmark_runs(runs, out, launch=launcher, threads=threads)))

@@ -69,8 +69,8 @@ def _show(inspection: "TemplateInspection", sections: list[Section], diagram: st
     print(f"{inspection.template.name}: {inspection.template.manifest.description}\n")
     if "triples" in sections:
         print(inspection.triples)
-    for title, tree in inspection.trees.items() if "diagram" in sections else ():
-        print(title, *draw_text(tree), "", sep="\n")
+    for title, own in inspection.diagrams.items() if "diagram" in sections else ():
+        print(title, *draw_text(own), "", sep="\n")
     if "paths" in sections:
         paths = inspection.paths
         hops = [f"{row.hops}" if row.passable else f"{row.hops}, blocked" for row in paths.itertuples()]
