@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from cohortkg.api.benchmark import benchmark, benchmark_runs
     from cohortkg.api.build import build
     from cohortkg.api.communities import find_communities
-    from cohortkg.api.describe import describe
+    from cohortkg.api.describe import describe, describe_rdf
     from cohortkg.api.draw import draw_patient
     from cohortkg.api.neighbours import find_neighbours
     from cohortkg.api.query import query
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cohortkg.cohort.table import from_frame, load_table
     from cohortkg.graph import PatientGraph, build_graph, write_graph
     from cohortkg.models.tuning import tuned
+    from cohortkg.rdf import load_rdf
     from cohortkg.report.benchmark import write_report
     from cohortkg.sweep.results import load_results
     from cohortkg.sweep.runs import Run
@@ -39,6 +40,7 @@ __all__ = [
     "build",
     "build_graph",
     "describe",
+    "describe_rdf",
     "draw_patient",
     "find_communities",
     "find_neighbours",
@@ -51,6 +53,7 @@ __all__ = [
     "load_meds",
     "load_omop",
     "load_phenopackets",
+    "load_rdf",
     "load_results",
     "load_table",
     "load_template",
@@ -67,7 +70,7 @@ __all__ = [
 _HOMES = {
     "api.benchmark": ("benchmark", "benchmark_runs"),
     "api.communities": ("find_communities",),
-    "api.describe": ("describe",),
+    "api.describe": ("describe", "describe_rdf"),
     "api.draw": ("draw_patient",),
     "api.neighbours": ("find_neighbours",),
     "api.stratify": ("find_subgroups",),
@@ -83,6 +86,7 @@ _HOMES = {
     "cohort.synthetic": ("generate_stays",),
     "cohort.table": ("from_frame", "load_table"),
     "models.tuning": ("tuned",),
+    "rdf": ("load_rdf",),
     "tasks": ("Folds",),
     "sweep.results": ("load_results",),
     "sweep.runs": ("Run",),

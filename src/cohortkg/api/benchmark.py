@@ -12,6 +12,7 @@ from cohortkg.cohort.table import cohort_file_text
 from cohortkg.errors import CheckFailed, CohortKGError, InputError
 from cohortkg.models import as_model
 from cohortkg.ontology import Ontology
+from cohortkg.rdf import load_schema
 from cohortkg.report.benchmark import write_report
 from cohortkg.storage import OutputFolder, protecting, write_editable
 from cohortkg.sweep.grid import expand_grid
@@ -19,7 +20,7 @@ from cohortkg.sweep.results import Results, load_results
 from cohortkg.sweep.runner import Launch, in_turn, run_sweep
 from cohortkg.sweep.runs import LISTS, Run
 from cohortkg.tasks import Folds, Splitter
-from cohortkg.template import TimeSetting, load_template
+from cohortkg.template import TimeSetting
 
 __all__ = ["benchmark", "benchmark_runs"]
 
@@ -38,7 +39,7 @@ def benchmark(
     """Run every combination on shared folds, and write the report.
 
     Args:
-        schemas: Names of shipped templates, or template folders.
+        schemas: Names of shipped templates, template folders, or "as_is" for the triples of `load_rdf`.
         models: Names, models with settings of their own, or scikit-learn estimators.
         threads: Folds to train at once; by default one per core.
         settings: Further fields of `Run`, such as `task`, `folds` and `checks`. `ontology` and `folds`
@@ -56,7 +57,7 @@ def benchmark(
     lists = {key: listed(settings[key]) for key in LISTS if settings.get(key) is not None}
     axes: dict[str, list[Any]] = {
         "model": [as_model(model) for model in (models if isinstance(models, list | tuple) else [models])],
-        "schema": [load_template(schema) for schema in listed(schemas)] or [None],
+        "schema": [load_schema(schema) for schema in listed(schemas)] or [None],
         "ontology": listed(settings.pop("ontology", None)) or [Ontology()],
         "time": listed(times),
         "seed": listed(seeds),

@@ -16,6 +16,8 @@ from cohortkg.graph.building import patient_terms
 from cohortkg.graph.export import output_paths
 from cohortkg.ontology import Ontology
 from cohortkg.progress import track
+from cohortkg.rdf import RDFDataset
+from cohortkg.rdf.source import refuse_outcome_terms
 from cohortkg.storage import output_file, write_csv
 from cohortkg.template import Template, TimeSetting, load_template
 from cohortkg.template.layout import covering_patients
@@ -44,6 +46,11 @@ class BuiltGraph:
         """Whose graph it is, in words."""
         kind = "synthetic patients" if self.dataset.synthetic else "patients"
         return f"{len(self.dataset.cohort):,} {kind} under {self.template.name}"
+
+    @property
+    def conversion(self) -> dict[str, int]:
+        """For a cohort that was read from RDF, the counts of what was rewritten or not carried over."""
+        return dict(self.dataset.cleaning) if isinstance(self.dataset, RDFDataset) else {}
 
     def __repr__(self) -> str:
         return f"<BuiltGraph of {self.subject}>"
@@ -112,6 +119,7 @@ def build(
     checks.refuse_unknown_names(dataset.cohort)
     ontology = typed(ontology, Ontology | None, "ontology") or Ontology()
     ontology.check_for_export(dataset.cohort, template, time)
+    refuse_outcome_terms(dataset, checks.outcome_terms)
 
     # Times are checked for everyone. Terms, and what a template loses, depend only on the concepts.
     names = [dataset.outcome.name] if dataset.outcome else []

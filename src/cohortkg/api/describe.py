@@ -1,4 +1,4 @@
-"""Show how a table is read, and save that as an editable cohort file."""
+"""Show how a table or a graph is read, and save that as an editable cohort file."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,18 +11,21 @@ from cohortkg.cohort import Dataset
 from cohortkg.cohort.table import CohortFile, load_table, open_table
 from cohortkg.cohort.table.overview import overview
 from cohortkg.errors import InputError
+from cohortkg.graph.reading import RDFSource
+from cohortkg.rdf.overview import feature_overview
+from cohortkg.rdf.source import load_rdf, open_rdf
 from cohortkg.storage import output_file, protecting, write_text
 
-__all__ = ["Description", "TableRefused", "describe"]
+__all__ = ["Description", "TableRefused", "describe", "describe_rdf"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Description:
-    """How a table is read. It quotes cells, so keep it as private as the table.
+    """How a table or a graph is read. It quotes cells, so keep it as private as the table.
 
     Attributes:
         columns: A row of text for each column: its type or role, counts of recorded and missing cells, and
-            its range or commonest levels.
+            its range or commonest levels. For a graph, a row for each feature, with its path.
         events: The same for each feature of the events file; empty without one.
         files: The files that were read, which `save` never replaces.
         dataset: The loaded cohort. None only in the description that `TableRefused` carries.
@@ -80,5 +83,19 @@ def describe(path: str | Path | pd.DataFrame, **settings: Any) -> Description:
     description = Description(*overview(source), source.cohort_file, source.files)
     try:
         return replace(description, dataset=source.load(**loading))
+    except InputError as error:
+        raise TableRefused(str(error), description) from error
+
+
+def describe_rdf(path: RDFSource, **settings: Any) -> Description:
+    """Flatten a graph, and load it. The settings are those of `load_rdf`.
+
+    Raises:
+        TableRefused: If `load_rdf` would refuse the features.
+    """
+    source = open_rdf(path, **typed_arguments(load_rdf, settings, "cohort."))
+    description = Description(feature_overview(source), pd.DataFrame(), source.cohort_file, source.files)
+    try:
+        return replace(description, dataset=source.load())
     except InputError as error:
         raise TableRefused(str(error), description) from error

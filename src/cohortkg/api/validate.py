@@ -1,7 +1,8 @@
 """Check a cohort or a graph, or validate a graph against SHACL shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +18,9 @@ from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph.reading import RDFSource, as_graph
 from cohortkg.ontology import Ontology
+from cohortkg.rdf import AsIs, load_schema
+from cohortkg.rdf.source import own_graph_of, refuse_outcome_terms
+from cohortkg.rdf.verification import verify_own_graph
 from cohortkg.storage import OutputFolder, remove, write_csv, write_text
 from cohortkg.template import Direction, Template, TimeSetting, load_template
 
@@ -108,7 +112,7 @@ def clear_validation(out: str | Path) -> Path:
 def validate(
     source: Dataset | RDFSource,
     *,
-    schema: str | Path | Template | None = None,
+    schema: str | Path | Template | AsIs | None = None,
     patient_class: str | None = None,
     patients: Sequence[str] | None = None,
     shapes: Sequence[str | Path] | str | Path = (),
@@ -126,7 +130,8 @@ def validate(
 ) -> Validation:
     """Run the checks, and return the verdict. A failed check raises nothing: see `Validation.passed`.
 
-    A `Dataset` is built under `schema` (by default `sphn`) and gets every check. A graph gets leakage,
+    A `Dataset` is built under `schema` (by default `sphn`), or taken `as_is`, and gets every check.
+    A graph gets leakage,
     reach and shapes if `schema`, `patient_class` or `patients` says who its patients are. With none of
     those, it is validated against `shapes` alone. `verify` and `verify_graph` describe the other arguments.
 
@@ -151,7 +156,7 @@ def validate(
     )
     layers, rules = typed(layers, int | None, "layers"), typed(rules, bool, "rules")
     toward: Direction = typed(direction or "toward", Direction, "direction")
-    template = schema if schema is None or isinstance(schema, Template) else load_template(schema)
+    template = None if schema is None else load_schema(schema)
     on_times = {"landmark": landmark, "admission": admission, "value_predicates": value_predicates}
     if not checks.shapes:
         _refuse_unused("goes with shapes=FILE", vocabulary=checks.vocabulary, rules=rules or None)
@@ -166,6 +171,8 @@ def validate(
         )
 
     _refuse_unused("does not apply to a graph, which is checked as it is", time=time, ontology=ontology)
+    if isinstance(template, AsIs):
+        raise InputError("schema=as_is goes with cohort=rdf. With graph=, give patient_class=IRI instead.")
     graph = as_graph(source)
     name = some_of(listed(source)) if isinstance(source, str | Path | list | tuple) else "the graph"
     if template is None and patient_class is None and patients is None and not len(graph.patients):
@@ -206,7 +213,7 @@ def validate(
 
 def _validate_cohort(
     dataset: Dataset,
-    template: Template,
+    template: Template | AsIs,
     time: TimeSetting,
     ontology: Ontology,
     direction: Direction,
@@ -216,18 +223,18 @@ def _validate_cohort(
 ) -> Validation:
     cohort, outcome = dataset.cohort, dataset.outcome
     checks.refuse_unknown_names(cohort)
-    ontology.check_for_export(cohort, template, time)
-    result = verify(
-        cohort,
-        template,
-        time=time,
-        direction=direction,
-        layers=layers,
-        outcome_names=[outcome.name] if outcome else [],
-        checks=checks,
-        rules=rules,
-        build=ontology.graph,
-    )
+    refuse_outcome_terms(dataset, checks.outcome_terms)
+    names = [outcome.name] if outcome else []
+    run: Callable[..., Verification]
+    if isinstance(template, AsIs):
+        _refuse_unused(
+            "does not apply to as_is, which adds no triple", ontology=ontology != Ontology() or None
+        )
+        run = partial(verify_own_graph, own_graph_of(dataset).restricted(cohort, time), cohort)
+    else:
+        ontology.check_for_export(cohort, template, time)
+        run = partial(verify, cohort, template, time=time, build=ontology.graph)
+    result = run(direction=direction, layers=layers, outcome_names=names, checks=checks, rules=rules)
     if outcome:
         result = replace(
             result,

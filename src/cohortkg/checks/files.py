@@ -8,6 +8,7 @@ import pandas as pd
 
 from cohortkg.checks.findings import Checks, Finding
 from cohortkg.checks.landmarks import landmarks_of
+from cohortkg.checks.leakage import own_vocabulary
 from cohortkg.checks.needed import NUMERIC_TEXT, file_contents
 from cohortkg.checks.reach import check_layers, layers_needed
 from cohortkg.checks.verifier import Verification, Verifier
@@ -19,7 +20,7 @@ from cohortkg.graph.terms import expand, has_ends, resembles, shorten
 from cohortkg.template import Direction, Template
 from cohortkg.template.terms import RDF_TYPE
 
-__all__ = ["verify_graph"]
+__all__ = ["frequent_classes", "verify_graph"]
 
 _SAMPLE_TRIPLES = 2_000
 
@@ -47,7 +48,7 @@ def verify_graph(
         patient_class, patients: As for `PatientGraph.from_graph`.
         layers: The model's depth; by default, what reach needs.
         landmark: An ISO 8601 instant for everyone, or hours after admission.
-        admission: The predicate whose earliest time in a record is that patient's admission.
+        admission: The predicate or property path whose earliest time in a record is that patient's admission.
             A template's graph needs none.
         value_predicates: Those whose numbers the model reads; by default a template's own, or all.
         rules: Whether the SHACL rules of `checks.shapes` are run.
@@ -66,9 +67,7 @@ def verify_graph(
     landmarks = landmarks_of(graph, landmark, admission, built=is_built) if len(graph.patients) else None
 
     verifier = Verifier(checks, graph.prefixes, rules=rules)
-    # A code that only one patient has lies in that patient's record, as a leaf.
-    vocabulary = (graph.shared | ~graph.term_mask(graph.subjects)) & ~graph.term_mask(graph.patients)
-    verifier.check(graph, contents, layers=layers, landmarks=landmarks, vocabulary=vocabulary)
+    verifier.check(graph, contents, layers=layers, landmarks=landmarks, vocabulary=own_vocabulary(graph))
     if template and template.shapes:
         sample = _structure_sample(graph)
         verifier.check_structure(sample, template, sampled=len(sample) < len(graph))
@@ -110,15 +109,19 @@ def _named_by(template: Template, graph: Graph) -> Graph:
     )
 
 
+def frequent_classes(graph: Graph) -> str:
+    """For a message about a class that the graph lacks."""
+    frequent = pd.Series(graph.objects[graph.has_predicate([RDF_TYPE])]).value_counts().index.to_numpy()
+    return some_of((shorten(term, graph.prefixes) for term in graph.texts(frequent)), 12) or "none"
+
+
 def _no_patients(graph: Graph, template: Template | None, patient_class: str | None) -> Finding:
     if template:
         problem = f"no node is named as {template.name} names patients, {template.patient.text}"
         remedy = "Give the schema that built the graph, or patient_class= in its place."
     else:
-        frequent = pd.Series(graph.objects[graph.has_predicate([RDF_TYPE])]).value_counts().index.to_numpy()
-        classes = some_of((shorten(term, graph.prefixes) for term in graph.texts(frequent)), 12)
         problem = f"no node has the class {patient_class}" if patient_class else "no patient was listed"
-        remedy = f"Check its spelling and namespace. The graph's classes are: {classes or 'none'}."
+        remedy = f"Check its spelling and namespace. The graph's classes are: {frequent_classes(graph)}."
     return Finding("shapes", f"{problem}, so the shapes matched no node and nothing was checked", remedy)
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohortkg.cohort.landmark import check_landmark
@@ -13,10 +14,10 @@ from cohortkg.errors import InputError
 from cohortkg.graph import Graph, PatientGraph
 from cohortkg.graph.literals import write_hours
 from cohortkg.graph.model import Positions
-from cohortkg.graph.terms import expand
+from cohortkg.graph.property_paths import path_triples
 from cohortkg.template.placeholders import XSD
 
-__all__ = ["Landmarks", "landmarks_of", "with_typed_times"]
+__all__ = ["Landmarks", "landmarks_of", "parse_instant", "typed_times", "with_typed_times"]
 
 _DATE, _CLOCK, _ZONE = r"(\d{4}-\d\d-\d\d)", r"[T ](\d\d:\d\d)", r"(Z|[+-]\d\d:\d\d)?"
 _TYPED = {
@@ -52,7 +53,7 @@ def landmarks_of(
     if landmark is None:
         return None
     if isinstance(landmark, str):
-        return Landmarks([_instant(landmark, "landmark").isoformat()])
+        return Landmarks([parse_instant(landmark, "landmark").isoformat()])
     check_landmark(landmark)
     if admission is None:
         if built:
@@ -62,15 +63,13 @@ def landmarks_of(
             "Or give one instant for everyone, as landmark=2024-03-02T08:00:00Z."
         )
 
-    stated = graph.select(
-        graph.has_predicate([expand(admission, graph.prefixes)]) & graph.private[graph.subjects]
-    )
+    stated = graph.select(path_triples(graph, admission) & graph.private[graph.subjects])
     if not len(stated):
-        raise InputError(f"admission={admission} is the predicate of no triple in a patient's record.")
+        raise InputError(f"admission={admission} matches no triple in a patient's record.")
     starts: dict[int, list[datetime]] = {}
     for record, term in zip(graph.records[stated.subjects], graph.texts(stated.objects), strict=True):
         text = term.split('"')[1] if term.startswith('"') else term
-        starts.setdefault(record, []).append(_instant(text, f"The admission time under {admission}"))
+        starts.setdefault(record, []).append(parse_instant(text, f"The admission time under {admission}"))
     earliest = [
         min(own, key=lambda start: start.replace(tzinfo=start.tzinfo or UTC)) for own in starts.values()
     ]
@@ -80,13 +79,18 @@ def landmarks_of(
 
 def with_typed_times(graph: Graph) -> Graph:
     """Give ISO 8601 dates and times in plain strings their datatype, so that the landmark applies to them."""
-    literals = graph.terms.filter(graph.is_literal)
-    for pattern, typed in _TYPED.items():
-        literals = pc.replace_substring_regex(literals, pattern, typed)
+    literals = typed_times(graph.terms.filter(graph.is_literal))
     return replace(graph, terms=pc.replace_with_mask(graph.terms, graph.is_literal, literals))
 
 
-def _instant(text: str, what: str) -> datetime:
+def typed_times(literals: pa.Array) -> pa.Array:
+    """Some literals in N-Triples syntax, with a datatype for each plain string that spells a time."""
+    for pattern, typed in _TYPED.items():
+        literals = pc.replace_substring_regex(literals, pattern, typed)
+    return literals
+
+
+def parse_instant(text: str, what: str) -> datetime:
     """A date counts from its start."""
     has_only_zone = text[10:11] in ("Z", "+", "-")
     try:

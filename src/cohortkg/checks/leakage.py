@@ -1,7 +1,7 @@
 """Leakage: the outcome under any of its names, and anything known only at or after the landmark."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -12,17 +12,27 @@ from cohortkg.checks.findings import Finding
 from cohortkg.checks.landmarks import Landmarks
 from cohortkg.checks.tally import Tally
 from cohortkg.cohort import Cohort
-from cohortkg.errors import some_of
+from cohortkg.errors import InputError, some_of
 from cohortkg.graph import Graph
 from cohortkg.graph.grouping import first_of_each
 from cohortkg.graph.leaks import cohort_leaks
 from cohortkg.graph.literals import TIME_TYPES
 from cohortkg.graph.model import Mask, Positions
-from cohortkg.graph.terms import CKG, has_datatype, shorten
+from cohortkg.graph.property_paths import is_path
+from cohortkg.graph.terms import CKG, expand, has_datatype, shorten
 from cohortkg.template.parsing import local_name
 from cohortkg.template.placeholders import XSD
 
-__all__ = ["Leak", "check_cohort_leakage", "find_leaks", "leakage_excerpt", "near_misses"]
+__all__ = [
+    "Leak",
+    "check_cohort_leakage",
+    "find_leaks",
+    "leakage_excerpt",
+    "listed_outcomes",
+    "near_misses",
+    "own_vocabulary",
+    "refuse_near_misses",
+]
 
 # Each patient may have an outcome node of their own, so the terms after these share one finding.
 _TERMS_APART = 8
@@ -39,6 +49,26 @@ class Leak:
 def check_cohort_leakage(cohort: Cohort, outcome_names: Collection[str] = ()) -> list[Finding]:
     """The leakage that shows in the observations, which tabular models and graphs without times share."""
     return [Finding("leakage", *leak) for leak in cohort_leaks(cohort, outcome_names)]
+
+
+def own_vocabulary(graph: Graph) -> Mask:
+    """The terms of a graph from a file whose names and codes may give the outcome away."""
+    # A code that only one patient has may lie in that patient's record, as a leaf.
+    return (graph.shared | ~graph.term_mask(graph.subjects)) & ~graph.term_mask(graph.patients)
+
+
+def listed_outcomes(typed: Collection[str], prefixes: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The user's outcome terms as typed, by their N-Triples syntax; and the property paths among them."""
+    terms = {expand(term, prefixes): term for term in typed if not is_path(term)}
+    return terms, [term for term in typed if is_path(term)]
+
+
+def refuse_near_misses(misses: Mapping[str, str], typed: Mapping[str, str]) -> None:
+    for term in sorted(misses):
+        raise InputError(
+            f"outcome_terms has {typed[term]}, which the graph lacks, but the graph has "
+            f"{misses[term]}. Correct the spelling or the namespace, or take the term out."
+        )
 
 
 def near_misses(graph: Graph, absent: Collection[str], candidates: Mask) -> dict[str, str]:

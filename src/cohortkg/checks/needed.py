@@ -15,7 +15,7 @@ from cohortkg.template import Direction, Template, Term
 from cohortkg.template.routes import part_of
 from cohortkg.template.terms import RDF_TYPE
 
-__all__ = ["NUMERIC_TEXT", "file_contents"]
+__all__ = ["NUMERIC_TEXT", "file_contents", "is_naming"]
 
 NUMERIC_TEXT = "numbers as text"
 _NAMING_WORDS = {"id", "identifier", "code", "label", "name", "version", "reference", "display", "unit"}
@@ -45,12 +45,12 @@ def file_contents(
     groups = contents.groups
     spells_number = ~np.isnan(parse_values(graph.terms, untyped=True))[graph.objects[triples]]
     is_numeric = np.bincount(contents.group_ids, spells_number) * 2 > np.bincount(contents.group_ids)
-    is_value = np.array([not _is_naming(path) for path in groups["path"]], dtype=bool)
+    is_value = np.array([not is_naming(path) for path in groups["path"]], dtype=bool)
     groups.loc[is_numeric & is_value & groups["needed"] & (template is None), "holds"] = NUMERIC_TEXT
     return contents
 
 
-def _is_naming(path: str) -> bool:
+def is_naming(path: str) -> bool:
     """Whether a path ends in an identifier or code, which may be digits without being a number."""
     # FHIR keeps every literal under a last step of its own.
     path = path.removesuffix("/fhir:v").removesuffix("/fhir:value")

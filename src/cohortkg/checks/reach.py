@@ -114,11 +114,9 @@ def reach_findings(
         if group.hops and not group.read:
             problem = "lie under a predicate that the model does not read, so they never reach it"
             faults.append((problem, "Write them under a predicate that it reads, or have it read this one."))
-        names = (group.path,)
-        if features_of:
-            names = features_of(contents.triples[contents.group_ids == group.Index])
+        names = features_of(contents.triples[contents.group_ids == group.Index]) if features_of else ()
         for problem, remedy in faults:
-            yield Finding("reach", f"{group.holds} {problem}", remedy, names)
+            yield Finding("reach", f"{group.holds} {problem}", remedy, names or (group.path,))
 
 
 def reach_excerpt(graph: PatientGraph, contents: Contents, layers: int) -> Excerpt:

@@ -1,7 +1,7 @@
 """The checks of a `PatientGraph`, whether it was built from a cohort or read from a file."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,19 +10,20 @@ import rdflib
 from cohortkg.checks.excerpts import run_on_excerpt
 from cohortkg.checks.findings import Checks, Finding, merge_findings
 from cohortkg.checks.landmarks import Landmarks, with_typed_times
-from cohortkg.checks.leakage import Leak, find_leaks, near_misses
+from cohortkg.checks.leakage import Leak, find_leaks, listed_outcomes, near_misses, refuse_near_misses
 from cohortkg.checks.reach import path_table, reach_excerpt, reach_findings
 from cohortkg.checks.shape_files import ShapeFiles
 from cohortkg.checks.tally import ShapeCount, Tally
 from cohortkg.cohort import Cohort
-from cohortkg.errors import InputError, some_of
+from cohortkg.errors import some_of
 from cohortkg.graph import Graph, PatientGraph
 from cohortkg.graph.contents import Contents, is_background
 from cohortkg.graph.leaks import LATE, LATE_REMEDY
 from cohortkg.graph.literals import TIME_TYPES
 from cohortkg.graph.model import Mask, Numbers, Positions
 from cohortkg.graph.outcomes import find_outcome_terms
-from cohortkg.graph.terms import expand, has_datatype, repeats_a_time, shorten
+from cohortkg.graph.property_paths import path_triples
+from cohortkg.graph.terms import has_datatype, repeats_a_time, shorten
 from cohortkg.template import Template
 
 __all__ = ["CohortNames", "Verification", "Verifier"]
@@ -94,7 +95,8 @@ class Verifier:
         *,
         rules: bool = False,
     ) -> None:
-        self._listed = {expand(term, prefixes): term for term in checks.outcome_terms}
+        self._listed, self._outcome_paths = listed_outcomes(checks.outcome_terms, prefixes)
+        self._absent_paths = set(self._outcome_paths)
         self._absent = set(self._listed)
         self._near_misses: dict[str, str] = {}
         self._outcome_names = outcome_names
@@ -113,12 +115,14 @@ class Verifier:
         landmarks: Landmarks | None,
         vocabulary: Mask,
         names: CohortNames | None = None,
+        harmless: Sequence[str] = (),
     ) -> None:
         """Check a graph or a batch.
 
         Args:
             contents: With the flags `needed` and `read`.
             vocabulary: The terms whose names and codes may give the outcome away.
+            harmless: Terms in N-Triples syntax that only look as if they did.
         """
         listed = list(self._listed)
         self._absent -= {
@@ -126,7 +130,9 @@ class Verifier:
         }
         self._near_misses |= near_misses(graph, self._absent, vocabulary)
         outcomes = find_outcome_terms(graph, vocabulary, names=self._outcome_names, listed=listed)
+        outcomes = outcomes & ~graph.term_mask(graph.numbers(harmless))
         self._findings += self._leakage(graph, outcomes, landmarks, names)
+        self._findings += self._path_leakage(graph, names)
 
         self._tally.add("reach", run_on_excerpt(reach_excerpt(graph, contents, layers), "reach"))
         self._findings += reach_findings(contents, layers, names.features if names else None)
@@ -147,11 +153,8 @@ class Verifier:
         patients: int,
     ) -> Verification:
         """All that was found so far, after the caller's own findings."""
-        if slips := sorted(self._absent & self._near_misses.keys()):
-            raise InputError(
-                f"outcome_terms has {self._listed[slips[0]]}, which the graph lacks, but the graph has "
-                f"{self._near_misses[slips[0]]}. Correct the spelling or the namespace, or take the term out."
-            )
+        misses = {term: found for term, found in self._near_misses.items() if term in self._absent}
+        refuse_near_misses(misses, self._listed)
         paths = pd.concat(self._paths)
         totals = paths.groupby(["hops", "path", "holds", "verdict"], as_index=False).sum()
         return Verification(
@@ -162,11 +165,24 @@ class Verifier:
             not_verified=list(
                 dict.fromkeys([*self._not_verified, *not_verified, *self._own_shapes.not_verified])
             ),
-            absent_terms=[typed for term, typed in self._listed.items() if term in self._absent],
+            absent_terms=[
+                *(typed for term, typed in self._listed.items() if term in self._absent),
+                *sorted(self._absent_paths),
+            ],
             shapes=self._tally.counts(),
             paths=totals[list(paths)],
             report=self._tally.report,
         )
+
+    def _path_leakage(self, graph: PatientGraph, names: CohortNames | None) -> Iterator[Finding]:
+        """A path's last predicate is an outcome term among the triples that the path leads to."""
+        for path in self._outcome_paths:
+            if len(triples := np.flatnonzero(path_triples(graph, path))):
+                self._absent_paths.discard(path)
+                last = graph.term_mask(graph.predicates[triples])
+                for leak in find_leaks(graph.select(triples), last, None, self._tally):
+                    for finding in _leak_findings(graph, Leak(leak.terms, triples[leak.triples]), names):
+                        yield replace(finding, problem=f"the graph has {path}, which gives the outcome away")
 
     def _leakage(
         self, graph: PatientGraph, outcomes: Mask, landmarks: Landmarks | None, names: CohortNames | None

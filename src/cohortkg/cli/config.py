@@ -15,9 +15,10 @@ from cohortkg.cli.sweeping import Settings, expand
 from cohortkg.errors import InputError
 
 if TYPE_CHECKING:
+    from cohortkg.rdf import AsIs
     from cohortkg.template import Template
 
-__all__ = ["Invocation", "chosen_template", "create", "input_files"]
+__all__ = ["Invocation", "chosen_schema", "chosen_template", "create", "input_files"]
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,16 @@ def create(settings: Settings, group: str, **given: Any) -> Any:
     return created
 
 
+def chosen_schema(settings: Settings) -> "Template | AsIs":
+    """For the commands that also take `schema=as_is`."""
+    from cohortkg.rdf import AsIs
+
+    return AsIs() if (settings["schema"] or {}).get("template") == AsIs.name else chosen_template(settings)
+
+
 def chosen_template(settings: Settings) -> "Template":
     from cohortkg.template import load_template
 
+    if (settings["schema"] or {}).get("template") == "as_is":
+        raise InputError("schema=as_is is for `benchmark` and `validate`. Choose a template, such as sphn.")
     return load_template(**typed_arguments(load_template, settings["schema"] or {}, "schema."))

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from cohortkg.arguments import typed_arguments
 from cohortkg.checks import Checks
-from cohortkg.cli.config import chosen_template, create
+from cohortkg.cli.config import chosen_schema, create
 from cohortkg.cli.sweeping import Settings
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
 from cohortkg.models import as_model
 from cohortkg.models.tuning import tuned, tuning_group
+from cohortkg.rdf import AsIs
 from cohortkg.storage import digest
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.naming import spelled
@@ -24,11 +25,11 @@ __all__ = ["runs_of", "tuned_runs"]
 
 def runs_of(settings: Sequence[Settings]) -> list[tuple[Dataset, Run]]:
     """Every run is put together before any cohort is read, so a typo costs no wait."""
-    templates: dict[str, Template] = {}
+    templates: dict[str, Template | AsIs] = {}
     runs = []
     for one in settings:
         if digest(one["schema"]) not in templates:
-            templates[digest(one["schema"])] = chosen_template(one)
+            templates[digest(one["schema"])] = chosen_schema(one)
         runs.append(_run(one, templates[digest(one["schema"])]))
     cohorts = {digest(one["cohort"]): one for one in settings}
     datasets = dict(zip(cohorts, _named_apart(list(cohorts.values())), strict=True))
@@ -52,7 +53,7 @@ def tuned_runs(runs: Sequence[tuple[Dataset, Run]]) -> list[tuple[Dataset, Run]]
     return [(own[0][0], replace(own[0][1], model=tuned([run.model for _, run in own]))) for own in members]
 
 
-def _run(settings: Settings, template: Template) -> Run:
+def _run(settings: Settings, template: Template | AsIs) -> Run:
     objects = {
         "model": as_model(create(settings, "model")),
         "schema": template,

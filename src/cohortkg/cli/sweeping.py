@@ -77,7 +77,8 @@ def axes_of(composer: Composer, overrides: Sequence[str]) -> dict[str, list[str]
         if key == "sparql" or not (axis := parsed(override)).is_sweep_override():
             axes[key] = [override]
         elif isinstance(pattern := axis.value(), Glob):
-            choices = list(composer.files(key))
+            # `as_is` suits one kind of cohort alone, so it is asked for by name.
+            choices = [choice for choice in composer.files(key) if (key, choice) != ("schema", "as_is")]
             if not (matches := pattern.filter(choices)):
                 raise InputError(
                     f"{override} matches none of the choices: {', '.join(choices) or 'it has none'}."

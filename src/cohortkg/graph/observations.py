@@ -18,12 +18,12 @@ from cohortkg.graph.terms import repeats_a_time
 from cohortkg.graph.traversal import breadth_first
 from cohortkg.template.terms import RDF_TYPE
 
-__all__ = ["Hashes", "Observations", "find_observations"]
+__all__ = ["ORDER_PREDICATES", "Hashes", "Observations", "connected_pieces", "find_observations"]
 
 Hashes = NDArray[np.uint64]
 # No model is deeper, and an RDF list can be far longer.
 _DEEPEST_PATH = 16
-_ORDER_PREDICATES = [f"<http://www.w3.org/2006/time#{name}>" for name in ("before", "after")]
+ORDER_PREDICATES = [f"<http://www.w3.org/2006/time#{name}>" for name in ("before", "after")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ def find_observations(graph: PatientGraph) -> Observations:
     near, far = np.r_[subjects[links], objects[links]], np.r_[objects[links], subjects[links]]
     relations = np.r_[names[predicates[links]], ~names[predicates[links]]]
     descent = graph.hops[far] - graph.hops[near]
-    is_order = np.tile(graph.has_predicate(_ORDER_PREDICATES)[links], 2)
+    is_order = np.tile(graph.has_predicate(ORDER_PREDICATES)[links], 2)
     is_peer = (descent == 0) & (is_order | (classes[near] == classes[far]))
     holders, down = graph.term_mask(subjects[numbers]), descent > 0
     may_be_hub = breadth_first(far[down], near[down], holders).reached | (graph.hops == 1)
@@ -93,9 +93,7 @@ def find_observations(graph: PatientGraph) -> Observations:
     is_listing[:, links] = lists.reshape(2, -1)
     is_inner = ~is_listing.any(axis=0)
     is_inner[links] &= ~is_peer[: len(links)]
-    joined = links[is_inner[links]]
-    adjacency = sparse.csr_array((np.ones(len(joined)), (subjects[joined], objects[joined])), (count, count))
-    observation = csgraph.connected_components(adjacency, directed=False)[1]
+    observation = connected_pieces(graph, links[is_inner[links]])
 
     routes = _routes(near[down], far[down], relations[down], graph.hops)
     paths = _combined(routes[subjects[numbers]], names[predicates[numbers]])
@@ -120,6 +118,13 @@ def find_observations(graph: PatientGraph) -> Observations:
     np.fmin.at(hours, observation[subjects[timed]], graph.hours[objects[timed]])
     channels = _combined(paths, described[subjects[numbers]])
     return Observations(is_inner, is_listing, signatures, hours[observation], numbers, paths, channels)
+
+
+def connected_pieces(graph: PatientGraph, links: Positions) -> Numbers:
+    """Per term, a number that it shares with the terms to which these triples connect it."""
+    ends, count = (graph.subjects[links], graph.objects[links]), len(graph.terms)
+    adjacency = sparse.csr_array((np.ones(len(links)), ends), (count, count))
+    return csgraph.connected_components(adjacency, directed=False)[1]
 
 
 def _combined(first: Hashes, second: Hashes) -> Hashes:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from torch_geometric.data import Data
 
 __all__ = ["PatientGraph"]
+
+_PARSED = ("is_literal", "values", "hours")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +49,8 @@ class PatientGraph(Graph):
             patient_class: The patients' RDF class, whose stated subclasses count too.
             patients: Their IRIs, in the order wanted. These and the class may be prefixed names.
         """
+        if isinstance(graph, cls) and patient_class is None and patients is None:
+            return graph
         merged = graph.merged()
         own = cls(**{field.name: getattr(merged, field.name) for field in fields(Graph)})
         if patient_class is not None and patients is not None:
@@ -57,9 +61,20 @@ class PatientGraph(Graph):
             nodes = _listed_patients(own, patients)
         else:
             return own
-        own = replace(own, patients=nodes)
-        own = replace(own, shared=own._shared_nodes())
-        return replace(own, shared=own._shared_terms())
+        return own.with_patients(nodes)
+
+    def with_patients(self, nodes: Numbers) -> "PatientGraph":
+        """The same triples with these patients, and with the shared terms that follow from the links."""
+        own = self._with_parsed_terms(replace(self, patients=nodes))
+        own = own.sharing(own._with_rare_codes(own._shared_nodes()))
+        return own.sharing(own._shared_terms())
+
+    def sharing(self, shared: Mask) -> Self:
+        """The same triples and patients, with other terms as the shared ones."""
+        return self._with_parsed_terms(replace(self, shared=shared))
+
+    def select(self, rows: Mask | Positions | slice) -> Self:
+        return self._with_parsed_terms(super().select(rows))
 
     @cached_property
     def is_class(self) -> Mask:
@@ -77,6 +92,11 @@ class PatientGraph(Graph):
     def private(self) -> Mask:
         """Whether a term is a node of a patient's record."""
         return self._record_tree.reached
+
+    @property
+    def parents(self) -> Numbers:
+        """The node before each node of a record, on a shortest way from its patient; otherwise -1."""
+        return self._record_tree.parents
 
     @cached_property
     def hops(self) -> Numbers:
@@ -163,6 +183,11 @@ class PatientGraph(Graph):
         data.shared = torch.from_numpy(self.shared[nodes])
         return data
 
+    def _with_parsed_terms(self, other: Self) -> Self:
+        """Spare a graph over the same terms from parsing them again."""
+        vars(other).update({name: vars(self)[name] for name in _PARSED if name in vars(self)})
+        return other
+
     @cached_property
     def _links(self) -> Mask:
         """Per triple, whether both its ends are nodes other than classes."""
@@ -194,6 +219,26 @@ class PatientGraph(Graph):
         nearest = breadth_first(subjects[downward], objects[downward], pointing).roots
         owners = np.where(nearest < 0, -1, owners[nearest])
         return hubs | meeting_points(subjects[downward], objects[downward], owners)
+
+    def _with_rare_codes(self, shared: Mask) -> Mask:
+        """Add the nodes that one record alone points at, by a predicate that mostly leads to shared nodes.
+
+        A node that leads on to a patient, a number or a time is no code, unless those shared nodes do so too.
+        """
+        predicates, objects = self.predicates[self._links], self.objects[self._links]
+
+        def mostly(terms: Mask) -> Mask:
+            is_usual = 2 * np.bincount(predicates, terms[objects]) > np.bincount(predicates)
+            return self.term_mask(objects[is_usual[predicates]]) & ~self.term_mask(self.patients)
+
+        if not (rare := mostly(shared) & ~shared).any():
+            return shared
+        ends = self.term_mask(self.patients) | ~np.isnan(self.values) | ~np.isnan(self.hours)
+        onward = ~shared[self.subjects]
+        leads_on = breadth_first(self.objects[onward], self.subjects[onward], ends).reached
+        return (
+            shared | (rare & ~leads_on) | mostly(shared & self.term_mask(self.subjects[ends[self.objects]]))
+        )
 
     def _shared_terms(self) -> Mask:
         """All terms outside the records, except numbers, times and text that only one record holds."""

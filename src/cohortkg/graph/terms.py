@@ -22,6 +22,7 @@ __all__ = [
     "has_datatype",
     "has_ends",
     "instances_of",
+    "matches",
     "repeats_a_time",
     "resembles",
     "shorten",
@@ -84,9 +85,14 @@ def resembles(terms: pa.Array, term: Term) -> Mask:
 
 def has_datatype(graph: Graph, names: str) -> Mask:
     """Whether each term is a literal of an XML Schema datatype whose name fits a regular expression."""
-    literals = np.flatnonzero(graph.is_literal)
-    fits = pc.match_substring_regex(graph.terms.take(literals), rf'"\^\^<{XSD}({names})>$')
-    return graph.term_mask(literals[fits.to_numpy(zero_copy_only=False)])
+    return matches(graph, graph.is_literal, rf'"\^\^<{XSD}({names})>$')
+
+
+def matches(graph: Graph, candidates: Mask, pattern: str) -> Mask:
+    """Whether each term is a candidate in whose N-Triples text a regular expression finds a match."""
+    positions = np.flatnonzero(candidates)
+    fits = pc.match_substring_regex(graph.terms.take(positions), pattern)
+    return graph.term_mask(positions[fits.to_numpy(zero_copy_only=False)])
 
 
 def repeats_a_time(graph: Graph) -> Mask:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ import psutil
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from cohortkg.checks import Finding, verify
+from cohortkg.checks import Finding, Verification, verify
 from cohortkg.checks.reach import MAX_LAYERS, reach_of
 from cohortkg.checks.tally import ShapeCount
 from cohortkg.cohort import Cohort, Outcome
@@ -107,14 +107,28 @@ class VerifiedGraph:
         labels = self._outcome.labels[pd.Index(self.cohort.patients).get_indexer(cohort.patients)]
         return with_outcome_edges(graph, [self._outcome.classes[label] for label in labels])
 
+    def _check(self, receive: Callable[[MessageGraph, int], None]) -> Verification:
+        """Hands each batch of messages to `receive`, with the number of layers."""
+        recipe = self._recipe
+        direction, layers = recipe.model.direction, recipe.model.layers
+        layers = layers or reach_of(self.cohort, recipe.built_from, recipe.time, direction).layers_needed
+        return verify(
+            self.cohort,
+            recipe.built_from,
+            time=recipe.time,
+            direction=direction,
+            layers=layers,
+            outcome_names=[self._outcome.name],
+            checks=recipe.checks,
+            build=self._build,
+            receive=lambda messages: receive(messages, layers),
+        )
+
     def _verify(self) -> tuple[GraphChecks, CompactGraph]:
         recipe, batches = self._recipe, list[CompactGraph]()
-        direction, layers = recipe.model.direction, recipe.model.layers
-        if layers is None:
-            layers = reach_of(self.cohort, recipe.built_from, recipe.time, direction).layers_needed
         depths, started = set[int | None](), time.perf_counter()
 
-        def receive(messages: MessageGraph) -> None:
+        def receive(messages: MessageGraph, layers: int) -> None:
             whole = CompactGraph.sort(messages)
             batches.append(compact(whole, layers))
             # Batches are laid out alike, so the first with a value speaks for all.
@@ -122,18 +136,8 @@ class VerifiedGraph:
                 depths.add(binding_depth(whole, MAX_LAYERS))
 
         with _resident_memory() as samples:
-            found = verify(
-                self.cohort,
-                recipe.built_from,
-                time=recipe.time,
-                direction=direction,
-                layers=layers,
-                outcome_names=[self._outcome.name],
-                checks=recipe.checks,
-                build=self._build,
-                receive=receive,
-            )
-            messages = concatenate(batches)
+            found = self._check(receive)
+            messages, layers = concatenate(batches), found.layers
         log.info(f"Built and checked {recipe.template.name}: {found.triples:,} triples, {layers} layers.")
         checks = GraphChecks(
             layers,

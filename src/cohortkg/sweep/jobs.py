@@ -21,6 +21,7 @@ from cohortkg.models import Table, TableModel, Training, tabulate
 from cohortkg.models.interface import Permutable
 from cohortkg.progress import track
 from cohortkg.storage import OutputFolder, locked
+from cohortkg.sweep.as_is import verified_graph
 from cohortkg.sweep.graphs import VerifiedGraph
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import load_dataset
@@ -103,7 +104,7 @@ class Job:
     def _graph(self, dataset: Dataset) -> VerifiedGraph:
         assert self.run.recipe is not None
         assert self.record.graph is not None
-        return VerifiedGraph(
+        return verified_graph(
             self.run.recipe, dataset.cohort, dataset.require_outcome(), self.record.graph, self.folder
         )
 
@@ -111,7 +112,7 @@ class Job:
         """All patients in the form that the model reads, made without their outcomes."""
         run, cohort = self.run, dataset.cohort
         if isinstance(run.model, TableModel):
-            return tabulate(cohort, run.time, run.ontology.meanings(cohort, run.schema, run.time, run.seed))
+            return tabulate(cohort, run.time, run.ontology.meanings(cohort, run.template, run.time, run.seed))
         return run.model.prepare(self._graph(dataset), run.seed)
 
     def _train_fold(self, data: Any, dataset: Dataset, split: Split) -> None:

@@ -31,6 +31,7 @@ _COMPUTING = (
     "graph",
     "models",
     "ontology",
+    "rdf",
     "reanalysis",
     "tasks",
     "template",

@@ -13,6 +13,7 @@ from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.models import GraphModel
 from cohortkg.ontology import Coverage
 from cohortkg.storage import OutputFolder, Unreadable, digest
+from cohortkg.sweep.as_is import OwnTriples
 from cohortkg.sweep.breakdowns import as_subgroups
 from cohortkg.sweep.graphs import load_checks
 from cohortkg.sweep.jobs import Job, attempt
@@ -68,6 +69,7 @@ class _Sweep:
         self._coverages: dict[object, Coverage | None] = {}
         self._rare: dict[str, set[str]] = {}
         self._splits: dict[tuple[Dataset, object], Splits] = {}
+        self._own_triples = OwnTriples(folder)
         self._reasons: set[str] = set()
 
     @property
@@ -84,6 +86,7 @@ class _Sweep:
             self._datasets[dataset] = save_dataset(dataset, self._folder)
             self._rare[self._datasets[dataset]] = rare_features(one_per_person(dataset).cohort)
         seen, findings = self._seen_by(run, dataset)
+        run = self._own_triples.bind(run, seen)
         recipe = run.recipe
         graph = recipe.key(seen.cohort, outcome) if recipe else None
         method, model = run.method(self._datasets[dataset], splits.key, graph), run.model
@@ -99,14 +102,14 @@ class _Sweep:
             folds=folds,
             seed=run.seed,
             label=run.label,
-            transductive=isinstance(model, GraphModel) and model.transductive,
+            transductive=run.is_transductive,
             splits=splits.key,
             numbers=folds.numbers(len(splits)) if folds else tuple(range(len(splits))),
             information=run.information,
             metric=run.metric,
             margin=run.margin,
             is_control=isinstance(model, GraphModel) and model.is_control,
-            cautions=model.cautions if isinstance(model, GraphModel) else (),
+            cautions=run.cautions,
             coverage=self._coverage(run, seen.cohort),
             task=run.task,
             horizon=horizon,
@@ -183,7 +186,9 @@ class _Sweep:
         return self._splits[asked]
 
     def _coverage(self, run: Run, cohort: Cohort) -> Coverage | None:
-        template = run.recipe.built_from if run.recipe else run.schema or load_shipped("sphn")
+        template = (
+            run.recipe.built_from if run.recipe and run.template else run.template or load_shipped("sphn")
+        )
         asked = (run.information, cohort.key, template.key)
         if asked not in self._coverages:
             self._coverages[asked] = run.ontology.coverage(cohort, template, run.time)

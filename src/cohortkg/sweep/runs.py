@@ -12,6 +12,7 @@ from cohortkg.cohort.summaries import measurement_of
 from cohortkg.errors import InputError, some_of
 from cohortkg.models import GraphModel, Model
 from cohortkg.ontology import Ontology
+from cohortkg.rdf import AsIs
 from cohortkg.reanalysis.faults import Fault, faulty_template
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.naming import settings_of
@@ -28,7 +29,7 @@ LISTS = ("features", "faults", "event", "subgroups")
 class GraphRecipe:
     """All that decides a cohort's graph and what its checks find."""
 
-    template: Template
+    template: Template | AsIs
     time: TimeSetting
     model: GraphModel
     checks: Checks
@@ -37,6 +38,7 @@ class GraphRecipe:
 
     @property
     def built_from(self) -> Template:
+        assert isinstance(self.template, Template)
         return faulty_template(self.template, self.faults)
 
     def key(self, cohort: Cohort, outcome: Outcome) -> str:
@@ -44,7 +46,7 @@ class GraphRecipe:
             cohort.key,
             outcome.name,
             *([outcome.classes, outcome.labels.tolist()] if "outcome_edge" in self.faults else []),
-            self.built_from.key,
+            self.template.triples if isinstance(self.template, AsIs) else self.built_from.key,
             self.time,
             self.model.direction,
             self.model.layers,
@@ -71,7 +73,7 @@ class Run:
     """
 
     model: Model
-    schema: Template | None = None
+    schema: Template | AsIs | None = None
     time: TimeSetting = "timestamps"
     ontology: Ontology = field(default_factory=Ontology)
     features: tuple[str, ...] | None = None
@@ -108,11 +110,28 @@ class Run:
         if is_unread:
             # Or the report would credit an arm that the model never saw.
             object.__setattr__(self, "ontology", Ontology())
+        is_as_is = isinstance(self.model, GraphModel) and isinstance(self.schema, AsIs)
+        if is_as_is and (self.faults or self.ontology != Ontology()):
+            raise InputError("schema=as_is takes your triples as they are, with no ontology= and no faults=.")
+
+    @property
+    def template(self) -> Template | None:
+        return self.schema if isinstance(self.schema, Template) else None
+
+    @property
+    def is_transductive(self) -> bool:
+        is_linked = isinstance(self.schema, AsIs) and self.schema.is_transductive
+        return isinstance(self.model, GraphModel) and (self.model.transductive or is_linked)
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        of_graph = self.schema.cautions if isinstance(self.schema, AsIs) else ()
+        return (*self.model.cautions, *of_graph) if isinstance(self.model, GraphModel) else ()
 
     def _fix_schema(self, fixed: Template) -> None:
         """Drop all that concerns the sweep's schema, so that the runs of several schemas are one job."""
-        if self.schema and self.ontology.reads(self.schema):
-            fixed = replace(fixed, ontologies=self.schema.ontologies)
+        if self.template and self.ontology.reads(self.template):
+            fixed = replace(fixed, ontologies=self.template.ontologies)
         checks = replace(self.checks, shapes=(), vocabulary=())
         for name, value in (("schema", fixed), ("faults", ()), ("checks", checks)):
             object.__setattr__(self, name, value)
@@ -133,7 +152,7 @@ class Run:
     @property
     def information(self) -> str:
         """Equal for runs that are told the same facts, whatever their model and schema."""
-        files = self.ontology.reads(self.schema) if self.schema else ()
+        files = self.ontology.reads(self.template) if self.template else ()
         return key_of(self.time, self.features and sorted(self.features), self.ontology, *files)
 
     def method(self, dataset_key: str, splits_key: str, graph_key: str | None) -> str:

@@ -2,6 +2,7 @@
 
     cohortkg build schema=caresm ontology=ancestors output=graph.nt
     cohortkg build cohort=table cohort.path=F schema=FOLDER time=both output=graph.ttl.gz
+    cohortkg build cohort=rdf cohort.path=sphn.ttl cohort.patient_class=IRI schema=caresm    # converts
 
 The ending names the format: .nt, .nq, .ttl, .trig, .rdf, .jsonld, .tsv (integer triples), each with or
 without .gz, or .pt (PyTorch Geometric). Nothing is written if the graph would hold the outcome or
@@ -43,6 +44,8 @@ def run(invocation: Invocation) -> int:
     count = built.save(output, outcomes=outcomes)
     unit = "quads" if template.names_graphs and holds_named_graphs(output) else "triples"
     print(f"Wrote {count:,} {unit} of {built.subject} to {files}.")
+    for step, times in built.conversion.items():
+        print(f"From the source graph, {step}: {times:,}.")
     if outcomes:
         print(f"Wrote the outcomes to {outcomes}.")
     if built.not_verified:

@@ -1,11 +1,13 @@
-"""Show how a table is read, and save that as an editable cohort file.
+"""Show how a table or a graph is read, and save that as an editable cohort file.
 
     cohortkg describe cohort.path=patients.csv cohort.outcome=died output=cohort.yaml
     cohortkg benchmark cohort=table cohort.path=patients.csv cohort.file=cohort.yaml
+    cohortkg describe cohort=rdf cohort.path=graph.ttl cohort.labels=labels.csv cohort.outcome=died
 
 The cohort file is saved even if some cells are refused, as the remedy is often a line in it.
 """
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cohortkg.arguments import typed
@@ -24,14 +26,15 @@ _MAX_RICH_ROWS = 200
 
 
 def run(invocation: Invocation) -> int:
-    from cohortkg.api.describe import TableRefused, describe
+    from cohortkg.api.describe import TableRefused, describe, describe_rdf
 
     settings = invocation.config()
     options = dict(settings["cohort"])
-    if not options.pop("_target_", "").endswith(".load_table"):
-        raise InputError("Only tables can be described. Give cohort.path=FILE, and no other cohort=.")
+    functions: dict[str, Callable[..., Description]] = {"load_table": describe, "load_rdf": describe_rdf}
+    if (source := options.pop("_target_", "").rpartition(".")[2]) not in functions:
+        raise InputError("Only tables and graphs can be described. Give cohort=table or cohort=rdf.")
     try:
-        description = describe(**options)
+        description = functions[source](**options)
     except TableRefused as refusal:
         _print_and_save(refusal.description, settings)
         raise

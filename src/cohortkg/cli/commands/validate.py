@@ -1,6 +1,7 @@
 """Check a graph for leaks, and for what a model could not reach.
 
     cohortkg validate cohort=table cohort.path=F cohort.outcome=COL schema=caresm    # builds the graph
+    cohortkg validate cohort=rdf cohort.path=F cohort.labels=F cohort.outcome=COL schema=as_is
     cohortkg validate graph=graph.nt schema=caresm layers=4                          # one that was built here
     cohortkg validate graph=FOLDER patient_class=sio:SIO_000498 layers=4 shapes=F    # one built elsewhere
     cohortkg validate graph=F shapes=F                                               # plain SHACL
@@ -12,7 +13,7 @@ name. The exit status is 1 if a check fails. The SHACL report names nodes, so it
 from typing import TYPE_CHECKING
 
 from cohortkg.arguments import listed, typed, typed_arguments
-from cohortkg.cli.config import Invocation, chosen_template, create
+from cohortkg.cli.config import Invocation, chosen_schema, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import CheckFailed, InputError, some_of
 
@@ -51,7 +52,7 @@ def run(invocation: Invocation) -> int:
     clear_validation(out)
     result = validate(
         graph or create(config, "cohort"),
-        schema=chosen_template(config) if not graph or "schema" in given else None,
+        schema=chosen_schema(config) if not graph or "schema" in given else None,
         time=config["time"] if not graph or "time" in given else None,
         ontology=create(config, "ontology") if not graph or "ontology" in given else None,
         checks=checks,

@@ -11,7 +11,7 @@ from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column
 from cohortkg.files.decimals import DecimalMarks
 
-__all__ = ["overview"]
+__all__ = ["overview", "reading_of", "shortened"]
 
 _HEADINGS = ["column", "read as", "recorded", "missing", "values"]
 
@@ -31,7 +31,7 @@ def overview(source: TableSource) -> tuple[pd.DataFrame, pd.DataFrame]:
         if name in events.values and spec.type != "event":
             features.append(_line(events.values[name], spec, None, marks))
         else:
-            features.append([name, _reading(spec), f"{len(events.positions.get(name, ())):,}", "", ""])
+            features.append([name, reading_of(spec), f"{len(events.positions.get(name, ())):,}", "", ""])
     return pd.DataFrame(columns, columns=_HEADINGS), pd.DataFrame(
         features, columns=["feature", *_HEADINGS[1:]]
     )
@@ -43,18 +43,18 @@ def _line(column: Column, spec: ColumnSpec, role: str | None, marks: DecimalMark
         counts = pd.Series(column.counts, index=column.texts)[present].sort_values(
             ascending=False, kind="stable"
         )
-        values = some_of((f"{_short(level)} ({count:,})" for level, count in counts.items()), 4)
+        values = some_of((f"{shortened(level)} ({count:,})" for level, count in counts.items()), 4)
     else:
         present = ~missing_numbers(column, spec)
         values = f"{present.sum():,} different"
         if role is None and spec.type == "quantity" and present.any():
             values = _range(column, present, marks)
     recorded = column.count(present)
-    reading = role.replace("_", "-") if role else _reading(spec)
+    reading = role.replace("_", "-") if role else reading_of(spec)
     return [column.name, reading, f"{recorded:,}", f"{len(column.codes) - recorded:,}", values]
 
 
-def _reading(spec: ColumnSpec) -> str:
+def reading_of(spec: ColumnSpec) -> str:
     if spec.type == "ignore":
         return f"left out: {spec.why}" if spec.why else "left out"
     time = spec.time and f"time: {spec.time}"
@@ -70,6 +70,6 @@ def _range(column: Column, present: np.ndarray, marks: DecimalMarks) -> str:
     return f"{values.min():.6g} to {values.max():.6g}"
 
 
-def _short(text: str) -> str:
+def shortened(text: str) -> str:
     line = " ".join(text.split())
     return line if len(line) <= 24 else line[:21] + "..."

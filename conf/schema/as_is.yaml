@@ -1,0 +1,2 @@
+# Your own triples, as cohort=rdf read them.
+template: as_is
