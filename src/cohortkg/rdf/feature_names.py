@@ -139,7 +139,7 @@ def _describe(graph: PatientGraph, facts: Facts, identities: Identities) -> list
 def _feature(own: _Identity, origin: Origin, path: str, *, is_only: bool) -> Feature:
     """`is_only` says that its observation holds no other number."""
     detail = step_name(path, own.path)
-    is_the_value = origin == Origin.NUMBER and (not detail or (is_only and own.codes))
+    is_the_value = origin == Origin.NUMBER and (not detail or (is_only and bool(own.codes)))
     is_the_value |= origin == Origin.ATTRIBUTE and not detail
     if origin == Origin.PRESENCE or path == own.path or is_the_value:
         name = own.name
