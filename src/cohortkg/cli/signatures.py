@@ -81,6 +81,10 @@ def _read(module: str, node: ast.AST, signature: Signature) -> None:
         for line in node.body:
             if isinstance(line, ast.AnnAssign) and not re.search("ClassVar|init=False", ast.unparse(line)):
                 declared[ast.unparse(line.target)] = line.value
+            elif isinstance(line, ast.AnnAssign) and (fixed := ast.unparse(line.target)) in signature.names:
+                # A subclass has fixed a setting of its base.
+                signature.names.remove(fixed)
+                signature.defaults.pop(fixed, None)
             elif isinstance(line, ast.FunctionDef) and line.name == "__init__":
                 _read(module, line, signature)
     elif isinstance(node, ast.FunctionDef):
