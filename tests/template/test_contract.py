@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -93,9 +94,9 @@ def read_by_rdflib(path, syntax):
     def spelled(node):
         if isinstance(node, rdflib.URIRef):
             return str(pyoxigraph.NamedNode(node))
-        return str(
-            pyoxigraph.Literal(str(node), datatype=node.datatype and pyoxigraph.NamedNode(node.datatype))
-        )
+        # rdflib's Turtle parser gives a small decimal an exponent.
+        text = f"{Decimal(node):f}" if node.datatype == rdflib.XSD.decimal else str(node)
+        return str(pyoxigraph.Literal(text, datatype=node.datatype and pyoxigraph.NamedNode(node.datatype)))
 
     dataset = rdflib.Dataset()
     dataset.parse(data=gzip.decompress(path.read_bytes()), format=syntax)
@@ -166,7 +167,9 @@ def test_pyg_data_reads_back_exactly(template, awkward, tmp_path):
     assert [data.terms[node] for node in data.patient_index] == graph.texts(graph.patients)
     wanted = expected(awkward, template)
     assert set(data.value[~data.value.isnan()].tolist()) == set(wanted["value"].dropna())
-    assert set(data.hours[~data.hours.isnan()].tolist()) == set(wanted["hours"].dropna())
+    hours = wanted["hours"].dropna()
+    has_dates = any(term.endswith("#date>") for term in data.terms)
+    assert set(data.hours[~data.hours.isnan()].tolist()) == {*hours, *(hours // 24 * 24 if has_dates else ())}
 
 
 @pytest.mark.parametrize("ending", [".nq", ".ttl", ".tsv"])
@@ -309,6 +312,7 @@ def scores(tmp_path_factory):
     dataset = Dataset("labs", cohort, Outcome("result", ("low", "high"), is_high.astype(np.int64)))
     settings = {
         "folds": cohortkg.Folds(n=3, only=(0,)),
+        "checks": cohortkg.Checks(diagnostic=True),
         "importance": False,
         "out": tmp_path_factory.mktemp("sweep"),
     }

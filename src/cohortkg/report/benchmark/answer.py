@@ -5,10 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from cohortkg.comparison.statistics import ALPHA, Comparison
+from cohortkg.errors import some_of
+from cohortkg.models.shared_encounters import MOST_PAIRS
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.sweep.contrasts import differences, leaders
 from cohortkg.sweep.naming import spelled
 from cohortkg.sweep.run_result import RunResult
+from cohortkg.sweep.single_features import seen_cohort
 
 __all__ = ["answer", "marked"]
 
@@ -63,6 +66,8 @@ class _Answer:
             yield from self._graph_against_bag(self._graph)
             yield from self._schema_against_schema(self._graph)
             yield from self._outside_knowledge(self._graph)
+        if seen_cohort(study).has_encounters:
+            yield from self._encounters()
         if self._graph and self._table:
             yield from self._ensemble(self._graph, self._table)
         if len(study.runs) > 1 and not any(map(study.can_test, study.runs)):
@@ -78,6 +83,25 @@ class _Answer:
                 "This cohort is generated; its true probabilities score "
                 f"{self._shown.text(study.best_possible)}."
             )
+
+    def _encounters(self) -> Iterator[str]:
+        """Who was told which facts share an encounter."""
+        runs = self._study.runs
+        if not all(run.is_graph for run in runs):
+            times = " their times," * any(
+                run.record.settings["time"] in ("timestamps", "both") for run in runs
+            )
+            yield (
+                f"Of the encounters, the tabular models were given their number,{times} and how often two "
+                "facts shared one, with the mean of a measurement there, for the pairs most often seen both "
+                f"together and apart (at most {MOST_PAIRS:,})."
+            )
+        if untold := [
+            marked(run)
+            for run in runs
+            if run.graph and all(row["part"] != "encounter" for row in run.graph.hops)
+        ]:
+            yield f"The graphs of these runs leave the encounters out: {some_of(untold, _MOST_SENTENCES)}."
 
     def _graph_against_table(self) -> Iterator[str]:
         study, compared = self._study, 0

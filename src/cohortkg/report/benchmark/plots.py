@@ -19,6 +19,7 @@ _PART_MARKS = {
     "concept": ("what it is", "o", 9, "#d1d5db"),
     "value": ("its value", "s", 5, MUTED),
     "time": ("its time", "D", 4, "black"),
+    "encounter": ("by way of its encounter", "x", 5, "black"),
 }
 
 
@@ -122,7 +123,8 @@ def hops_plot(study: Study) -> Markup | None:
             axes.axvspan(graph.layers + 0.5, deepest + 1, color="#fdf4ee")
             for part, (label, marker, size, shade) in _PART_MARKS.items():
                 hops = table.reindex([(feature, part) for feature in rows.values()])["hops"]
-                axes.plot(hops, range(len(rows)), marker, markersize=size, color=shade, label=label)
+                shown = label if part != "encounter" or part in distances else None
+                axes.plot(hops, range(len(rows)), marker, markersize=size, color=shade, label=shown)
             title = f"{short(run.name, 28)}\n{graph.layers} layers"
             axes.set(
                 title=title,
