@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from cohortkg.api.communities import find_communities
     from cohortkg.api.describe import describe, describe_rdf
     from cohortkg.api.draw import draw_patient
+    from cohortkg.api.fit import fit
     from cohortkg.api.neighbours import find_neighbours
+    from cohortkg.api.predict import load_model, predict
     from cohortkg.api.query import query
     from cohortkg.api.stratify import find_subgroups
     from cohortkg.api.template import inspect_template, list_templates, new_template
@@ -45,12 +47,14 @@ __all__ = [
     "find_communities",
     "find_neighbours",
     "find_subgroups",
+    "fit",
     "from_frame",
     "generate_stays",
     "inspect_template",
     "list_templates",
     "load_fhir",
     "load_meds",
+    "load_model",
     "load_omop",
     "load_phenopackets",
     "load_rdf",
@@ -58,6 +62,7 @@ __all__ = [
     "load_table",
     "load_template",
     "new_template",
+    "predict",
     "query",
     "tuned",
     "validate",
@@ -72,6 +77,8 @@ _HOMES = {
     "api.communities": ("find_communities",),
     "api.describe": ("describe", "describe_rdf"),
     "api.draw": ("draw_patient",),
+    "api.fit": ("fit",),
+    "api.predict": ("load_model", "predict"),
     "api.neighbours": ("find_neighbours",),
     "api.stratify": ("find_subgroups",),
     "api.template": ("inspect_template", "list_templates", "new_template"),

@@ -16,6 +16,8 @@ BENCHMARK = f"benchmark {TABLE} model=logreg folds.n=2 threads=1 importance=fals
 ARGUMENTS = {
     "benchmark": [BENCHMARK],
     "report": [BENCHMARK, "report out=out"],
+    "fit": [f"fit {TABLE} output=model"],
+    "predict": [f"fit {TABLE} output=model", "predict fitted=model cohort.path=patients.csv output=new.csv"],
     "build": [f"build {TABLE} output=graph.nt outcomes=outcomes.csv"],
     "validate": [f"validate {TABLE} schema=meds out=out"],
     "query": [f"query {TABLE} sparql=all.rq output=answer.csv"],

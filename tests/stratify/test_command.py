@@ -78,7 +78,7 @@ def test_a_seed_repeats_exactly_whatever_the_order_of_rows_and_columns(cli, plan
     cli("stratify", *TABLE, *QUICK, "max_k=4", "out=a")
     table.sample(frac=1, random_state=0).iloc[:, ::-1].to_csv("t.csv", index=False)
     cli("stratify", *TABLE, *QUICK, "max_k=4", "out=b")
-    first, again = ({p.name: p.read_bytes() for p in Path(out).glob("*/*")} for out in "ab")
+    first, again = ({p.name: p.read_bytes() for p in Path(out).glob("*/*") if p.is_file()} for out in "ab")
     assert {"clusters.csv", "index.html", "map.html", "missingness.csv"} < first.keys()
     assert first == again
 
@@ -184,7 +184,9 @@ def test_the_command_and_the_function_agree(cli, planted):
     dataset = load_table("t.csv", id="id")
     result = find_subgroups(dataset, k=3, held_out="test0", **quick)
     result.save("b")
-    first, again = ({p.name: p.read_bytes() for p in Path(out).glob("*/[!.]*")} for out in "ab")
+    first, again = (
+        {p.name: p.read_bytes() for p in Path(out).glob("*/[!.]*") if p.is_file()} for out in "ab"
+    )
     assert first == again
     assert "3 clusters of 60 patients" in repr(result) and "MRN" not in repr(result)
     with pytest.raises(InputError) as refusal:

@@ -10,6 +10,8 @@ from cohortkg.checks import Checks
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
 from cohortkg.report.stratify import write_stratification
+from cohortkg.saved.clusters import FittedClusters
+from cohortkg.saved.description import Source
 from cohortkg.storage import OutputFolder
 from cohortkg.stratify import MissingnessSettings, Settings, Stratification, stratify
 
@@ -20,15 +22,23 @@ __all__ = ["SubgroupResults", "find_subgroups"]
 class SubgroupResults(Stratification):
     """A `Stratification` that can write its report."""
 
+    source: Source | None = None
+
+    @property
+    def fitted(self) -> FittedClusters:
+        """The clusters as `predict` takes them. `save` writes them to `private/model/`."""
+        return FittedClusters.create(self, self.source)
+
     def save(self, out: str | Path) -> OutputFolder:
         """Write the shareable `report/` and the patient-level `private/`."""
-        return write_stratification(self, out)
+        return write_stratification(self, out, self.source)
 
 
-def find_subgroups(dataset: Dataset, **settings: Any) -> SubgroupResults:
+def find_subgroups(dataset: Dataset, *, source: Source | None = None, **settings: Any) -> SubgroupResults:
     """Cluster patients on what was observed of them, and compare what became of the clusters.
 
     Args:
+        source: How a dataset that is no table was read, so that `predict` can take a path to another export.
         settings: The fields of `Settings`, which are the command's keys: `k=3`, `held_out=["CRP"]`.
             `missingness` and `checks` may be mappings.
     """
@@ -40,4 +50,6 @@ def find_subgroups(dataset: Dataset, **settings: Any) -> SubgroupResults:
     for key, section in (("missingness", MissingnessSettings), ("checks", Checks)):
         if isinstance(settings.get(key), Mapping):
             settings[key] = section(**typed_arguments(section, settings[key], f"{key}."))
-    return SubgroupResults(**vars(stratify(dataset, Settings(**typed_arguments(Settings, settings)))))
+    return SubgroupResults(
+        **vars(stratify(dataset, Settings(**typed_arguments(Settings, settings)))), source=source
+    )

@@ -25,6 +25,7 @@ class Finding:
         features: Names of features or, for a graph from a file, predicate paths. Never a node of the graph.
         evidence: What was seen of each feature, for the terminal. It may hold small counts.
         passes_if_diagnostic: Whether a diagnostic question has this finding by its nature.
+        is_idle: Whether it says only that some shapes found nothing to examine.
     """
 
     check: CheckName
@@ -34,6 +35,7 @@ class Finding:
     patients: tuple[str, ...] = ()
     evidence: dict[str, str] = field(default_factory=dict, compare=False)
     passes_if_diagnostic: bool = False
+    is_idle: bool = False
 
     def __str__(self) -> str:
         lines = [f"{self.check}: {self.problem}"]

@@ -57,7 +57,7 @@ class ShapeFiles:
         self._has_vocabulary = bool(vocabulary)
         self._inference = self._entailment(rules=rules)
         self._note_imports(described)
-        if any(path.parent != data_folder("shapes") for path in self.paths):
+        if not all(map(_is_shipped, self.paths)):
             self._check_syntax()
 
     def run(self, graph: Graph) -> ShapeRun:
@@ -175,3 +175,9 @@ def _class_hierarchy(vocabulary: Graph) -> rdflib.Graph:
     return vocabulary.select(
         stated & is_named[vocabulary.subjects] & is_named[vocabulary.objects]
     ).to_rdflib()
+
+
+def _is_shipped(path: Path) -> bool:
+    """One of our own files, or the copy of one in a saved model."""
+    shipped = data_folder("shapes") / path.name
+    return shipped.is_file() and shipped.read_bytes() == path.read_bytes()

@@ -86,6 +86,7 @@ class Tally:
                     "Correct the targets and their namespaces, and see that there are observations. "
                     "Mark a shape that need not match with ckg:mayMatchNothing true. "
                     "With a standard's shapes, give its schema as the vocabulary.",
+                    is_idle=True,
                 )
 
     def _add_counts(self, check: str, result: ShapeResult, *, sampled: bool, optional: bool) -> None:

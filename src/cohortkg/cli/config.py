@@ -16,9 +16,10 @@ from cohortkg.errors import InputError
 
 if TYPE_CHECKING:
     from cohortkg.rdf import AsIs
+    from cohortkg.saved.description import Source
     from cohortkg.template import Template
 
-__all__ = ["Invocation", "chosen_schema", "chosen_template", "create", "input_files"]
+__all__ = ["Invocation", "chosen_schema", "chosen_source", "chosen_template", "create", "input_files"]
 
 log = logging.getLogger(__name__)
 
@@ -96,6 +97,16 @@ def chosen_schema(settings: Settings) -> "Template | AsIs":
     from cohortkg.rdf import AsIs
 
     return AsIs() if (settings["schema"] or {}).get("template") == AsIs.name else chosen_template(settings)
+
+
+def chosen_source(settings: Settings) -> "Source | None":
+    """What a saved model records of `cohort`. None for a table, and for a user's own source."""
+    from cohortkg.saved.description import Source
+    from cohortkg.saved.reading import shipped_sources
+
+    target = settings["cohort"]["_target_"]
+    names = [name for name, own in shipped_sources().items() if own["_target_"] == target]
+    return Source(names[0], settings["cohort"]) if names and names != ["table"] else None
 
 
 def chosen_template(settings: Settings) -> "Template":

@@ -24,6 +24,8 @@ __all__ = ["main"]
 COMMANDS = {
     "benchmark": "compare graph networks with tabular models on shared folds",
     "report": "write a benchmark's report again from its stored results",
+    "fit": "train one model on a whole cohort, and save it",
+    "predict": "score new patients with a saved model, or assign them to saved clusters",
     "build": "write a cohort's graph under a schema",
     "validate": "check a graph for leaks, and for what a model could not reach",
     "query": "run SPARQL on a graph",

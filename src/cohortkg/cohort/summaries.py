@@ -16,6 +16,7 @@ from cohortkg.errors import CheckFailed, InputError, some_of
 __all__ = [
     "SUMMARIES",
     "Repeated",
+    "first_events",
     "measurement_of",
     "repeating_features",
     "series_statistics",
@@ -53,7 +54,11 @@ def treat_repeats(cohort: Cohort, repeated: Repeated) -> Cohort:
         return cohort
     if repeated != "summaries":
         raise InputError(f"repeated={repeated!r} is neither 'summaries' nor 'single'.")
-    cohort = summarise(cohort)
+    return first_events(summarise(cohort))
+
+
+def first_events(cohort: Cohort) -> Cohort:
+    """Keep only the first time of each timed event."""
     rows = cohort.observations
     # A late repeat stays, for the leakage check to find.
     is_late = rows["hours"] >= (np.inf if cohort.landmark is None else cohort.landmark)

@@ -19,7 +19,7 @@ from cohortkg.models.table import Table
 from cohortkg.tasks import Predictions, Task
 from cohortkg.tasks.task import BoosterLoss
 
-__all__ = ["BoostedTrees", "XGBoost"]
+__all__ = ["BoostedTrees", "XGBoost", "read_booster"]
 
 _BINS = 32
 _KEPT_DEPTHS = 2
@@ -138,6 +138,13 @@ class XGBoost(TableModel):
             elif done - best >= patience:
                 break
         return least, [booster[:best] for booster in boosters]
+
+
+def read_booster(content: bytes) -> xgboost.Booster:
+    """From XGBoost's JSON, which its later releases read too."""
+    booster = xgboost.Booster(model_file=bytearray(content))
+    booster.set_param({"nthread": 1})
+    return booster
 
 
 def _cells(table: Table) -> sparse.csr_matrix:

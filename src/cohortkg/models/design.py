@@ -1,6 +1,7 @@
 """Encode a table for the models that take no gaps. Only the training patients shape the encoding."""
 
-from typing import TypeAlias
+from collections.abc import Mapping
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +77,25 @@ class Design:
         values = self._refilled(cells, np.where(is_number, np.nan_to_num(ndtri(ranks)), cells.data))
         recorded = self._refilled(cells, np.ones(cells.nnz))[:, self._with_gaps]
         return self._finished(sparse.hstack([values, recorded], format="csr"))
+
+    def state(self) -> dict[str, Any]:
+        """As saved models store it. The keys are part of their format."""
+        return {
+            "columns": list(self._names),
+            "features": self._features,
+            "is_number": self._is_number,
+            "ranks": self._ranks.state(),
+            "with_gaps": self._with_gaps,
+            "is_dense": bool(self._is_dense),
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        design = cls.__new__(cls)
+        design._names, design._ranks = tuple(state["columns"]), Ranks.from_state(state["ranks"])
+        design._features, design._is_number = state["features"], state["is_number"]
+        design._with_gaps, design._is_dense = state["with_gaps"], state["is_dense"]
+        return design
 
     def _ranked(self, patients: Table) -> tuple[sparse.csr_array, NDArray[np.float64]]:
         patients.require_columns(self._names)

@@ -20,7 +20,7 @@ from cohortkg.ontology.interface import Meanings, directions
 from cohortkg.template import TimeSetting
 from cohortkg.template.layout import has_relations, has_timestamps
 
-__all__ = ["ORDER", "Flattening", "tabulate"]
+__all__ = ["ORDER", "Flattening", "TableColumn", "tabulate"]
 
 # The feature of the columns that belong to two events.
 ORDER = "the order of events"
@@ -35,7 +35,7 @@ Integers = NDArray[np.integer]
 Concept = tuple[str, str | None]
 
 
-class _Column(NamedTuple):
+class TableColumn(NamedTuple):
     name: str
     feature: str
     is_number: bool
@@ -47,7 +47,7 @@ class _Block(NamedTuple):
     patients: Integers
     positions: Integers
     values: NDArray[np.floating]
-    columns: list[_Column]
+    columns: list[TableColumn]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Flattening:
     ancestors: Mapping[Concept, Sequence[str]]
     vectors: Mapping[str, Mapping[Concept, NDArray[np.float32]]]
     together: tuple[tuple[Concept, Concept], ...] = ()
-    columns: tuple[_Column, ...] = ()
+    columns: tuple[TableColumn, ...] = ()
 
     @classmethod
     def fit(
@@ -125,10 +125,12 @@ class Flattening:
         ]
 
         single = rows[is_quantity & ~repeats].groupby(["patient", "feature"])["value"].mean()
-        yield _block(single, [_Column(name, measurement_of(name), True) for name in names])
+        yield _block(single, [TableColumn(name, measurement_of(name), True) for name in names])
         series = series_statistics(cohort, is_quantity & repeats, ordered=has_timestamps(self.time))
         for summary, values in series.items():
-            yield _block(values, [_Column(summary_name(name, str(summary)), name, True) for name in names])
+            yield _block(
+                values, [TableColumn(summary_name(name, str(summary)), name, True) for name in names]
+            )
 
         yield _block(facts[~is_quantity].groupby(["patient", "what"]).size(), _columns(spelled, "", False))
         yield from _times(facts, repeats, spelled)
@@ -156,7 +158,7 @@ class Flattening:
         a, b = np.array(pairs, dtype=int).reshape(-1, 2).T
         signs = sparse.coo_array(np.nan_to_num(np.sign(hours[:, b] - hours[:, a])))
         names = self.ordered
-        columns = [_Column(f"{names[a]} first, not {names[b]}", ORDER, False) for a, b in pairs]
+        columns = [TableColumn(f"{names[a]} first, not {names[b]}", ORDER, False) for a, b in pairs]
         return _Block(first.index.to_numpy(np.int32)[signs.row], signs.col, signs.data, columns)
 
     def _shared_encounters(
@@ -171,11 +173,13 @@ class Flattening:
         pairs = [(place[a], place[b]) for a, b in self.together if a in place and b in place]
         counts, *means = shared.of_pairs(pairs)
         names = [(spelled[a][0], spelled[b][0]) for a, b in pairs]
-        yield _block(counts, [_Column(f"encounters with {a} and {b}", _ENCOUNTERS, False) for a, b in names])
+        yield _block(
+            counts, [TableColumn(f"encounters with {a} and {b}", _ENCOUNTERS, False) for a, b in names]
+        )
         for side, cells in enumerate(means):
             is_quantity = np.isin([pair[side] for pair in pairs], quantities)
             columns = [
-                _Column(f"{n[side]} in encounters with {n[1 - side]}", _ENCOUNTERS, True) for n in names
+                TableColumn(f"{n[side]} in encounters with {n[1 - side]}", _ENCOUNTERS, True) for n in names
             ]
             yield _block(cells[is_quantity[cells.index.get_level_values(1)]], columns)
 
@@ -203,7 +207,7 @@ class Flattening:
                 has = sparse.csr_array(entries, (count, len(concepts)))[:, known]
                 pooled = sparse.coo_array(has @ np.array([vectors[concepts[at]] for at in known]))
                 name = f"{group} vectors"
-                columns = [_Column(f"{name}, {axis}", name, False) for axis in range(pooled.shape[1])]
+                columns = [TableColumn(f"{name}, {axis}", name, False) for axis in range(pooled.shape[1])]
                 yield _Block(pooled.row, pooled.col, pooled.data, columns)
 
 
@@ -225,11 +229,11 @@ def _concepts(cohort: Cohort) -> tuple[Integers, list[Concept]]:
     ]
 
 
-def _columns(spelled: Sequence[tuple[str, str]], suffix: str, is_number: bool) -> list[_Column]:
-    return [_Column(name + suffix, feature, is_number) for name, feature in spelled]
+def _columns(spelled: Sequence[tuple[str, str]], suffix: str, is_number: bool) -> list[TableColumn]:
+    return [TableColumn(name + suffix, feature, is_number) for name, feature in spelled]
 
 
-def _block(cells: pd.Series, columns: list[_Column]) -> _Block:
+def _block(cells: pd.Series, columns: list[TableColumn]) -> _Block:
     """From values indexed by patient and position in `columns`. NaN is no cell."""
     cells = cells.dropna()
     patients, positions = (cells.index.get_level_values(level).to_numpy(np.int32) for level in (0, 1))
@@ -259,9 +263,9 @@ def _course_of_levels(
 
 def _encounters(rows: pd.DataFrame) -> Iterator[_Block]:
     counts = rows.assign(position=0).dropna(subset="encounter").groupby(["patient", "position"])["encounter"]
-    yield _block(counts.nunique(), [_Column("encounters", _ENCOUNTERS, False)])
+    yield _block(counts.nunique(), [TableColumn("encounters", _ENCOUNTERS, False)])
     times = encounter_times(rows)
-    columns = [_Column(f"encounters, {name}", _ENCOUNTERS, True) for name in times]
+    columns = [TableColumn(f"encounters, {name}", _ENCOUNTERS, True) for name in times]
     yield _block(times.set_axis(range(len(columns)), axis=1).stack(), columns)
 
 
@@ -275,7 +279,7 @@ def _orders(cohort: Cohort, fewest: float) -> _Block:
     counts = counts[counts.groupby("pair").transform("size") >= fewest]
     position, distinct = pd.factorize(counts.index.get_level_values("pair"), sort=True)
     named = [(names[pair // len(names)], names[pair % len(names)]) for pair in distinct]
-    columns = [_Column(f"{a} before {b}", ORDER, False) for a, b in named]
+    columns = [TableColumn(f"{a} before {b}", ORDER, False) for a, b in named]
     return _Block(
         counts.index.get_level_values("patient").to_numpy(), position, counts.to_numpy(float), columns
     )

@@ -29,7 +29,7 @@ from cohortkg.tasks import Labels
 with warnings.catch_warnings():
     from torch_geometric.nn import GATv2Conv, HGTConv, SAGEConv
 
-__all__ = ["GAT", "HGT", "SAGE", "GeometricModel"]
+__all__ = ["GAT", "HGT", "SAGE", "Collator", "GeometricModel"]
 
 _HEADS = 4
 # A small cohort has few steps in an epoch.
@@ -124,6 +124,14 @@ class GeometricModel(GraphModel):
                 transductive=self.transductive,
             )
 
+    def network(self, collate: Collator, initial_scores: np.ndarray, seed: int) -> nn.Module:
+        """The untrained module, between its input encoder and its head."""
+        inputs = collate.encoding.unscaled_basis(np.array([BLANK])).shape[1]
+        with seeded(seed):
+            return _Network(
+                self.module(collate.layers, len(collate.relations)), inputs, self.width, initial_scores
+            )
+
     def learner(self, training: Training[GraphRecords]) -> Learner:
         train, labels, device = training.train, training.train_labels, open_device(self.device)
         graph, rng = train.graph, np.random.default_rng(training.seed)
@@ -139,13 +147,7 @@ class GeometricModel(GraphModel):
         collate = Collator(encoding, pd.Index(graph.relation_names), train.layers)
         dealt = np.array_split(rng.permutation(len(train)), -(-len(train) // self.batch))
         batches = [(collate(train[rows].graph, device), labels[rows]) for rows in dealt]
-        with seeded(training.seed):
-            network = _Network(
-                self.module(train.layers, len(collate.relations)),
-                encoding.unscaled_basis(np.array([BLANK])).shape[1],
-                self.width,
-                training.task.initial_scores(labels),
-            ).to(device)
+        network = self.network(collate, training.task.initial_scores(labels), training.seed).to(device)
 
         def scores() -> Iterator[tuple[Tensor, Labels]]:
             while True:

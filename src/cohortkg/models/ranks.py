@@ -1,6 +1,8 @@
 """Numbers as their rank among the training patients, which no unit, skew or outlier disturbs."""
 
+from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +36,22 @@ class Ranks:
         for channel, rows in _groups(channels):
             if channel in self._curves:
                 ranks[rows] = np.interp(numbers[rows], *self._curves[channel])
+        return ranks
+
+    def state(self) -> dict[str, Any]:
+        """As saved models store it: each channel's distinct training `values`, rising, with their `ranks`."""
+        values, ranks = (np.concatenate([[], *(c[part] for c in self._curves.values())]) for part in (0, 1))
+        sizes = [len(distinct) for distinct, _ in self._curves.values()]
+        return {
+            "channels": np.repeat(np.array([*self._curves], int), sizes),
+            "values": values,
+            "ranks": ranks,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        ranks = cls.__new__(cls)
+        ranks._curves = {c: (state["values"][at], state["ranks"][at]) for c, at in _groups(state["channels"])}
         return ranks
 
 

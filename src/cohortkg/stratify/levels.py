@@ -40,9 +40,17 @@ class Discretised:
 
 
 def discretise(
-    cohort: Cohort, *, bins: int = 3, cutoffs: Mapping[str, Sequence[float]] | None = None
+    cohort: Cohort,
+    *,
+    bins: int = 3,
+    cutoffs: Mapping[str, Sequence[float]] | None = None,
+    grades: Mapping[str, Sequence[float]] | None = None,
 ) -> Discretised:
-    """Cut each quantity at its stated cut-offs, or else into `bins` quantiles. A gap stays a gap."""
+    """Cut each quantity at its stated cut-offs, or else into `bins` quantiles. A gap stays a gap.
+
+    Args:
+        grades: For some quantities, rising values that are their levels. Any other goes to the nearest.
+    """
     stated = _checked(cutoffs or {}, cohort)
     if bins < 2:
         raise InputError(f"bins={bins} would leave nothing to tell apart. Give 2 or more.")
@@ -60,7 +68,10 @@ def discretise(
                 ordered.add(name)
         elif feature.kind == "quantity":
             distinct, codes = np.unique(values[where], return_inverse=True)
-            if name not in stated and len(distinct) <= MAX_GRADES:
+            if grades and name in grades:
+                names = [number_text(value) for value in grades[name]]
+                codes = np.abs(values[where, None] - np.array(grades[name])).argmin(axis=1)
+            elif name not in stated and len(distinct) <= MAX_GRADES:
                 names = [number_text(value) for value in distinct]
             else:
                 used[name] = stated.get(name) or _quantile_cutoffs(values[where], distinct, bins)

@@ -57,11 +57,13 @@ class Clustering:
         labels: Each patient's cluster, from 0 for the largest; `UNPLACED` without an edge.
         confidence: The mixture's probability of that cluster.
         vectors: What k-means saw, for the other methods; shape (patients, dimensions).
+        parameters: The mixture's shares and probabilities, by cluster, for the concepts that have an edge.
     """
 
     labels: NDArray[np.intp]
     confidence: Vectors | None = None
     vectors: Vectors | None = None
+    parameters: tuple[Vectors, Vectors] | None = None
 
 
 def cluster(edges: Edges, method: Method, k: int, seed: int) -> Clustering:
@@ -86,9 +88,14 @@ def cluster_each(edges: Edges, method: Method, ks: Sequence[int], seed: int) -> 
         shared = _EMBEDDINGS[method](seen, seed) if method in _EMBEDDINGS else None
         for k in ks:
             if method == "mixture":
-                membership = fit_mixture(seen, k, seed).membership
-                labels = spread(_largest_first(membership.argmax(axis=1)), UNPLACED)
-                found.append(Clustering(labels, confidence=spread(membership.max(axis=1), np.nan)))
+                mixture = fit_mixture(seen, k, seed)
+                classes, confidence = mixture.membership.argmax(axis=1), mixture.membership.max(axis=1)
+                labels = _largest_first(classes)
+                order = classes[np.unique(labels, return_index=True)[1]]
+                parameters = mixture.shares[order], mixture.probabilities[order]
+                found.append(
+                    Clustering(spread(labels, UNPLACED), spread(confidence, np.nan), None, parameters)
+                )
             else:
                 vectors = spectral_vectors(seen, k, seed) if shared is None else shared
                 labels = spread(_largest_first(_k_means(vectors, k, seed)), UNPLACED)

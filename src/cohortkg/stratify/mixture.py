@@ -16,7 +16,7 @@ from scipy import sparse
 
 from cohortkg.stratify.edges import Edges
 
-__all__ = ["Mixture", "fit_mixture"]
+__all__ = ["Mixture", "class_parameters", "fit_mixture"]
 
 STARTS = 24
 SEARCH_PATIENTS = 2_000
@@ -69,6 +69,13 @@ def fit_mixture(edges: Edges, k: int, seed: int) -> Mixture:
     of_all_concepts = np.zeros((k, len(edges.levels)))
     of_all_concepts[:, edges.totals > 0] = probabilities[0]
     return Mixture(shares[0], of_all_concepts, membership[0].T, float(objectives[0]))
+
+
+def class_parameters(edges: Edges, labels: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    """The shares and probabilities of known classes, under the same prior."""
+    membership = np.eye(labels.max() + 1)[labels].T
+    shares, probabilities = _Steps(edges, edges, np.float64).maximise(membership[None])
+    return shares[0], probabilities[0]
 
 
 class _Steps:

@@ -11,11 +11,20 @@ from scipy import stats
 from cohortkg.checks.proxies import follow_up_features
 from cohortkg.checks.proxies.follow_up import is_named_as_status
 from cohortkg.cohort import Cohort, Dataset, Feature, FollowUp, Outcome
-from cohortkg.comparison.group_tests import patient_values
+from cohortkg.comparison.group_tests import compare_held_out, patient_values
 from cohortkg.errors import InputError
 from cohortkg.stratify.levels import MAX_CODES, one_per_patient
+from cohortkg.tasks.follow_up import event_classes
 
-__all__ = ["LogRank", "Survival", "as_cohort", "compare_survival", "outcome_features"]
+__all__ = [
+    "LogRank",
+    "Survival",
+    "as_cohort",
+    "compare_outcomes",
+    "compare_survival",
+    "outcome_features",
+    "survival_events",
+]
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,26 @@ def outcome_features(dataset: Dataset) -> tuple[list[str], list[str]]:
     distinct = cohort.observations.groupby("feature")["value"].nunique()
     numeric = {cohort.features[position].name for position in distinct.index[distinct > MAX_CODES]}
     return sorted(found - numeric), sorted(found & numeric)
+
+
+def survival_events(dataset: Dataset, stated: Sequence[str]) -> tuple[str, ...]:
+    """The classes that count as the event. Empty if there are to be no survival curves."""
+    if dataset.outcome and dataset.follow_up:
+        return event_classes(dataset.outcome, stated)
+    if stated:
+        raise InputError("event= is for survival curves, which need cohort.outcome and cohort.follow_up.")
+    return ()
+
+
+def compare_outcomes(
+    dataset: Dataset, events: tuple[str, ...], labels: NDArray[np.intp], seed: int
+) -> tuple[pd.DataFrame | None, Survival | None]:
+    """The outcome's row of `compare_held_out`, and the survival curves, as far as the dataset allows."""
+    outcome, follow_up = dataset.outcome, dataset.follow_up
+    if outcome is None:
+        return None, None
+    test = compare_held_out(as_cohort(outcome, dataset.cohort.patients), labels, seed)
+    return test, compare_survival(follow_up, outcome, events, labels) if events and follow_up else None
 
 
 def as_cohort(outcome: Outcome, patients: Sequence[str]) -> Cohort:

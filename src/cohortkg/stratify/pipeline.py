@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from cohortkg.cohort import Cohort, Dataset, Exclusion
+from cohortkg.cohort import Cohort, Dataset
 from cohortkg.cohort.rarity import first_rows
 from cohortkg.comparison.group_tests import compare_held_out
 from cohortkg.errors import InputError
@@ -17,12 +16,11 @@ from cohortkg.stratify.levels import codes_as_levels, one_per_patient
 from cohortkg.stratify.masks import choose_driver
 from cohortkg.stratify.methods import Clustering, cluster, require
 from cohortkg.stratify.missingness import MissingnessStudy, agreement, study_missingness
-from cohortkg.stratify.outcomes import Survival, as_cohort, compare_survival
+from cohortkg.stratify.outcomes import Survival, compare_outcomes, survival_events
 from cohortkg.stratify.preparation import ClusteringInput, prepare
 from cohortkg.stratify.profiles import profile_clusters, share_from_testing
 from cohortkg.stratify.settings import Settings
 from cohortkg.stratify.stability import Stability, assess_stability, choose_k
-from cohortkg.tasks.follow_up import event_classes
 
 __all__ = ["Stratification", "stratify"]
 
@@ -69,8 +67,13 @@ class Stratification:
     survival: Survival | None
 
     def __repr__(self) -> str:
-        found = f"{len(self.stability.jaccard)} clusters of {len(self.edges):,} patients"
+        found = f"{self.cluster_count} clusters of {len(self.edges):,} patients"
         return f"<{type(self).__name__} of {self.dataset.name!r}: {found}, {self.stability.verdict}>"
+
+    @property
+    def cluster_count(self) -> int:
+        """How many have patients."""
+        return len(self.stability.jaccard)
 
     @property
     def clusters(self) -> pd.DataFrame:
@@ -110,8 +113,9 @@ def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratificati
     settings = settings or Settings()
     for method in settings.compared:
         require(method)
-    events = _events(dataset, settings)
-    dataset = _select(dataset, first_rows(dataset), "further row of a person who is clustered by their first")
+    events = survival_events(dataset, settings.event)
+    is_further = ~np.isin(np.arange(len(dataset.cohort)), first_rows(dataset))
+    dataset = dataset.excluding(is_further, "further row of a person who is clustered by their first")
     prepared = prepare(dataset, settings)
     placed = np.flatnonzero(prepared.edges.degrees)
     edges = prepared.edges.select_patients(placed)
@@ -144,13 +148,9 @@ def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratificati
         )
 
     described = replace(dataset, cohort=codes_as_levels(one_per_patient(prepared.described)))
-    clustered = _select(described, placed, "no edge in the graph, so not clustered")
-    held_out, outcome = clustered.cohort.select_features(prepared.held_out), clustered.outcome
-    outcome_test = survival = None
-    if outcome:
-        outcome_test = compare_held_out(as_cohort(outcome, clustered.cohort.patients), labels, seed)
-        if events and clustered.follow_up:
-            survival = compare_survival(clustered.follow_up, outcome, events, labels)
+    clustered = described.excluding(prepared.edges.degrees == 0, "no edge in the graph, so not clustered")
+    held_out = clustered.cohort.select_features(prepared.held_out)
+    outcome_test, survival = compare_outcomes(clustered, events, labels, seed)
     targets = [*([label] if label else []), *labels_from(held_out)]
     return Stratification(
         settings=settings,
@@ -170,30 +170,6 @@ def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratificati
         share_from_testing=share_from_testing(edges, labels),
         outcome_test=outcome_test,
         survival=survival,
-    )
-
-
-def _events(dataset: Dataset, settings: Settings) -> tuple[str, ...]:
-    if dataset.outcome and dataset.follow_up:
-        return event_classes(dataset.outcome, settings.event)
-    if settings.event:
-        raise InputError("event= is for survival curves, which need cohort.outcome and cohort.follow_up.")
-    return ()
-
-
-def _select(dataset: Dataset, positions: NDArray[np.integer], reason: str) -> Dataset:
-    """These patients, with the others counted as left out for a reason."""
-    if not (left_out := len(dataset.cohort) - len(positions)):
-        return dataset
-    outcome, follow_up = dataset.outcome, dataset.follow_up
-    return replace(
-        dataset,
-        cohort=dataset.cohort.select_patients(positions),
-        outcome=outcome and replace(outcome, labels=outcome.labels[positions], true_probabilities=None),
-        follow_up=follow_up and replace(follow_up, times=follow_up.times[positions]),
-        groups=None if dataset.groups is None else dataset.groups[positions],
-        source_rows=None if dataset.source_rows is None else dataset.source_rows[positions],
-        exclusions=(*dataset.exclusions, Exclusion(reason, left_out)),
     )
 
 

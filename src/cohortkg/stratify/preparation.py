@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohortkg.checks import verify
+from cohortkg.checks import Checks, verify
 from cohortkg.cohort import Cohort, Dataset
 from cohortkg.cohort.summaries import SUMMARIES, summary_name
 from cohortkg.errors import InputError, some_of
@@ -16,7 +16,7 @@ from cohortkg.stratify.outcomes import outcome_features
 from cohortkg.stratify.settings import Settings
 from cohortkg.template import load_shipped
 
-__all__ = ["ClusteringInput", "prepare"]
+__all__ = ["ClusteringInput", "checked_edges", "prepare"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,23 +67,30 @@ def prepare(dataset: Dataset, settings: Settings) -> ClusteringInput:
         bins=settings.bins,
         cutoffs=settings.cutoffs,
     )
-    linked = np.unique(levels.cohort.observations["patient"])
-    if not len(linked):
+    if levels.cohort.observations.empty:
         raise InputError("No observation is left for the graph. Hold out or exclude fewer features.")
-
-    template = load_shipped("bipartite")
-    checked = verify(
-        levels.cohort.select_patients(linked),
-        template,
-        time="none",
-        outcome_names=kept_out,
-        checks=settings.checks,
-    )
-    let_through = (*settings.checks.gate(checked.findings), *(f"proxies ({name})" for name in allowed))
-    graph = build_graph(levels.cohort, template, time="none")
-    edges = Edges.from_observations(read_back(graph, template, levels.cohort, "none").observations, levels)
+    graph, edges, findings = checked_edges(levels, kept_out, settings.checks)
+    let_through = (*findings, *(f"proxies ({name})" for name in allowed))
     return ClusteringInput(
         described, label, held_out, statuses, times, kept_out, levels, graph, edges, let_through
+    )
+
+
+def checked_edges(
+    levels: Discretised, kept_out: tuple[str, ...], checks: Checks
+) -> tuple[Graph, Edges, list[str]]:
+    """The graph, the edges that are read back from it, and the findings that `checks` let through."""
+    cohort, template, let_through = levels.cohort, load_shipped("bipartite"), []
+    if len(linked := np.unique(cohort.observations["patient"])):
+        checked = verify(
+            cohort.select_patients(linked), template, time="none", outcome_names=kept_out, checks=checks
+        )
+        let_through = checks.gate(checked.findings)
+    graph = build_graph(cohort, template, time="none")
+    return (
+        graph,
+        Edges.from_observations(read_back(graph, template, cohort, "none").observations, levels),
+        let_through,
     )
 
 

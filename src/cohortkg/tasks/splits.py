@@ -36,6 +36,16 @@ class Split:
     number: int
     roles: NDArray[np.int8]
 
+    @classmethod
+    def without_test(cls, dataset: Dataset, task: Task) -> "Split":
+        """Every patient trains or validates, as for a model that is to be saved."""
+        labels = task.labels(dataset)
+        task.refuse_small(labels, 2, dataset.cohort.patients)
+        roles = _inner_folds(np.arange(len(labels)), task.strata(labels), dataset.groups, Folds())
+        split = cls(0, roles.astype(np.int8))
+        _refuse_unusable(split, labels, task, must_score=False)
+        return split
+
     @property
     def test(self) -> Positions:
         return np.flatnonzero(self.roles == _TEST)

@@ -29,6 +29,7 @@ __all__ = [
     "load_shipped",
     "load_template",
     "shipped_templates",
+    "template_files",
 ]
 
 log = logging.getLogger(__name__)
@@ -183,6 +184,29 @@ def load_template(template: str | Path, name: str | None = None) -> Template:
         reader.spellings,
         tuple(ontology.path for ontology in ontologies),
     )
+
+
+def template_files(template: Template) -> dict[str, bytes]:
+    """A copy that needs no other file, by path. The template is in `0/`, its parent in `1/`, and so on.
+
+    Its ontologies are left out: its terms have been checked against them, and they change no triple.
+    """
+    files = {}
+    for number, (folder, own) in enumerate(reversed(_lineage(template.folder))):
+        settings = own.model_dump(mode="json", exclude_unset=True, exclude={"ontology"})
+        if own.extends is not None:
+            settings["extends"] = f"../{number + 1}"
+        if own.shapes:
+            shapes = {
+                f"shapes-{at}/{Path(file).name}": _find_shapes(file, folder)
+                for at, file in enumerate(own.shapes)
+            }
+            files |= {f"{number}/{name}": path.read_bytes() for name, path in shapes.items()}
+            settings["shapes"] = list(shapes)
+        if (folder / PATTERNS).exists():
+            files[f"{number}/{PATTERNS}"] = (folder / PATTERNS).read_bytes()
+        files[f"{number}/{MANIFEST}"] = yaml.safe_dump(settings, sort_keys=False).encode()
+    return files
 
 
 def _find(template: str | Path, relative_to: Path) -> Path:

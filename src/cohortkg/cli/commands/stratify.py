@@ -6,9 +6,10 @@
     cohortkg stratify cohort=table cohort.path=F cohort.outcome=EVENT cohort.follow_up=TIME
 
 DIR/report/ holds aggregates only. DIR/private/ holds each patient's cluster, the map and the graph.
+`cohortkg predict fitted=DIR cohort.path=F` assigns other patients to the clusters.
 """
 
-from cohortkg.cli.config import Invocation, create
+from cohortkg.cli.config import Invocation, chosen_source, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.storage import OutputFolder
 
@@ -24,7 +25,7 @@ def run(invocation: Invocation) -> int:
     # Opened first, so that a folder that cannot be used is refused before the long part.
     folder = OutputFolder.open(str(config["out"]), "stratify")
     settings = {key: value for key, value in config.items() if key not in ("cohort", "out")}
-    result = find_subgroups(dataset, **settings)
+    result = find_subgroups(dataset, source=chosen_source(config), **settings)
     result.save(folder.root)
 
     print_table(cluster_table(result), dataset.name)

@@ -11,6 +11,7 @@ from cohortkg.files.column import Column, Mask
 from cohortkg.files.numbers import parse_numbers
 
 __all__ = [
+    "MISSING_CODES",
     "NEVER_A_CLASS",
     "NO",
     "YES",
@@ -29,7 +30,7 @@ _NEVER_A_LEVEL = ("", "?", "#n/a", "<na>", "\\n")
 NEVER_A_CLASS = (*_NEVER_A_LEVEL, "na", "n/a", "n.a.", "nan", "null", ".")
 _NEVER_A_NUMBER = (*NEVER_A_CLASS, "nat", "none", "-", "--", "–", "missing", "unknown")
 # Numbers that statistics packages and questionnaires write for "not recorded".
-_MISSING_CODES = (-9999, -999, -99, -88, -77, -9, -8, -7, -1, 99, 777, 888, 999, 9999, 99999)
+MISSING_CODES = (-9999, -999, -99, -88, -77, -9, -8, -7, -1, 99, 777, 888, 999, 9999, 99999)
 
 
 def marked_missing(column: Column) -> Mask:
@@ -87,7 +88,7 @@ def with_missing(column: Column, spec: ColumnSpec, markers: Sequence[str]) -> Co
 
 def refuse_missing_codes(column: Column, values: NDArray[np.float64]) -> None:
     """Ask about a number such as -99 that stands apart from the rest. `values` has one per distinct text."""
-    is_code = np.isin(values, _MISSING_CODES)
+    is_code = np.isin(values, MISSING_CODES)
     others = values[~is_code & ~np.isnan(values)]
     if not is_code.any() or not len(others):
         return

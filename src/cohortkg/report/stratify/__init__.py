@@ -16,6 +16,8 @@ from cohortkg.report.stratify import outcomes, text
 from cohortkg.report.stratify.patient_map import write_map
 from cohortkg.report.stratify.plots import biomarker_plot, floor_plot, k_plot
 from cohortkg.report.stratify.shares import heat_map
+from cohortkg.saved.clusters import FittedClusters
+from cohortkg.saved.description import Source
 from cohortkg.storage import OutputFolder, protecting, remove, write_csv, write_json
 from cohortkg.stratify import METHODS, Stratification
 from cohortkg.stratify.levels import number_text
@@ -35,17 +37,21 @@ _PACKAGES = ("numpy", "scipy", "scikit-learn")
 _METHOD_PACKAGES = {"transe": ("pykeen", "torch"), "impute_umap": ("umap-learn",)}
 
 
-def write_stratification(result: Stratification, out: OutputFolder | str | Path) -> OutputFolder:
+def write_stratification(
+    result: Stratification, out: OutputFolder | str | Path, source: Source | None = None
+) -> OutputFolder:
+    """`source` says how a dataset that is no table was read, for the saved clusters."""
     folder = OutputFolder.open(out.root if isinstance(out, OutputFolder) else out, "stratify")
     with protecting(getattr(result.dataset, "files", ())):
-        _write(result, folder)
+        _write(result, folder, source)
     return folder
 
 
-def _write(result: Stratification, folder: OutputFolder) -> None:
+def _write(result: Stratification, folder: OutputFolder, source: Source | None) -> None:
     # If this run is cut short, an earlier run's page must not stand beside its clusters.
     remove(folder.report / "index.html")
     write_csv(folder.private / "clusters.csv", result.clusters)
+    FittedClusters.create(result, source).save(folder.private / "model")
     write_csv(folder.private / "unclustered.csv", pd.DataFrame({"patient": result.unclustered}))
     profiles = result.profiles.assign(cluster=result.profiles["cluster"] + 1).round(2)
     write_csv(folder.private / "profiles.csv", profiles)

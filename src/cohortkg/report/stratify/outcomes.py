@@ -13,6 +13,7 @@ from cohortkg.report.page import colour, plotting, svg
 from cohortkg.report.stratify.shares import described_clusters
 from cohortkg.stratify import Stratification
 from cohortkg.stratify.outcomes import Survival, as_cohort
+from cohortkg.stratify.replication import Replication
 
 __all__ = [
     "hides_rates",
@@ -24,6 +25,8 @@ __all__ = [
     "survival_table",
 ]
 
+Clustered = Stratification | Replication
+
 # With more classes, nearly every cell of their table would be hidden.
 MOST_CLASSES = 5
 MOST_TIMES = 30
@@ -31,7 +34,7 @@ _ALPHA = 0.05
 _HOURS_IN = {"years": 24 * 365.25, "days": 24.0, "hours": 1.0}
 
 
-def outcome_findings(result: Stratification) -> list[str]:
+def outcome_findings(result: Clustered) -> list[str]:
     outcome, survival = result.dataset.outcome, result.survival
     if outcome is None or result.outcome_test is None or len(outcome.classes) > MOST_CLASSES:
         return []
@@ -44,7 +47,7 @@ def outcome_findings(result: Stratification) -> list[str]:
                 f" {_when(survival, worst['time'])}, the share without the event is lowest in cluster "
                 f"{worst['cluster']:.0f} ({worst['survival']:.0%}) and highest in cluster "
                 f"{best['cluster']:.0f} ({best['survival']:.0%})"
-            ) + ("." if len(last) == len(result.stability.jaccard) else ", of those that can be shown.")
+            ) + ("." if len(last) == result.cluster_count else ", of those that can be shown.")
         return [line]
     p = shareable_tests(result.outcome_test, as_cohort(outcome, result.dataset.cohort.patients))["p"].iloc[0]
     # Two digits of the p-value could be solved for a hidden cell.
@@ -52,7 +55,7 @@ def outcome_findings(result: Stratification) -> list[str]:
     return [] if np.isnan(p) else [f"The outcome ({outcome.name}) {verdict}."]
 
 
-def hides_rates(result: Stratification) -> bool:
+def hides_rates(result: Clustered) -> bool:
     return bool((rate_table(result) == HIDDEN).any(axis=None))
 
 
@@ -62,9 +65,9 @@ def _differs(p: float, test: str, *, exact: bool = True) -> str:
     return f"{verb} between the clusters ({test}, p {'< 0.001' if p < 0.001 else shown})"
 
 
-def rate_table(result: Stratification) -> pd.DataFrame:
+def rate_table(result: Clustered) -> pd.DataFrame:
     """A row per cluster, with its patients in each class of the outcome. Empty if there is none to show."""
-    outcome, clusters = result.dataset.outcome, len(result.stability.jaccard)
+    outcome, clusters = result.dataset.outcome, result.cluster_count
     if outcome is None or len(outcome.classes) > MOST_CLASSES:
         return pd.DataFrame()
     names = [str(number + 1) for number in range(clusters)]
@@ -84,7 +87,7 @@ def shareable_log_rank(survival: Survival) -> dict[str, float] | None:
     return {**rounded, "degrees_of_freedom": test.degrees_of_freedom}
 
 
-def shareable_curves(result: Stratification) -> pd.DataFrame:
+def shareable_curves(result: Clustered) -> pd.DataFrame:
     """`cluster`, `time` in the report's unit, `survival`, `ci_low` and `ci_high`, in whole percent.
 
     The estimates are exact, but given only at round times: after at least 11 of the cluster's events since
@@ -93,7 +96,10 @@ def shareable_curves(result: Stratification) -> pd.DataFrame:
     """
     rows, survival = [], result.survival
     if survival and len(survival.patients) >= SMALLEST_COUNT:
-        scale, described = _unit(survival)[1], described_clusters(np.bincount(result.clustering.labels))
+        scale, described = (
+            _unit(survival)[1],
+            described_clusters(np.bincount(result.clustering.labels, minlength=result.cluster_count)),
+        )
         grid = np.round(
             MaxNLocator(MOST_TIMES, steps=[1, 2, 5, 10]).tick_values(0, _longest(survival) / scale), 9
         )
@@ -108,7 +114,7 @@ def shareable_curves(result: Stratification) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["cluster", "time", "survival", "ci_low", "ci_high"])
 
 
-def survival_table(result: Stratification) -> pd.DataFrame:
+def survival_table(result: Clustered) -> pd.DataFrame:
     last = _at_horizon(shareable_curves(result))
     if result.survival is None or last.empty:
         return pd.DataFrame()
@@ -117,7 +123,7 @@ def survival_table(result: Stratification) -> pd.DataFrame:
     return pd.DataFrame({"Cluster": last["cluster"].to_numpy(), heading: cells})
 
 
-def survival_plot(result: Stratification) -> Markup | None:
+def survival_plot(result: Clustered) -> Markup | None:
     curves = shareable_curves(result)
     if result.survival is None or curves.empty:
         return None
