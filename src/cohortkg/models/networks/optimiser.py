@@ -19,7 +19,7 @@ class EmbeddingAdam:
     """Adam with one second moment for a whole embedding, and faster steps for the rows that are in use.
 
     `torch.optim.Adam` moves every weight equally fast, so noise and rare codes are learned as soon as the
-    strong features are, which cost 0.017 of AUC on PhysioNet. With one scale, strong features come first and
+    strong features are, which cost about 0.02 of AUC on PhysioNet A. With one scale, strong features come first and
     early stopping acts as a ridge penalty. On top of that, each group of rows steps in proportion to
     `(how far it has moved)^(2 * focus)`, which acts as a sparse prior.
     """
