@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from attempts import PlainAdam, WithAttention
 
 import cohortkg
 from cohortkg.cohort.physionet2012 import load_physionet2012
@@ -18,7 +17,6 @@ sys.path.append(str(Path(__file__).parents[1]))
 from parts import run_part, table
 
 SCORES = Path(__file__).with_name("folds.csv")
-TIME_SCALES = ("latest", "recent", "late", "first", "count")
 BOOSTING = {"xgboost": (XGBoost(), "sphn")}
 # Each part: the set, how repeats are kept, how many of the ten folds it runs, and its runs by label.
 PARTS = {
@@ -27,18 +25,6 @@ PARTS = {
         "summaries",
         5,
         BOOSTING | {f"rgcn/{s}": (RGCN(), s) for s in ("sphn", "meds", "bipartite", "caresm")},
-    ),
-    "a_single": (
-        "a",
-        "single",
-        3,
-        BOOSTING
-        | {
-            "rgcn": (RGCN(), "meds"),
-            "rgcn, three time scales": (RGCN(views=TIME_SCALES), "meds"),
-            "rgcn, attention": (WithAttention(), "meds"),
-            "rgcn, plain Adam": (PlainAdam(), "meds"),
-        },
     ),
 }
 

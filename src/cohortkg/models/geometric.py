@@ -61,7 +61,7 @@ class Collator:
         rounded = replace(
             graph,
             relations=relations,
-            node_inputs=rows[graph.node_inputs],
+            node_inputs=rows.astype(np.int32)[graph.node_inputs],
             signatures=np.zeros_like(graph.signatures),
             hours=np.zeros_like(graph.hours),
         )

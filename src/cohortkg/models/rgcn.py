@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import cycle
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ class RGCN(GraphModel):
         encoder: `shared` leaves it to message passing to bind a value to its name. `per_feature` gives each
             measurement weights of its own, which bypasses the graph.
         levels: How finely a number's rank is told apart.
-        views: How repeats are aggregated besides by their mean: latest, recent, late, first or count.
+        views: How repeats are aggregated besides by their mean: recent, first or count.
         pretraining: Steps of filling in masked values of the training patients, before any label is seen.
         learning_rate: That of the head. The rest learns at a tenth of it.
         focus: How much faster the inputs that are in use learn.
@@ -126,7 +126,7 @@ class RGCN(GraphModel):
         network.slopes.requires_grad_(self.uses_structure)
         slow, rate = [network.embedding, *network.relations], self.learning_rate * _GRAPH_RATE
         fast = [weight for weight in network.parameters() if not any(weight is other for other in slow)]
-        groups = [{"params": fast}, {"params": slow[1:], "lr": rate}]
+        groups: list[dict[str, Any]] = [{"params": fast}, {"params": slow[1:], "lr": rate}]
         optimisers = (
             torch.optim.Adam(groups, self.learning_rate, BETAS, fused=True),
             EmbeddingAdam(network.embedding, compiler.encoding.groups, rate=rate, focus=self.focus),

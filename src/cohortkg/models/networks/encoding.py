@@ -162,7 +162,8 @@ class Encoding:
         # A block that many channels share gets the gradient of them all.
         sharing = np.bincount(blocks)[blocks]
         scales = quantiles.scales / sharing
-        keys, key_groups = sparse.csr_array((len(terms), 0)), np.zeros(0, dtype=np.int64)
+        keys = sparse.csr_array((len(terms), 0))
+        key_groups: Integers = np.zeros(0, dtype=np.int64)
         if binds:
             contents, cells = observation_contents(graph, weights, layers), quantiles.cells(graph.inputs)
             met = contents[(contents @ (cells >= 0) > 0) & (contents[:, rows].sum(axis=1) > 0)]

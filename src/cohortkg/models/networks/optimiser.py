@@ -19,9 +19,9 @@ class EmbeddingAdam:
     """Adam with one second moment for a whole embedding, and faster steps for the rows that are in use.
 
     `torch.optim.Adam` moves every weight equally fast, so noise and rare codes are learned as soon as the
-    strong features are, which cost about 0.02 of AUC on PhysioNet A. With one scale, strong features come first and
-    early stopping acts as a ridge penalty. On top of that, each group of rows steps in proportion to
-    `(how far it has moved)^(2 * focus)`, which acts as a sparse prior.
+    strong features are, which cost about 0.02 of AUC on PhysioNet A. With one scale, strong features come
+    first and early stopping acts as a ridge penalty. On top of that, each group of rows steps in proportion
+    to `(how far it has moved)^(2 * focus)`, which acts as a sparse prior.
     """
 
     def __init__(self, embedding: nn.Parameter, groups: NDArray[Any], *, rate: float, focus: float) -> None:

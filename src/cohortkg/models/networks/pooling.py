@@ -13,10 +13,10 @@ from cohortkg.models.networks.plan import CompactGraph
 
 __all__ = ["VIEWS", "View", "mean_weights", "repeated_series", "series_names", "with_views"]
 
-View = Literal["latest", "recent", "late", "first", "count"]
+View = Literal["recent", "first", "count"]
 VIEWS: tuple[View, ...] = ("recent", "first", "count")
-# In these views an observation's weight falls by a factor e over this share of the patient's record.
-_MEMORIES = {"latest": 1 / 48, "recent": 1 / 12, "late": 1 / 3}
+# An observation's weight in "recent" falls by a factor e over this share of the patient's record.
+_MEMORY = 1 / 12
 _RECENT_WEIGHT = 1.5
 _NEGLIGIBLE = 0.01
 
@@ -65,15 +65,13 @@ def with_views(
     series, hours = _series(graph, edges), graph.hours[graph.senders[edges]]
     start, end = (_spread(reduce, hours, graph.receivers[edges]) for reduce in (np.fmin, np.fmax))
     first, last = (_spread(reduce, hours, series) for reduce in (np.fmin, np.fmax))
-    ages = (last - hours) / (end - start).clip(1e-9)
-    shares = {
-        view: _RECENT_WEIGHT * _normalised(np.nan_to_num(np.exp(-ages / memory)), series)
-        for view, memory in _MEMORIES.items()
-        if view in views
-    }
-    shares["first"] = _normalised(hours == first, series)
+    recency = np.exp((hours - last) / (end - start).clip(1e-9) / _MEMORY)
     counts = np.log(np.bincount(series))[series] / 2
-    shares["count"] = counts * _normalised((hours == last) | np.isnan(last), series)
+    shares = {
+        "recent": _RECENT_WEIGHT * _normalised(np.nan_to_num(recency), series),
+        "first": _normalised(hours == first, series),
+        "count": counts * _normalised((hours == last) | np.isnan(last), series),
+    }
     kept = [np.flatnonzero(shares[view] > _NEGLIGIBLE) for view in views]
     source = np.concatenate([np.arange(len(weights)), *(edges[rows] for rows in kept)])
     added = [np.full(len(rows), len(graph.relation_names) + i, np.int32) for i, rows in enumerate(kept)]

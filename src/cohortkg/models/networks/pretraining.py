@@ -45,7 +45,7 @@ def pretrain(
         centred = vectors - vectors.mean(dim=0)
         guesses = torch.cat([centred, network.hidden_layer(centred)], dim=1) @ decoder
         optimiser.zero_grad()
-        functional.mse_loss(guesses.flatten()[places], targets.to(guesses)).backward()  # type: ignore[no-untyped-call]
+        functional.mse_loss(guesses.flatten()[places], targets.to(guesses)).backward()
         optimiser.step()
     with torch.no_grad():
         network.embedding.mul_(_SPREAD / centred.std().clamp(min=1e-6))

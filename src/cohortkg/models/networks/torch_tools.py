@@ -63,7 +63,7 @@ def one_thread() -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Lend torch's global generator, seeded, to library code that takes no other, a thread at a time."""
-    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
+    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     with _generator_lock, torch.random.fork_rng(devices=devices):
         for generator in (torch.default_generator, *(torch.cuda.default_generators[at] for at in devices)):
             generator.manual_seed(seed)

@@ -135,7 +135,7 @@ def fit_networks(
 def backpropagate(scores: Tensor, labels: Labels, task: Task) -> None:
     """Add the gradient of the task's mean loss to every weight that `scores` depends on."""
     gradient = task.objective(labels, scores.detach().cpu().numpy())[1] / len(labels)
-    scores.backward(torch.from_numpy(gradient).to(scores))  # type: ignore[no-untyped-call]
+    scores.backward(torch.from_numpy(gradient).to(scores))
 
 
 @torch.no_grad()

@@ -90,7 +90,8 @@ def merge_further(
         input_ids: The new id of each old one.
         apart: For each step, the rows that must not be merged.
     """
-    row_of, steps, kept_rows = input_ids, [], []
+    row_of, steps, kept_rows = input_ids, list[Step](), list[Integers]()
+    kept: Integers
     for step, is_apart in zip(plan.steps, apart, strict=True):
         span, inputs = len(row_of), input_ids[step.inputs]
         column, distinct = pd.factorize(step.relations * span + row_of[step.senders], sort=True)
