@@ -1,4 +1,4 @@
-"""A study's scores beyond the one that it is judged by: under each metric, at each site, in each subgroup."""
+"""A study's scores beyond the one that it is judged by: other metrics, calibration, sites and subgroups."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,11 +10,20 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort.rarity import SMALLEST_COUNT
 from cohortkg.errors import InputError
+from cohortkg.sweep.run_result import RunResult
 
 if TYPE_CHECKING:
     from cohortkg.sweep.study import Study
 
-__all__ = ["MOST_SUBGROUPS", "NOT_RECORDED", "as_subgroups", "by_metric", "by_subgroup", "subgroups_of"]
+__all__ = [
+    "MOST_SUBGROUPS",
+    "NOT_RECORDED",
+    "as_subgroups",
+    "by_metric",
+    "by_subgroup",
+    "calibration",
+    "subgroups_of",
+]
 
 MOST_SUBGROUPS = 12
 NOT_RECORDED = "not recorded"
@@ -48,6 +57,17 @@ def by_subgroup(study: "Study") -> pd.DataFrame:
                 rows.append((run.name, column, level, len(own), task.events(labels), found.mean, low, high))
     columns = ["run", "column", "level", "patients", "events", "score", "ci_low", "ci_high"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def calibration(study: "Study", run: RunResult) -> Iterator[float]:
+    """The slope, its standard error, the intercept and its standard error.
+
+    Estimates are of all rows. Errors are those of one row per person, as a person's rows are alike.
+    """
+    patients, predictions = run.pooled()
+    for measure in (study.task.calibration, study.task.calibration_intercept):
+        value, error = measure(study.labels[patients], predictions)
+        yield from (value, error if study.dataset.groups is None else measure(*study.tested_people(run))[1])
 
 
 def subgroups_of(study: "Study") -> Iterator[tuple[str, NDArray[np.object_]]]:

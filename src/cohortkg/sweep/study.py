@@ -11,7 +11,7 @@ from cohortkg.cohort import Dataset
 from cohortkg.cohort.rarity import one_per_person, rare_features
 from cohortkg.comparison.statistics import ALPHA, Comparison, Estimate, compare
 from cohortkg.errors import InputError
-from cohortkg.sweep.breakdowns import by_metric, by_subgroup
+from cohortkg.sweep.breakdowns import by_metric, by_subgroup, calibration
 from cohortkg.sweep.contrasts import contrasts
 from cohortkg.sweep.intervals import Intervals
 from cohortkg.sweep.run_result import RunResult
@@ -59,11 +59,7 @@ class Study:
 
     def tests_as(self, other: "Study") -> bool:
         """Whether the two ask one question of the same test patients, as along a learning curve."""
-        is_one_question = (self.dataset, self.task, self.horizon) == (
-            other.dataset,
-            other.task,
-            other.horizon,
-        )
+        is_one_question = len({(own.dataset, own.task.name, own.horizon) for own in (self, other)}) == 1
         return is_one_question and np.array_equal(self.splits.is_tested, other.splits.is_tested)
 
     @cached_property
@@ -267,8 +263,7 @@ class Study:
                 *self.score_interval(run),
                 self.validation_scores[run],
                 len(run.numbers),
-                *self.task.calibration(*self.tested_people(run)),
-                *self.task.calibration_intercept(*self.tested_people(run)),
+                *calibration(self, run),
             )
             for run in self.ranking
         }

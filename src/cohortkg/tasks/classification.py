@@ -27,7 +27,7 @@ class Classification(Task):
 
     name = "classification"
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "auc": Metric("AUC", metrics.auc, is_of_ranks=True),
+        "auc": Metric("AUC", metrics.auc, ignores_prevalence=True),
         "auprc": Metric("AUPRC", metrics.auprc),
         "accuracy": Metric("accuracy", metrics.accuracy),
         "macro_f1": Metric("macro F1", metrics.macro_f1),

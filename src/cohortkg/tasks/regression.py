@@ -39,9 +39,17 @@ class Regression(Task):
 
     name = "regression"
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "r2": Metric("R²", r2, bounds=(-np.inf, 1)),
-        "mae": Metric("mean absolute error", mae, greater_is_better=False, bounds=(0, np.inf)),
-        "rmse": Metric("root mean squared error", rmse, greater_is_better=False, bounds=(0, np.inf)),
+        "r2": Metric("R²", r2, bounds=(-np.inf, 1), ignores_prevalence=True),
+        "mae": Metric(
+            "mean absolute error", mae, greater_is_better=False, bounds=(0, np.inf), ignores_prevalence=True
+        ),
+        "rmse": Metric(
+            "root mean squared error",
+            rmse,
+            greater_is_better=False,
+            bounds=(0, np.inf),
+            ignores_prevalence=True,
+        ),
     }
 
     metric: str = "r2"

@@ -38,9 +38,9 @@ class Survival(Task):
 
     name = "survival"
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "c_index": Metric("Harrell's C", metrics.harrell_c, is_of_ranks=True),
-        "uno_c": Metric("Uno's C", metrics.uno_c, is_of_ranks=True),
-        "auc": Metric("time-dependent AUC", metrics.time_dependent_auc, is_of_ranks=True),
+        "c_index": Metric("Harrell's C", metrics.harrell_c, ignores_prevalence=True),
+        "uno_c": Metric("Uno's C", metrics.uno_c, ignores_prevalence=True),
+        "auc": Metric("time-dependent AUC", metrics.time_dependent_auc, ignores_prevalence=True),
         "brier": Metric("Brier score", metrics.brier, greater_is_better=False),
     }
 

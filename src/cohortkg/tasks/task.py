@@ -31,14 +31,14 @@ class Metric:
     Attributes:
         label: What reports call it.
         bounds: The values that it can take, to which intervals are clipped.
-        is_of_ranks: Whether it depends on the order of the predictions alone, and so not on the prevalence.
+        ignores_prevalence: Whether its value says nothing of the sizes of classes, as a metric of ranks does.
     """
 
     label: str
     compute: Callable[[Labels, Predictions], float]
     greater_is_better: bool = True
     bounds: tuple[float, float] = (0.0, 1.0)
-    is_of_ranks: bool = False
+    ignores_prevalence: bool = False
 
 
 class BoosterLoss(NamedTuple):

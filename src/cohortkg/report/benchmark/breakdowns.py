@@ -35,7 +35,7 @@ def metric_table(shown: Precision) -> pd.DataFrame:
         counts_few = shown.is_shared and (is_small(right) or is_small(people - right))
         cells = [
             HIDDEN
-            if (shown.is_coarse(run) and not metric.is_of_ranks) or (counts_few and name in _COUNTING)
+            if (shown.is_coarse(run) and not metric.ignores_prevalence) or (counts_few and name in _COUNTING)
             else _with_interval(*own.loc[name], shown.decimals(run))
             for name, metric in study.task.metrics.items()
         ]
@@ -95,7 +95,11 @@ def subgroup_plot(shown: Precision) -> Markup | None:
 def learning_curves(studies: Sequence[Precision]) -> Markup | None:
     """Of the studies that differ from the first only in `folds.train_share`."""
     first = studies[0].study
-    alike = [own for own in studies if own.study.tests_as(first) and not own.hides_scores]
+    alike = [
+        own
+        for own in studies
+        if own.study.task == first.task and own.study.tests_as(first) and not own.hides_scores
+    ]
     if len({own.study.splits.train_share for own in alike}) < 2:
         return None
     points = [

@@ -79,7 +79,7 @@ class Precision:
     @property
     def hides_scores(self) -> bool:
         """Accuracy or a Brier score tells the prevalence, however rounded. A metric of ranks does not."""
-        return self.hides_sizes and not self.study.task.primary.is_of_ranks
+        return self.hides_sizes and not self.study.task.primary.ignores_prevalence
 
     def is_cross_table(self, run: RunResult) -> bool:
         return run.name in self._cross_tables

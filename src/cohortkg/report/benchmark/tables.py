@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 # Means over patients, whose digits count nothing.
-_CONTINUOUS = ("brier", "log_loss", "r2", "mae", "rmse")
+_CONTINUOUS = ("brier", "log_loss")
 _P_VALUES = ("p_plain", "p_corrected", "p_holm", "p_equivalent")
 
 
@@ -111,12 +111,12 @@ def shared_scores(shown: Precision) -> pd.DataFrame:
             scores[name] = scores[name].mask(
                 [is_small(r) or is_small(n - r) for r, n in zip(right, sizes, strict=True)]
             )
-        elif name not in _CONTINUOUS and not task.metrics[name].is_of_ranks:
+        elif name not in _CONTINUOUS and not task.metrics[name].ignores_prevalence:
             scores[name] = shown.in_steps(scores[name])
         for run in (run for run in study.runs if shown.is_coarse(run)):
             own = scores.loc[scores["run"] == run.name, name]
             scores.loc[own.index, name] = (
-                shown.by_fold(own, run) if task.metrics[name].is_of_ranks else np.nan
+                shown.by_fold(own, run) if task.metrics[name].ignores_prevalence else np.nan
             )
     if len(study.splits.names) > 1 and study.runs:
         is_hidden = ~scores["test_set"].isin(shown.scorable(study.splits.test_sets))
