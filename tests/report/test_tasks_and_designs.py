@@ -62,7 +62,7 @@ def test_a_study_by_site_scores_each_and_shows_only_the_large(frame, tmp_path):
     assert is_small(found.loc["west", "events"])
 
     text = shared_text(tmp_path)
-    assert "days, cost (it was excluded)" in text and "leave-one-site-out" in text
+    assert "days, cost (excluded by the authors)" in text and "leave-one-site-out" in text
     shown = pd.read_csv(tmp_path / "report/table-subgroups.csv")
     assert set(shown["Level"]) == {"north", "south", "Peru", "Ghana"}
     assert not re.search(r"\.\d{3}", shown.to_string())

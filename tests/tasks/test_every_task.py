@@ -1,6 +1,8 @@
 """Each kind of model, and the leak gate, under the tasks other than classification."""
 
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,3 +99,14 @@ def test_the_gate_names_the_leaks_of_each_task_and_nothing_else(trial, seed, nam
     findings = check_dataset_proxies(posed(frame.assign(**leak(frame)), name)[0], name)
     assert {feature for finding in findings for feature in finding.features} == set(leak(frame))
     assert bool(findings) == bool(leak(frame))
+
+
+def test_cox_developed_on_rotterdam_holds_on_gbsg(shared):
+    script = Path(__file__).parents[2] / "experiments/clinical_studies/run.py"
+    study = runpy.run_path(script)["breast_cancer"](shared / "data")
+    dataset, horizon = prepare_outcome(study["dataset"], "survival", study["horizon"])
+    task, table = task_of(dataset.outcome, name="survival", horizon=horizon), tabulate(dataset.cohort)
+    labels, (split,) = task.labels(dataset), Splits.create(Folds(), dataset, task)
+    fitted = as_model("logreg").fit(table[split.development], Training.create(table, labels, split, task, 0))
+    assert len(split.test) == 686
+    assert task.score(labels[split.test], fitted.predict(table[split.test])) > 0.66

@@ -89,6 +89,7 @@ def test_the_objective_gives_the_coefficients_of_cox_and_the_risks_of_breslow():
     bold = 2 * design @ found[:, None]
     line = PHReg(labels[:, 0], bold / 4, labels[:, 1]).fit()
     assert TASK.calibration(labels, TASK.link(bold / 4)) == pytest.approx((2, line.bse[0]), rel=0.01)
+    assert TASK.calibration(labels, TASK.link(bold - 8))[0] == pytest.approx(0.5, rel=0.01)
     assert TASK.calibration_intercept(labels, TASK.link(bold / 2 - 0.5))[0] == pytest.approx(0.5, abs=1e-3)
 
 

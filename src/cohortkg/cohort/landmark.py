@@ -12,12 +12,14 @@ from cohortkg.cohort.model import Cohort
 from cohortkg.errors import InputError, some_of
 
 __all__ = [
+    "HOURS_IN",
     "Duration",
     "before_landmark",
     "check_landmark",
     "duration_hours",
     "log_left_out",
     "refuse_untimed",
+    "spelled_hours",
 ]
 
 log = logging.getLogger(__name__)
@@ -26,6 +28,7 @@ Duration: TypeAlias = float | str
 
 # Longer than a life, and short enough to add to any date.
 LONGEST_HOURS = 1_500_000
+HOURS_IN = {"year": 24 * 365.25, "day": 24.0, "hour": 1.0}
 _MINUTES_PER = {
     **dict.fromkeys(["min", "mins", "minute", "minutes"], 1),
     **dict.fromkeys(["", "h", "hr", "hrs", "hour", "hours"], 60),
@@ -75,6 +78,18 @@ def duration_hours(duration: Duration, setting: str) -> float:
             f"{setting}={duration} must be a positive number of hours, at most {LONGEST_HOURS:,}."
         )
     return hours
+
+
+def spelled_hours(hours: float) -> str:
+    """In the largest unit that makes it a whole number, but up to three days in hours.
+
+    >>> [spelled_hours(hours) for hours in (8766, 8760, 24)]
+    ['1 year', '365 days', '24 hours']
+    """
+    lengths = {"year": HOURS_IN["year"], "month": HOURS_IN["year"] / 12, "day": HOURS_IN["day"]}
+    whole = ((unit, hours / length) for unit, length in lengths.items() if hours > 72 and not hours % length)
+    unit, amount = next(whole, ("hour", hours))
+    return f"{amount:,.7g} {unit}{'s' * int(amount != 1)}"
 
 
 def check_landmark(landmark: Duration) -> float:

@@ -1,6 +1,6 @@
 """A study's scores beyond the one that it is judged by: other metrics, calibration, sites and subgroups."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -62,12 +62,30 @@ def by_subgroup(study: "Study") -> pd.DataFrame:
 def calibration(study: "Study", run: RunResult) -> Iterator[float]:
     """The slope, its standard error, the intercept and its standard error.
 
-    Estimates are of all rows. Errors are those of one row per person, as a person's rows are alike.
+    Sites differ in their baseline risk, which would distort a pooled slope. So the slope is the mean of the
+    sites' own, weighted by precision.
     """
-    patients, predictions = run.pooled()
-    for measure in (study.task.calibration, study.task.calibration_intercept):
-        value, error = measure(study.labels[patients], predictions)
-        yield from (value, error if study.dataset.groups is None else measure(*study.tested_people(run))[1])
+    task, (patients, predictions) = study.task, run.pooled()
+
+    def measured(measure: Callable[..., tuple[float, float]], rows: NDArray[np.intp]) -> tuple[float, float]:
+        """The estimate is of all rows. The error is that of one row per person, whose rows are alike."""
+        value, error = measure(study.labels[patients[rows]], predictions[rows])
+        if study.dataset.groups is not None:
+            first = rows[np.unique(study.dataset.groups[patients[rows]], return_index=True)[1]]
+            error = measure(study.labels[patients[first]], predictions[first])[1]
+        return value, error
+
+    everyone = np.arange(len(patients))
+    sites = (
+        pd.Series(everyone).groupby(study.splits.test_sets[patients]).indices
+        if study.splits.names
+        else {"": everyone}
+    )
+    slopes, errors = np.transpose([measured(task.calibration, rows) for rows in sites.values()])
+    weights = np.nan_to_num(np.maximum(errors, 1e-9) ** -2)
+    total = weights.sum() or np.nan
+    yield from (np.nansum(slopes * weights) / total, total**-0.5)
+    yield from measured(task.calibration_intercept, everyone)
 
 
 def subgroups_of(study: "Study") -> Iterator[tuple[str, NDArray[np.object_]]]:

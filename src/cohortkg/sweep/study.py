@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.cohort import Dataset
+from cohortkg.cohort.landmark import spelled_hours
 from cohortkg.cohort.rarity import one_per_person, rare_features
 from cohortkg.comparison.statistics import ALPHA, Comparison, Estimate, compare
 from cohortkg.errors import InputError
@@ -17,7 +18,6 @@ from cohortkg.sweep.intervals import Intervals
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.store import FoldResult
 from cohortkg.tasks import Labels, Predictions, Splits, Task
-from cohortkg.tasks.follow_up import spelled_hours
 
 __all__ = ["Study"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Dataset, FollowUp, Outcome
-from cohortkg.cohort.landmark import Duration, duration_hours
+from cohortkg.cohort.landmark import HOURS_IN, Duration, duration_hours, spelled_hours
 from cohortkg.errors import InputError, some_of
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "event_classes",
     "followed",
     "read_horizon",
-    "spelled_hours",
     "spelled_time",
     "time_unit",
 ]
@@ -27,7 +26,6 @@ _NO_EVENT = re.compile(
 )
 # In a column with such a name, 0 may well be the event.
 _INVERTED_NAME = re.compile(r"surviv|alive|living|cens|free", re.IGNORECASE)
-_HOURS_IN = {"year": 24 * 365.25, "day": 24.0, "hour": 1.0}
 
 
 def event_classes(outcome: Outcome, stated: Sequence[str]) -> tuple[str, ...]:
@@ -100,20 +98,9 @@ def at_horizon(dataset: Dataset, horizon: float) -> Dataset:
 
 def time_unit(time: float, follow_up: FollowUp) -> tuple[str, float]:
     """The largest unit that fits into the time, and its length. Without a known unit, "" and 1."""
-    fitting = [unit for unit in _HOURS_IN.items() if time >= unit[1] or unit[0] == "hour"]
+    fitting = [unit for unit in HOURS_IN.items() if time >= unit[1] or unit[0] == "hour"]
     return fitting[0] if follow_up.in_hours else ("", 1.0)
 
 
 def spelled_time(time: float, follow_up: FollowUp) -> str:
     return spelled_hours(time) if follow_up.in_hours else f"{follow_up.name} {time:,.10g}"
-
-
-def spelled_hours(hours: float) -> str:
-    """In the largest unit that makes it a round number, but up to three days in hours.
-
-    >>> [spelled_hours(hours) for hours in (8766, 8760, 24)]
-    ['1 year', '365 days', '24 hours']
-    """
-    is_years = hours >= _HOURS_IN["year"] and not 4 * hours / _HOURS_IN["year"] % 1
-    unit = "year" if is_years else "day" if hours > 240 or (hours > 72 and not hours % 24) else "hour"
-    return f"{hours / _HOURS_IN[unit]:,.6g} {unit}{'s' * int(hours != _HOURS_IN[unit])}"

@@ -84,7 +84,7 @@ class Regression(Task):
         return (rmse(labels, predictions) / self.scale) ** 2 / 2
 
     def calibration(self, labels: Labels, predictions: Predictions) -> tuple[float, float]:
-        if np.ptp(predictions) <= 1e-7 * labels.std():
+        if len(labels) < 3 or np.ptp(predictions) <= 1e-7 * labels.std():
             return np.nan, np.nan
         line = stats.linregress(predictions[:, 0], labels)
         return float(line.slope), float(line.stderr)

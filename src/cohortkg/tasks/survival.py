@@ -19,7 +19,7 @@ from cohortkg.tasks.task import SMALLEST_CLASS, BoosterLoss, Labels, Metric, Pre
 __all__ = ["Survival"]
 
 _LARGEST_SCORE, _LEAST_RISK = 30, 1e-12
-_LARGEST_SLOPE, _SLOPE_STEP = 50, 1e-3
+_SLOPE_STEP = 1e-3
 _EVENT_WEIGHT = 0.5
 
 
@@ -77,9 +77,9 @@ class Survival(Task):
         scores = _scores(predictions) - _scores(predictions).mean()
         if np.ptp(scores) < 1e-7 or not labels[:, 1].any():
             return np.nan, np.nan
-        slope = minimize_scalar(
-            lambda b: _cox(labels, b * scores)[0], bounds=(-_LARGEST_SLOPE, _LARGEST_SLOPE)
-        ).x
+        # Within these bounds no score is clipped, so the loss is convex.
+        largest = _LARGEST_SCORE / np.abs(scores).max()
+        slope = minimize_scalar(lambda b: _cox(labels, b * scores)[0], bounds=(-largest, largest)).x
         before, after = (_cox(labels, (slope + step) * scores)[1] @ scores for step in (0, _SLOPE_STEP))
         return float(slope), float(max((after - before) / _SLOPE_STEP, 1e-300) ** -0.5)
 

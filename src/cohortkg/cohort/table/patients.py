@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort.dataset import MAX_CLASSES, Exclusion, FollowUp
+from cohortkg.cohort.landmark import spelled_hours
 from cohortkg.cohort.table.cohort_file import TimeUnit
 from cohortkg.cohort.table.columns import PatientTable
 from cohortkg.cohort.table.identifiers import value_codes
@@ -120,7 +121,7 @@ def entering(
                 f"Fill in {table.spec.follow_up!r} to keep them.",
             )
         )
-        steps.append((f"no longer at risk at {landmark:g} hours", end <= landmark, None))
+        steps.append((f"no longer at risk at {spelled_hours(landmark)}", end <= landmark, None))
     kept, exclusions = np.ones(len(table.cells.rows), bool), []
     for reason, fails, remedy in steps:
         if (out := kept & fails).any():

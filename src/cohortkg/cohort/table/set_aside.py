@@ -15,7 +15,7 @@ from cohortkg.files.dates import dates_in
 
 __all__ = ["held_apart", "left_out"]
 
-_EXCLUDED = "it was excluded"
+_EXCLUDED = "excluded by the authors"
 
 
 def held_apart(table: PatientTable, clock: Clock, rows: NDArray[np.intp]) -> dict[str, NDArray[np.object_]]:

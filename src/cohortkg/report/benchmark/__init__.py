@@ -126,6 +126,7 @@ def _section(view: OutcomeView, alone: Sequence[SingleFeature], used: Mapping[st
         "has_runs": bool(study.runs),
         "has_ranges": any(feature.plausible for feature in people.features),
         "has_subgroups": not study.subgroups.empty,
+        "is_by_site": len(study.splits.names) > 1,
         "is_described": shown.is_described,
         "is_coarse": shown.is_coarse(*study.runs),
         "methods": methods(view, size, used) if study.runs else [],

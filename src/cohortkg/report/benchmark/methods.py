@@ -89,7 +89,7 @@ def _predictors(study: Study) -> Iterator[str]:
     for name, reason in study.dataset.left_out.items():
         reasons.setdefault(reason, []).append(name)
     unused = {measurement_of(f.name) for f in study.dataset.cohort.features} - seen - study.rare_features
-    reasons |= {"it was not among the chosen features": sorted(unused)} if unused else {}
+    reasons |= {"not among the chosen features": sorted(unused)} if unused else {}
     if reasons:
         said = "; ".join(f"{_listed(names)} ({reason})" for reason, names in reasons.items())
         yield f"These columns were left out: {said}."
