@@ -39,12 +39,18 @@ def coverage(copies, is_grouped, trials):
     return np.mean(hits, axis=0)
 
 
+@pytest.fixture
+def few_replicates(monkeypatch):
+    """For speed. The standard error is noisier, so coverage can only be a little lower."""
+    monkeypatch.setattr("cohortkg.comparison.bootstrap._REPLICATES", 40)
+
+
 @pytest.mark.parametrize("copies", [1, 4])
-def test_intervals_cover_the_truth_95_times_in_100(copies):
+def test_intervals_cover_the_truth_95_times_in_100(copies, few_replicates):
     assert coverage(copies, copies > 1, 100) == pytest.approx([0.95, 0.95], abs=0.045)
 
 
-def test_they_would_not_if_a_persons_rows_were_drawn_apart():
+def test_they_would_not_if_a_persons_rows_were_drawn_apart(few_replicates):
     assert coverage(4, False, 30).max() < 0.85
 
 

@@ -20,7 +20,7 @@ SETTINGS = {
     "survival": {"outcome": "died", "follow_up": "days", "exclude": ["pressure"]},
     "regression": {"outcome": "pressure", "exclude": ["died", "days"]},
 }
-MODELS = {"mlp": MLP(penalties=(3,)), "random_forest": RandomForest(trees=25, leaves=(30,))}
+MODELS = {"mlp": MLP(penalties=(3,)), "random_forest": RandomForest(trees=100, leaves=(10,))}
 ESTIMATORS = {"survival": PoissonRegressor(alpha=0.01), "regression": Ridge()}
 
 
