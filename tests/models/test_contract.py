@@ -30,6 +30,7 @@ MODELS = {
     "rgcn": ({"steps": 21}, 0.8),
     "rgcn_published": ({"epochs": 40, "vectors": "unit", "learning_rate": 0.01}, 0.8),
     "sage": ({"epochs": 8}, 0.8),
+    "tfidf": ({}, 0.8),
     "transe": ({"epochs": 25, "dimensions": 16}, 0.6),
     "xgboost": ({"rounds": 30}, 0.8),
 }

@@ -17,6 +17,7 @@ from cohortkg.models.estimators import EstimatorMean
 from cohortkg.models.flattening import TableColumn
 from cohortkg.models.linear import Coefficients, LinearPredictor
 from cohortkg.models.read_back import ReadBackPredictor
+from cohortkg.models.tfidf import TfIdfEncoding, TfIdfPredictor
 from cohortkg.saved.estimators import estimator_from, estimator_state
 from cohortkg.saved.folder import Attachment, State
 from cohortkg.tasks import Predictions, Task
@@ -84,6 +85,19 @@ def predictor_state(predictor: Any) -> State:
             "weights": predictor.coefficients.weights,
             "intercept": predictor.coefficients.intercept,
         }
+    if isinstance(predictor, TfIdfPredictor):
+        encoding = predictor.encoding
+        return {
+            "kind": "tfidf",
+            "columns": encoding.columns,
+            "counted": encoding.counted,
+            "others": encoding.others,
+            "rarity": encoding.rarity,
+            "design": encoding.design and encoding.design.state(),
+            "number_weight": encoding.number_weight,
+            "weights": predictor.coefficients.weights,
+            "intercept": predictor.coefficients.intercept,
+        }
     if isinstance(predictor, EstimatorMean):
         return {
             "kind": "estimators",
@@ -111,6 +125,16 @@ def predictor_from(state: State, task: Task, model: str) -> Predictor:
         case "linear":
             coefficients = Coefficients(task, state["weights"], state["intercept"])
             return LinearPredictor(Design.from_state(state["design"]), coefficients)
+        case "tfidf":
+            encoding = TfIdfEncoding(
+                tuple(state["columns"]),
+                state["counted"],
+                state["others"],
+                state["rarity"],
+                Design.from_state(state["design"]) if state["design"] else None,
+                state["number_weight"],
+            )
+            return TfIdfPredictor(encoding, Coefficients(task, state["weights"], state["intercept"]))
         case "estimators" if state["encoding"] in ("ordinal", "smooth", "standard"):
             estimators = [estimator_from(own) for own in state["estimators"]]
             return EstimatorMean(task, Design.from_state(state["design"]), state["encoding"], estimators)

@@ -38,6 +38,7 @@ def main():
         "random_forest": fitted("random_forest"),
         "mlp": fitted("mlp", numbers, task="regression"),
         "skops": fit(classes, model=LogisticRegression()),
+        "tfidf": fitted("tfidf"),
         "read_back": fitted("read_back"),
         "rgcn": fitted("rgcn", as_dataset(table, events, repeated="single")),
         "clusters": find_subgroups(classes, k=2, seeds=2, resamples=2, missingness={"rates": []}).fitted,

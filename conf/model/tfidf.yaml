@@ -1,0 +1,1 @@
+_target_: cohortkg.models.tfidf.TfIdf
