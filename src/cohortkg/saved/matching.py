@@ -147,7 +147,7 @@ def _respelled(cohort: Cohort, description: CohortDescription) -> Cohort:
     rows = cohort.observations
     texts = rows["category"].cat.categories
     pairs = pd.DataFrame({"feature": rows["feature"], "level": rows["category"].cat.codes})
-    changes = {}
+    changes: dict[tuple[int, str], str] = {}
     for position, codes in pairs[pairs["level"] >= 0].drop_duplicates().groupby("feature")["level"]:
         levels = description.levels.get(cohort.features[position].name, ())
         if new := sorted(set(texts[codes]) - set(levels)):

@@ -127,7 +127,7 @@ def _stored_checks(checks: Checks) -> tuple[dict[str, Any], dict[str, bytes]]:
         "diagnostic": checks.diagnostic,
         "outcome_terms": checks.outcome_terms,
     }
-    files = {}
+    files: dict[str, bytes] = {}
     for key, paths in (("shapes", checks.shapes), ("vocabulary", checks.vocabulary)):
         own = {f"{key}-{at}/{path.name}": path.read_bytes() for at, path in enumerate(graph_files(paths))}
         details[key] = list(own)

@@ -41,7 +41,9 @@ def task_state(task: Task) -> State:
 
 def task_from(state: State) -> Task:
     kinds = {kind.name: kind for kind in Task.__subclasses__()}
-    settings = {key: tuple(value) if isinstance(value, list) else value for key, value in state.items()}
+    settings: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in state.items()
+    }
     if (name := settings.pop("kind")) not in kinds:
         raise _unknown(name)
     return kinds[name](**settings)
