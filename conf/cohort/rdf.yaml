@@ -28,6 +28,7 @@ group: null  # the column that the rows of one person or family share; they stay
 follow_up: null  # the column that says when each patient died or left; for a landmark or survival curves
 follow_up_unit: null  # such as hours or days, if that column's name does not say
 all_at_risk: null  # true in place of follow_up, if nobody died or left before the landmark
+missing: []  # outcomes that mean "not recorded", such as [-99,U]
 encoding: null
 separator: null
 sheet: null

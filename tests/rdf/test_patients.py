@@ -54,6 +54,13 @@ def test_bad_input_is_explained(load, patients, settings, message):
         load(UNTYPED, patients, **settings)
 
 
+def test_the_cohort_file_orders_and_recodes_the_outcome(load, tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        "format: 1\ncolumns: {relapse: {recode: {1: up, 0: down}, levels: [up, down]}}"
+    )
+    assert load(UNTYPED, file=tmp_path / "c.yaml").outcome.classes == ("up", "down")
+
+
 def test_links_between_patients_are_recognised(load):
     four, text = ["ex:a", "ex:b", "ex:c", "ex:d"], UNTYPED + "[] :of :d ; :code :x ; :value 4 ."
     study = ":s :lists :a, :b, :c, :d . :a :in :s . :b :in :s ."

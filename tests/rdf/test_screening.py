@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from cohortkg import Checks, build, validate
@@ -89,7 +91,14 @@ def test_an_open_encounter_keeps_its_early_results_and_loses_its_end_and_diagnos
     )
     found = rows(load(text, drop=["late"], **LANDMARK | {"admission": "ex:start"}))
     assert [row[1:] for row in found if row[0] == "b"] == [("K", 4, 1)]
-    assert ("a", "I10", None, 12) in found
+    assert ("a", "I10", None, 0) in found
+
+
+def test_without_time_the_triples_hold_no_more_of_it_than_the_tables(load, triples):
+    dataset = load(STAYS + ':a :stay [ :start "2020-01-01" ; :end "2020-01-05" ] .')
+    assert len(set(re.findall(r'"20.*dateTime', triples(dataset)))) > 3
+    assert len(set(re.findall(r'"20.*dateTime', triples(dataset, "none")))) == 1
+    assert validate(dataset, schema="as_is", time="none").passed
 
 
 def test_a_landmark_needs_admission_and_times(load):

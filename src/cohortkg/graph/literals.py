@@ -13,6 +13,7 @@ __all__ = [
     "TIME_TYPES",
     "parse_hours",
     "parse_values",
+    "time_literals",
     "write_dates",
     "write_hours",
     "write_values",
@@ -59,6 +60,11 @@ def write_dates(hours: NDArray[np.float64]) -> list[str]:
     ['2000-01-02Z', '1999-12-31Z']
     """
     return [f"{text.partition('T')[0]}Z" for text in write_hours(hours)]
+
+
+def time_literals(hours: NDArray[np.float64]) -> list[str]:
+    """As `write_hours`, in N-Triples syntax."""
+    return [f'"{text}"^^<{XSD}dateTime>' for text in write_hours(hours)]
 
 
 def parse_values(terms: pa.Array, *, untyped: bool = False) -> NDArray[np.float64]:

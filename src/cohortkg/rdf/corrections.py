@@ -23,7 +23,7 @@ def complete_specs(
 ) -> dict[str, ColumnSpec]:
     """For every feature, what the settings and the cohort file say, or else what the graph suggests."""
     names = {feature.name for feature in flat.features}
-    used = [name for name, own in spec.columns.items() if own.type != "ignore"]
+    used = [name for name, own in spec.features.items() if own.type != "ignore"]
     wanted = {"exclude": exclude, "baseline": baseline, "known": spec.known, "file": used}
     for setting, listed in wanted.items():
         for name in listed:
@@ -33,10 +33,10 @@ def complete_specs(
                     f"cohort.{setting} names {name!r}, which is no feature of this graph.{hint} "
                     "`cohortkg describe` lists the features."
                 )
-    ignored = {*exclude, *(name for name, own in spec.columns.items() if own.type == "ignore")}
+    ignored = {*exclude, *(name for name, own in spec.features.items() if own.type == "ignore")}
     specs = {}
     for feature in sorted(flat.features, key=lambda feature: feature.name):
-        given = spec.columns.get(feature.name, ColumnSpec()).model_dump(exclude_defaults=True)
+        given = spec.features.get(feature.name, ColumnSpec()).model_dump(exclude_defaults=True)
         found = {
             "type": feature.kind,
             "group": None if feature.group == "other" else feature.group,

@@ -62,16 +62,12 @@ def extract(graph: PatientGraph, facts: Facts, identities: Identities, counts: C
 
 
 def _hours(facts: Facts) -> NDArray[np.float64]:
-    """Each observation's first time. One that has none is not known before the last time of its hub."""
+    """Each observation's first time or, if it has none, that of its hub."""
     timed, parents = facts.table.dropna(subset="hours"), facts.observations["parent"].to_numpy()
-    first, last = np.full((2, len(parents)), np.nan)
+    first = np.full(len(parents), np.nan)
     np.fmin.at(first, timed["observation"].to_numpy(), timed["hours"].to_numpy())
-    np.fmax.at(last, timed["observation"].to_numpy(), timed["hours"].to_numpy())
     untimed = np.flatnonzero(np.isnan(first) & (parents >= 0))
-    first[untimed] = np.append(last, np.nan)[
-        breadth_first(parents[untimed], untimed, ~np.isnan(last)).roots[untimed]
-    ]
-    return first
+    return np.append(first, np.nan)[breadth_first(parents[untimed], untimed, ~np.isnan(first)).roots]
 
 
 def _presences(

@@ -1,6 +1,7 @@
 """Match a graph's patients with their labels, which are read by the rules of any other table."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -54,11 +55,15 @@ class Labelled:
 
 
 def find_labelled(
-    graph: Graph, labels: str | Path | pd.DataFrame | None, spec: GraphCohortFile, landmark: float | None
+    graph: Graph,
+    labels: str | Path | pd.DataFrame | None,
+    spec: GraphCohortFile,
+    landmark: float | None,
+    missing: Sequence[str],
 ) -> Labelled:
     whole, stated = PatientGraph.from_graph(graph), stated_patients(graph, spec)
     if labels is None:
-        return _from_triples(whole, stated, spec, landmark)
+        return _from_triples(whole, stated, spec, landmark, missing)
     cells = read_table(labels, spec.of_labels, "cohort.", "labels")
     # `build` writes each patient's identifier first, and then the IRI.
     first = "iri" if list(cells.columns)[:2] == ["patient", "iri"] else next(iter(cells.columns))
@@ -76,7 +81,7 @@ def find_labelled(
     iris.refuse(is_repeated, "is listed more than once. Give each patient one row.")
 
     names, found = iris.texts.to_numpy(object), nodes[nodes >= 0]
-    dataset = _excluding(_dataset(cells, iris, spec, landmark), names[nodes < 0], "not in the graph")
+    dataset = _excluding(_dataset(cells, iris, spec, landmark, missing), names[nodes < 0], "not in the graph")
     others = other_patients(graph, found) if stated is None else np.setdiff1d(stated, found)
     if len(others):
         log.warning(f"Left out, with no label: {len(others):,} ({some_of(_iris(graph, others))}).")
@@ -86,7 +91,11 @@ def find_labelled(
 
 
 def _from_triples(
-    whole: PatientGraph, patients: Numbers | None, spec: GraphCohortFile, landmark: float | None
+    whole: PatientGraph,
+    patients: Numbers | None,
+    spec: GraphCohortFile,
+    landmark: float | None,
+    missing: Sequence[str],
 ) -> Labelled:
     path = spec.outcome
     if path and ":" not in path:
@@ -113,20 +122,29 @@ def _from_triples(
             )
         frame["outcome"] = texts.groupby(level=0).first().reindex(frame.index, fill_value="")
     cells = frame_cells(frame, "the graph")
-    spec = spec.model_copy(update={"outcome": path and "outcome"})
+    spec = spec.model_copy(
+        update={
+            "outcome": path and "outcome",
+            "columns": {"outcome": spec.columns.get(path or "", ColumnSpec())} if path else {},
+        }
+    )
     return Labelled(
-        graph, tuple(frame["iri"]), _dataset(cells, Column.of(cells, "iri"), spec, landmark), path
+        graph, tuple(frame["iri"]), _dataset(cells, Column.of(cells, "iri"), spec, landmark, missing), path
     )
 
 
-def _dataset(cells: Cells, iris: Column, spec: GraphCohortFile, landmark: float | None) -> Dataset:
+def _dataset(
+    cells: Cells, iris: Column, spec: GraphCohortFile, landmark: float | None, missing: Sequence[str]
+) -> Dataset:
     roles = {cells.find(name) for name in (iris.name, spec.outcome, spec.group, spec.follow_up) if name}
     others = [name for name in cells.columns if name not in roles]
     columns = dict.fromkeys(others, ColumnSpec(type="ignore", identifier=False))
     columns[_PLACEHOLDER] = ColumnSpec(type="event", baseline=True, identifier=False)
     filled = {**cells.columns, _PLACEHOLDER: pa.array(["yes"] * len(cells.rows), pa.large_string())}
-    table_spec = spec.of_labels.model_copy(update={"id": iris.name, "columns": columns})
-    table = resolve_patients(replace(cells, columns=filled), table_spec, {}, ())
+    table_spec = spec.of_labels.model_copy(
+        update={"id": iris.name, "columns": spec.of_labels.columns | columns}
+    )
+    table = resolve_patients(replace(cells, columns=filled), table_spec, {}, missing)
     return replace(assemble(table, None, landmark=landmark, repeated="single"), left_out={})
 
 

@@ -12,7 +12,7 @@ __all__ = ["feature_overview"]
 
 def feature_overview(source: FlattenedGraph) -> pd.DataFrame:
     """As text, for all the graph's patients and before any correction of a name."""
-    flat, specs = source.flat, known_only(source.cohort_file.columns, source.cohort_file.known)
+    flat, specs = source.flat, known_only(source.cohort_file.features, source.cohort_file.known)
     totals = flat.rows.groupby("feature").agg(
         patients=("patient", "nunique"),
         observations=("patient", "size"),

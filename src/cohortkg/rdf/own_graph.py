@@ -12,7 +12,8 @@ import pyarrow as pa
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph
-from cohortkg.graph.editing import compacted
+from cohortkg.graph.editing import compacted, with_objects, with_terms
+from cohortkg.graph.literals import time_literals
 from cohortkg.graph.model import Mask, Numbers
 from cohortkg.graph.observations import ORDER_PREDICATES
 from cohortkg.rdf.facts import with_ancestors, without
@@ -99,8 +100,11 @@ class OwnGraph:
 
         triples, nodes = self._left_out(feature >= 0)
         if time == "none":
-            is_time = ~np.isnan(graph.hours)[graph.objects] & (graph.hops[graph.subjects] != 0)
-            triples |= is_time | graph.has_predicate(ORDER_PREDICATES)
+            # Every time becomes the same, so that it shows only that there was one, as in the tables.
+            timed = np.flatnonzero(~np.isnan(graph.hours)[graph.objects])
+            graph, zero = with_terms(graph, time_literals(np.zeros(1)))
+            graph, nodes = with_objects(graph, timed, zero), np.pad(nodes, (0, len(graph.terms) - len(nodes)))
+            triples |= graph.has_predicate(ORDER_PREDICATES)
         is_other = graph.private & ~np.isin(graph.records, positions)
         kept = without(graph, triples, nodes if self.is_transductive else nodes | is_other)
         graph = replace(graph, patients=graph.patients[positions], shared=graph.shared | is_other)
@@ -118,7 +122,7 @@ class OwnGraph:
             patients=cohort.patients,
             features=tuple(names),
             carriers=carriers.reset_index(drop=True),
-            observations=self.observations[former],
+            observations=np.append(self.observations, np.int32(-1))[former],
         )
 
     def _left_out(self, is_kept: Mask) -> tuple[Mask, Mask]:

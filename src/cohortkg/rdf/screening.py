@@ -18,14 +18,14 @@ from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.contents import describes_terms, is_background
 from cohortkg.graph.editing import with_objects, with_terms
-from cohortkg.graph.literals import TIME_TYPES, parse_hours, write_hours
+from cohortkg.graph.literals import TIME_TYPES, parse_hours, time_literals
 from cohortkg.graph.model import Mask
 from cohortkg.graph.outcomes import find_outcome_terms
 from cohortkg.graph.terms import expand, has_datatype, has_ends, matches, repeats_a_time, shorten
 from cohortkg.graph.traversal import breadth_first
 from cohortkg.rdf.facts import find_facts, with_ancestors, without
 from cohortkg.rdf.normalising import listed_triples
-from cohortkg.template.placeholders import BASE, XSD
+from cohortkg.template.placeholders import BASE
 
 __all__ = ["admission_hours", "before_landmark", "outcome_triples", "refuse_outcomes", "without_outcomes"]
 
@@ -184,7 +184,7 @@ def before_landmark(
             kept &= _known(graph, is_late, landmark, counts)
 
     distinct, inverse = np.unique(np.nan_to_num(hours), return_inverse=True)
-    shifted, numbers = with_terms(graph, [f'"{text}"^^<{XSD}dateTime>' for text in write_hours(distinct)])
+    shifted, numbers = with_terms(graph, time_literals(distinct))
     return with_objects(shifted, timed, numbers[inverse]).select(kept)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from cohortkg.cohort.table import CohortFile
+from cohortkg.arguments import listed
+from cohortkg.cohort.table import CohortFile, ColumnSpec
 from cohortkg.errors import InputError
 
 __all__ = ["Dropped", "GraphCohortFile", "read_settings"]
@@ -15,6 +16,7 @@ _PREAMBLE = """\
 # How cohortkg reads a graph. Edit this file, then pass it as cohort.file=FILE.
 # Under `columns`, a feature's type is quantity, category, event or ignore. It may also have: name, label,
 # group, unit, code, plausible and baseline. Features with one name become one.
+# The outcome may have an entry there too, with levels, recode and missing.
 """
 _LABEL_KEYS = {"name", "id", "group", "outcome", "follow_up", "follow_up_unit", "all_at_risk", "decimal"}
 _LABEL_KEYS |= {"encoding", "separator", "sheet", "first_row", "header"}
@@ -22,7 +24,7 @@ _FEATURE_KEYS = {"type", "why", "name", "label", "group", "unit", "code", "plaus
 
 
 class GraphCohortFile(CohortFile):
-    """Its `columns` are the features of the flattened graph. `load_rdf` explains the other keys."""
+    """Its `columns` are the outcome and the flattened features. `load_rdf` explains the other keys."""
 
     patient_class: str | None = None
     patient_predicate: str | None = None
@@ -37,7 +39,12 @@ class GraphCohortFile(CohortFile):
     @property
     def of_labels(self) -> CohortFile:
         """The keys that say how the labels file is read."""
-        return CohortFile(**self.model_dump(include=_LABEL_KEYS))
+        columns = {name: own for name, own in self.columns.items() if name == self.outcome}
+        return CohortFile(**self.model_dump(include=_LABEL_KEYS), columns=columns)
+
+    @property
+    def features(self) -> dict[str, ColumnSpec]:
+        return {name: own for name, own in self.columns.items() if name != self.outcome}
 
     def to_yaml(self) -> str:
         text = super().to_yaml()
@@ -47,11 +54,12 @@ class GraphCohortFile(CohortFile):
 def read_settings(file: str | Path | None, settings: Mapping[str, Any]) -> GraphCohortFile:
     """The cohort file, with the settings that were given in place of its keys."""
     stored = GraphCohortFile.read(file) if file else GraphCohortFile()
-    spec = stored.overridden({key: None if value in ([], ()) else value for key, value in settings.items()})
+    lists = [key for key, field in GraphCohortFile.model_fields.items() if field.default == ()]
+    spec = stored.overridden({**settings, **{key: listed(settings.get(key)) or None for key in lists}})
     assert isinstance(spec, GraphCohortFile)
     for_tables = CohortFile.model_fields.keys() - _LABEL_KEYS - {"admission", "known", "columns"}
     unused = sorted(spec.model_dump(exclude_defaults=True).keys() & for_tables)
-    for name, column in spec.columns.items():
+    for name, column in spec.features.items():
         unused += [
             f"{name}: {key}" for key in column.model_dump(exclude_defaults=True).keys() - _FEATURE_KEYS
         ]

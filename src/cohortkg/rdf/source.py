@@ -74,7 +74,7 @@ class FlattenedGraph:
 
     def load(self) -> RDFDataset:
         spec, dataset = self.cohort_file, self.labelled.dataset
-        specs = known_only(spec.columns, spec.known)
+        specs = known_only(spec.features, spec.known)
         flat = corrected(self.flat, specs)
         patients = pd.Index(dataset.cohort.patients).get_indexer(pd.Index(self.own.patients))
         rows = flat.rows[(flat.rows["feature"] >= 0) & (patients[flat.rows["patient"]] >= 0)]
@@ -161,6 +161,7 @@ def open_rdf(
     landmark: Duration | None = None,
     exclude: Sequence[str] = (),
     baseline: Sequence[str] = (),
+    missing: Sequence[str | int] = (),
     file: str | Path | None = None,
     **settings: Any,
 ) -> FlattenedGraph:
@@ -172,7 +173,8 @@ def open_rdf(
     sources = graph_files(path) if isinstance(path, str | Path | list | tuple) else []
     name = spec.name or (Path(listed(path)[0]).name.split(".")[0] if sources else "") or "graph"
     merged = normalised(as_graph(path), spec.codes, spec.numbers, counts)
-    labelled = find_labelled(merged, labels, spec.model_copy(update={"name": name}), hours)
+    markers = [str(marker) for marker in listed(missing)]
+    labelled = find_labelled(merged, labels, spec.model_copy(update={"name": name}), hours, markers)
     graph = _without_outcomes(with_own_values(labelled.graph, counts), labelled, spec, counts)
 
     starts, have_zones = admission_hours(graph, spec.admission)
@@ -210,7 +212,7 @@ def open_rdf(
         *sources,
         *(Path(given).expanduser() for given in (labels, file) if isinstance(given, str | Path)),
     ]
-    spec = spec.model_copy(update={"columns": columns})
+    spec = spec.model_copy(update={"columns": spec.of_labels.columns | columns})
     return FlattenedGraph(labelled, flat, own, spec, hours, counts, tuple(f.absolute() for f in files))
 
 

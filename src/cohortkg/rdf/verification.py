@@ -14,6 +14,7 @@ from cohortkg.checks.needed import file_contents
 from cohortkg.checks.reach import arrives, check_layers, layers_needed
 from cohortkg.checks.verifier import CohortNames, Verifier
 from cohortkg.cohort import Cohort
+from cohortkg.graph.model import Mask
 from cohortkg.rdf.own_graph import OwnGraph
 from cohortkg.template import Direction
 
@@ -33,9 +34,16 @@ def verify_own_graph(
     """As `verify`, for a graph that is restricted to the cohort."""
     graph, carriers = own.graph, own.carriers
     contents = file_contents(graph, direction, None, ())
-    if own.is_transductive:
-        # Such a graph is more than its patients' records, and `load_rdf` has counted what lies apart.
-        contents.groups["needed"] &= contents.groups["hops"] > 0
+    groups = contents.groups
+
+    def has(marked: Mask) -> Mask:
+        return np.bincount(contents.group_ids, marked, len(groups)) > 0
+
+    # A transductive graph is more than its records, and `load_rdf` has counted what lies apart from them.
+    is_unlinked = (groups["hops"] == 0) & (not own.is_transductive)
+    # To a network a shared node is a name, so a number on it asks for no further layer.
+    groups["needed"] &= has(graph.private[contents.holders]) | is_unlinked
+    groups["needed"] |= has(np.isin(contents.triples, carriers["triple"]))
     layers = check_layers(layers_needed(contents) if layers is None else layers)
     verifier = Verifier(checks or Checks(), graph.prefixes, outcome_names, rules=rules)
     verifier.check(
