@@ -71,13 +71,13 @@ def diagram_of(layout: Layout, template: Template, labels: Mapping[str, str]) ->
         for term in hops
     ]
     edges = [DrawnEdge(place[near], place[far], name(by), forward) for near, far, by, forward in links]
-    for triple in layout.order:
-        if triple.object not in place:
-            place[triple.object] = len(nodes)
-            label = template.spell(triple.object.renamed("later", "$(observation)"))
+    for order in layout.order:
+        if order.object not in place:
+            place[order.object] = len(nodes)
+            label = template.spell(order.object.renamed("later", "$(observation)"))
             nodes.append(DrawnNode((f"{label} of a later event",), "observation"))
         edges.append(
-            DrawnEdge(place[triple.subject], place[triple.object], name(triple.predicate), is_order=True)
+            DrawnEdge(place[order.subject], place[order.object], name(order.predicate), is_order=True)
         )
     return Diagram(tuple(nodes), tuple(edges))
 

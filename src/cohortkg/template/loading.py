@@ -220,8 +220,8 @@ def _find(template: str | Path, relative_to: Path) -> Path:
             return shipped
         log.warning(f"{template} is your template {folder}. To use the shipped one, rename that folder.")
     if not (folder / MANIFEST).is_file():
-        shipped = ", ".join(shipped_templates())
-        raise InputError(f"{folder} has no {MANIFEST}. Give a template's folder, or one of {shipped}.")
+        names = ", ".join(shipped_templates())
+        raise InputError(f"{folder} has no {MANIFEST}. Give a template's folder, or one of {names}.")
     return folder
 
 
