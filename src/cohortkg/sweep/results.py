@@ -163,7 +163,7 @@ def _runs(
     for record in records:
         # What the checks refuse now is not shown, even if an earlier sweep was allowed to train it.
         is_refused = record.failure and record.failure.refused
-        numbers = [] if is_refused else record.numbers if record.splits else range(len(splits))
+        numbers: Sequence[int] = [] if is_refused else record.numbers if record.splits else range(len(splits))
         results = {(record.seed, n): FoldResult.load(fold_path(folder, record.key, n)) for n in numbers}
         found = {
             (seed, n): result

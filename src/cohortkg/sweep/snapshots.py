@@ -54,7 +54,7 @@ def save_dataset(dataset: Dataset, folder: OutputFolder) -> str:
         outcome.classes,
         dataset.exclusions,
         {step: int(count) for step, count in dataset.cleaning.items()},
-        dataset.follow_up and (dataset.follow_up.name, dataset.follow_up.in_hours),
+        (dataset.follow_up.name, dataset.follow_up.in_hours) if dataset.follow_up else None,
         {name: list(map(str, texts)) for name, texts in dataset.held_apart.items()},
         dict(dataset.left_out),
         dataset.synthetic,

@@ -97,7 +97,7 @@ class Classification(Task):
         needed, smallest = max(folds, SMALLEST_CLASS), int(sizes.argmin())
         if sizes[smallest] < needed:
             fewer = f"use folds.n={sizes[smallest]}, " if sizes[smallest] >= SMALLEST_CLASS else ""
-            members = some_of(patients[position] for position in np.flatnonzero(labels == smallest))
+            members = some_of(patients[position] for position in np.flatnonzero(labels == smallest).tolist())
             raise InputError(
                 f"The cohort is too small for {folds} folds: the class {self.classes[smallest]!r} of "
                 f"{self.outcome!r} has {sizes[smallest]} of its {len(labels):,} patients, and needs "

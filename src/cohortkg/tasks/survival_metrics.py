@@ -29,7 +29,7 @@ class RiskSets:
 
     def total(self, weights: Floats) -> Floats:
         """For each time, the sum over the patients who reach it."""
-        return np.cumsum(np.bincount(self.place, weights)[::-1])[::-1]
+        return np.cumsum(np.bincount(self.place, weights)[::-1], dtype=np.float64)[::-1]
 
 
 def is_case(labels: Labels) -> NDArray[np.bool_]:

@@ -158,7 +158,8 @@ def open_table(
     if spec.visit_time:
         cells, timed, spec = split_visits(cells, spec)
     patients = resolve_patients(cells, spec, edits, markers)
-    long = timed and _open_events(timed, patients, edits, markers, id_given=spec.id is not None)
+    id_given = spec.id is not None
+    long = None if timed is None else _open_events(timed, patients, edits, markers, id_given=id_given)
     in_events = {words(name) for name in long.positions} if long else set()
     for setting, names in lists.items():
         for name in names:

@@ -132,7 +132,7 @@ class _Answer:
 
     def _gains_from_information(self) -> Iterator[str]:
         """One model with more information and with less, so that the gain is not taken for the graph's."""
-        said = set()
+        said: set[tuple[str, str, bool]] = set()
         for leader in (run for pair in self._leaders for run in pair[::-1] if run):
             for other in self._study.ranking:
                 changed = differences(leader, other)

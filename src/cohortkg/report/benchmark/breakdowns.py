@@ -1,6 +1,6 @@
 """Scores under every metric, by site and subgroup, and by the share of the training patients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -36,7 +36,7 @@ def metric_table(shown: Precision) -> pd.DataFrame:
         cells = [
             HIDDEN
             if (shown.is_coarse(run) and not metric.ignores_prevalence) or (counts_few and name in _COUNTING)
-            else _with_interval(*own.loc[name], shown.decimals(run))
+            else _with_interval(own.loc[name], shown.decimals(run))
             for name, metric in study.task.metrics.items()
         ]
         rows.append((marked(run), *cells))
@@ -51,9 +51,7 @@ def calibration_table(shown: Precision) -> pd.DataFrame:
         for name in ("slope", "intercept"):
             half_width = stats.norm.isf(ALPHA / 2) * row[f"{name}_error"]
             is_known = half_width < (100 if name == "slope" else np.inf)
-            cells.append(
-                _with_interval(*(row[name] + np.array([0, -1, 1]) * half_width), 2) if is_known else ""
-            )
+            cells.append(_with_interval(row[name] + np.array([0, -1, 1]) * half_width, 2) if is_known else "")
         rows.append((marked(run), *cells))
     return pd.DataFrame(rows, columns=["Run", "Calibration slope", "Calibration intercept"])
 
@@ -62,7 +60,7 @@ def subgroup_table(shown: Precision) -> pd.DataFrame:
     """A row per site or subgroup that may be shown, and a column per run."""
     scores, runs = _subgroups(shown), {run.name: run for run in shown.study.runs}
     cells = [
-        _with_interval(row.score, row.ci_low, row.ci_high, _decimals(shown, runs[row.run]))
+        _with_interval((row.score, row.ci_low, row.ci_high), _decimals(shown, runs[row.run]))
         for row in scores.itertuples()
     ]
     table = scores.assign(cell=cells).pivot_table("cell", ["column", "level"], "run", "first", sort=False)
@@ -139,7 +137,8 @@ def _decimals(shown: Precision, run: RunResult) -> int:
     return max(shown.decimals(run) - (shown.is_shared and not shown.is_coarse(run)), 1)
 
 
-def _with_interval(value: float, low: float, high: float, decimals: int) -> str:
+def _with_interval(score_and_ends: Iterable[float], decimals: int) -> str:
+    value, low, high = score_and_ends
     middle, start, end = (
         f"{round(n, decimals) + 0.0:.{decimals}f}".replace("-", "−") for n in (value, low, high)
     )

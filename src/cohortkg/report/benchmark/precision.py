@@ -50,7 +50,7 @@ class Precision:
         """Whether the size of the cohort, of a class or of a test set must not follow from any number."""
         rows = np.bincount(self._categories)
         people = np.bincount(self._categories[first_rows(self.study.dataset)], minlength=len(rows))
-        is_rare = (people < SMALLEST_COUNT).any() or any(map(is_small, rows - people))
+        is_rare = bool((people < SMALLEST_COUNT).any()) or any(map(is_small, rows - people))
         return self.is_shared and (is_rare or self._has_small_test_set or not self.is_described)
 
     @property
@@ -66,7 +66,7 @@ class Precision:
         whose count covers for another needs 22, and the others must still have room for 11.
         """
         tested = self.study.splits.is_tested[sorted({n for run in self.study.runs for n in run.numbers})]
-        table = self._people(levels, tested.any(axis=0))
+        table = self._people(levels, np.asarray(tested.any(axis=0)))
         if not self.is_shared:
             return set(table.index)
         is_scorable = np.ones(len(table), dtype=bool)
