@@ -22,7 +22,7 @@ TASK = QuickClassification(outcome="died", classes=("no", "yes"))
 
 def coverage(copies, is_grouped, trials):
     """How often the intervals hold one marker's true AUC and two equal markers' difference, which is zero."""
-    hits, truth = [], stats.norm.cdf(2**-0.5)
+    hits, differences, truth = [], [], stats.norm.cdf(2**-0.5)
     for seed in range(trials):
         rng = np.random.default_rng(seed)
         labels = (rng.random(120) < 0.3).astype(int)
@@ -33,24 +33,19 @@ def coverage(copies, is_grouped, trials):
         scores = [TASK.score(labels, own) for own in (first, second)]
         replicates = [bootstrap.replicates(own) for own in (first, second)]
         low, high = bootstrap.estimate(scores[0], replicates[0]).interval()
-        (test,) = compare([bootstrap.estimate(scores[0] - scores[1], replicates[0] - replicates[1])], 0.01)
+        differences.append(bootstrap.estimate(scores[0] - scores[1], replicates[0] - replicates[1]))
+        hits.append((low < truth < high, np.prod(differences[-1].interval()) < 0))
+    for test in compare(differences, 0.01):
         assert (test.verdict in ("better", "worse")) == (not test.ci_low <= 0 <= test.ci_high)
-        hits.append((low < truth < high, test.ci_low < 0 < test.ci_high))
     return np.mean(hits, axis=0)
 
 
-@pytest.fixture
-def few_replicates(monkeypatch):
-    """For speed. The standard error is noisier, so coverage can only be a little lower."""
-    monkeypatch.setattr("cohortkg.comparison.bootstrap._REPLICATES", 40)
-
-
 @pytest.mark.parametrize("copies", [1, 4])
-def test_intervals_cover_the_truth_95_times_in_100(copies, few_replicates):
+def test_intervals_cover_the_truth_95_times_in_100(copies):
     assert coverage(copies, copies > 1, 100) == pytest.approx([0.95, 0.95], abs=0.045)
 
 
-def test_they_would_not_if_a_persons_rows_were_drawn_apart(few_replicates):
+def test_they_would_not_if_a_persons_rows_were_drawn_apart():
     assert coverage(4, False, 30).max() < 0.85
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
@@ -56,7 +56,10 @@ class Comparison:
 
 
 def estimate(
-    values: ArrayLike, test_to_train: float, least_variance: float = 0.0, weights: ArrayLike | None = None
+    values: ArrayLike,
+    test_to_train: float,
+    least_variance: float = 0.0,
+    weights: NDArray[np.float64] | None = None,
 ) -> Estimate:
     """The mean of per-fold scores, or of their paired differences.
 

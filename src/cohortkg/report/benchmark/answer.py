@@ -1,10 +1,11 @@
 """A benchmark's answer in plain sentences. Each says only what a test has shown."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
-from cohortkg.comparison.statistics import ALPHA, Comparison
+from cohortkg.comparison.statistics import ALPHA, Comparison, Verdict
 from cohortkg.errors import some_of
 from cohortkg.models.shared_encounters import MOST_PAIRS
 from cohortkg.report.benchmark.precision import Precision
@@ -27,7 +28,7 @@ _EFFECTS = {
     "equivalent": "makes no difference to",
     "inconclusive": "has no clear effect on",
 }
-_OPPOSITE = {"better": "worse", "worse": "better"}
+_OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 # The setting of each kind of fact that tells a model least.
 _LEAST_TOLD = {"ontology": "random", "time": "none"}
 _FACTS = ("ontology", "time", "features")
@@ -206,16 +207,12 @@ class _Answer:
     def _test(self, a: RunResult, b: RunResult) -> Comparison | None:
         """The study's test of a pair, turned round if need be; None if no interval could be given."""
         tests = self._study.tests
-        if (b, a) in tests:
-            test = vars(tests[b, a])
-            turned = {
-                "difference": -test["difference"],
-                "ci_low": -test["ci_high"],
-                "ci_high": -test["ci_low"],
-            }
-            found = Comparison(**test | turned | {"verdict": _OPPOSITE.get(test["verdict"], test["verdict"])})
-        else:
-            found = tests.get((a, b))
+        found = tests.get((a, b))
+        if test := tests.get((b, a)):
+            verdict = _OPPOSITE.get(test.verdict, test.verdict)
+            found = replace(
+                test, difference=-test.difference, ci_low=-test.ci_high, ci_high=-test.ci_low, verdict=verdict
+            )
         return found if self._study.can_test(a, b) else None
 
     def _evidence(self, test: Comparison, a: RunResult, b: RunResult, level: str = "adjusted 95%") -> str:
