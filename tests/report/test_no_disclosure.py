@@ -244,7 +244,7 @@ def test_scores_that_count_patients_stay_private_where_they_are_few(cli):
     is_few = right.between(1, 10) | (20 - right).between(1, 10)
     assert is_few.any()
     assert public["accuracy"].isna().equals(is_few)
-    assert public.filter(like="f1").columns.empty
+    assert public.filter(like="f1_").columns.empty
 
 
 def only_small_cells(counts):

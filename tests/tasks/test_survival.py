@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,3 +142,11 @@ def test_an_unclear_question_is_refused(columns, follow_up, settings, message):
         prepare_outcome(
             from_frame(FRAME.assign(**columns), outcome="died", follow_up=follow_up), "survival", **settings
         )
+
+
+@pytest.mark.parametrize("name", ["death", "survival", "relapse-free"])
+def test_the_two_classes_of_a_cohort_definition_need_no_further_setting(name):
+    dataset = from_frame(FRAME, outcome="died", follow_up="months")
+    outcome = replace(dataset.outcome, name=name, classes=("no event", "event"))
+    prepared, hours = prepare_outcome(replace(dataset, outcome=outcome), "survival")
+    assert (prepared.outcome.labels.tolist(), hours) == ([1, 0, 1, 0, 1], 8766)
