@@ -191,7 +191,7 @@ def template_files(template: Template) -> dict[str, bytes]:
 
     Its ontologies are left out: its terms have been checked against them, and they change no triple.
     """
-    files = {}
+    files: dict[str, bytes] = {}
     for number, (folder, own) in enumerate(reversed(_lineage(template.folder))):
         settings = own.model_dump(mode="json", exclude_unset=True, exclude={"ontology"})
         if own.extends is not None:
