@@ -10,7 +10,7 @@ from pathlib import Path
 
 from measure import measure
 
-TRIPLES_PER_PATIENT = 130
+TRIPLES_PER_PATIENT = 97
 # rdflib needs about a gigabyte for each million triples, so it is given a small file.
 RDFLIB_MILLIONS = 0.1
 

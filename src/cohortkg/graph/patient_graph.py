@@ -255,6 +255,6 @@ def _listed_patients(graph: Graph, names: Sequence[str]) -> Numbers:
     nodes = graph.numbers([expand(name, graph.prefixes) for name in names])
     for is_bad, problem in ((nodes < 0, "are not in the graph"), (pd.Index(nodes).duplicated(), "repeat")):
         if is_bad.any():
-            examples = some_of(names[position] for position in np.flatnonzero(is_bad))
+            examples = some_of(names[position] for position in np.flatnonzero(is_bad).tolist())
             raise InputError(f"{is_bad.sum():,} of the {len(names):,} patient IRIs {problem}: {examples}.")
     return nodes

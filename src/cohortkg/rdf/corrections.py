@@ -45,13 +45,16 @@ def complete_specs(
         }
         given |= {"baseline": True} if _is_among(feature.name, baseline) else {}
         given |= {"type": "ignore"} if _is_among(feature.name, ignored) else {}
-        specs[feature.name] = ColumnSpec(**found | given)
+        specs[feature.name] = ColumnSpec.model_validate(found | given)
     return specs
 
 
 def known_only(specs: Mapping[str, ColumnSpec], known: Sequence[str]) -> dict[str, ColumnSpec]:
     """If any features are listed as known at prediction time, all others are left out."""
-    edits = {True: {"baseline": True}, False: {"type": "ignore", "why": NOT_KNOWN}}
+    edits: dict[bool, dict[str, object]] = {
+        True: {"baseline": True},
+        False: {"type": "ignore", "why": NOT_KNOWN},
+    }
     return {
         name: own.model_copy(update=edits[_is_among(name, known)]) if known else own
         for name, own in specs.items()

@@ -67,6 +67,7 @@ def name_features(graph: PatientGraph, facts: Facts, identities: Identities, row
     drafts: dict[tuple[object, ...], tuple[Feature, str]] = {}
     chosen, level_codes = [], defaultdict[object, dict[str, Code]](dict)
     for row in firsts.tolist():
+        key: tuple[object, ...]
         own, key = described[identity[row]], (origin[row], identity[row], path[row])
         place = facts.paths[path[row]] if path[row] >= 0 else own.path
         feature = _feature(own, Origin(origin[row]), place, is_only=quantities[identity[row]] == 1)
@@ -171,7 +172,7 @@ def _levels(
     pairs = first_of_each(identity, patient)[0]
     holders = np.bincount(group[identity[first_of_each(group[identity], patient)[0]]], minlength=len(groups))
     is_exclusive = holders == np.bincount(group[identity[pairs]], minlength=len(groups))
-    levels = {}
+    levels: dict[int, tuple[str, str]] = {}
     for ((label, _), members), fits in zip(groups.items(), is_exclusive, strict=False):
         names = [" + ".join(described[number].codes) for number in members]
         if fits and len(set(names)) == len(names) > 1:

@@ -192,7 +192,7 @@ def _with_numbers(graph: Graph, is_code: Mask, is_number: Mask, counts: Counter[
 
     is_typed = ~np.isnan(typed)[graph.objects]
     predicates = np.flatnonzero(graph.term_mask(graph.predicates[is_typed]))
-    coding = [not _CODE_WORDS.isdisjoint(_words(graph, predicate)[-1:]) for predicate in predicates]
+    coding = [not _CODE_WORDS.isdisjoint(_words(graph, number)[-1:]) for number in predicates.tolist()]
     is_coding = graph.term_mask(predicates[np.array(coding, dtype=bool)])[graph.predicates]
     to_code = np.flatnonzero(is_typed & (is_code | (is_coding & ~is_number)))
 

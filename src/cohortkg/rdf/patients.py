@@ -25,7 +25,7 @@ def listed_nodes(graph: Graph, names: Sequence[str]) -> Numbers:
     """The node of each whole IRI, prefixed name or FHIR reference, or -1 if no triple has it."""
     nodes = graph.numbers([f"<{name.removeprefix('<').removesuffix('>')}>" for name in names])
     if len(absent := np.flatnonzero(nodes < 0)):
-        texts = [names[position] for position in absent]
+        texts = [names[position] for position in absent.tolist()]
         for position, text in enumerate(texts):
             with suppress(InputError):
                 texts[position] = expand(text, graph.prefixes)[1:-1]
