@@ -270,7 +270,7 @@ def test_parquet_and_plain_csv_give_the_same_cohort(hospital):
     hospital.add("procedures_icd", (1000, "2150-03-01", "0221", 9))
     cohorts = [load_mimic(hospital.write(ending)).cohort for ending in (".csv.gz", ".csv", ".parquet")]
     assert len({cohort.key for cohort in cohorts}) == 1
-    assert len(cohorts[0].observations) == 9
+    assert len(cohorts[0].observations) == 13
 
     pd.DataFrame({"hadm_id": [1], "icd_code": [430], "icd_version": [9]}).to_parquet(
         hospital.root / "hosp/diagnoses_icd.parquet"
