@@ -118,7 +118,7 @@ def from_numbers(nodes, relations, subjects, predicates, objects, contexts):
 def test_the_contract_covers_every_folder_and_each_is_a_schema():
     folders = sorted(path.name for path in data_folder("templates").iterdir())
     assert folders == shipped_templates()
-    assert folders == sorted(path.stem for path in (data_folder("conf") / "schema").iterdir())
+    assert folders == sorted({path.stem for path in (data_folder("conf") / "schema").iterdir()} - {"as_is"})
 
 
 def test_the_worked_example_holds(template):

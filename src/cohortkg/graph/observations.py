@@ -91,7 +91,7 @@ def find_observations(graph: PatientGraph) -> Observations:
         [is_patient[subjects] & ~private[objects], is_patient[objects] & ~private[subjects]]
     )
     is_listing[:, links] = lists.reshape(2, -1)
-    is_inner = ~is_listing.any(axis=0)
+    is_inner = ~(is_listing[0] | is_listing[1])
     is_inner[links] &= ~is_peer[: len(links)]
     observation = connected_pieces(graph, links[is_inner[links]])
 
@@ -101,7 +101,7 @@ def find_observations(graph: PatientGraph) -> Observations:
     forward = is_member[subjects] & graph.shared[objects] & ~is_number[objects] & ~is_typing
     backward = graph.shared[subjects] & is_member[objects]
     members, below_hub = np.flatnonzero(is_member), lists & ~is_patient[near]
-    terms = [
+    terms: list[tuple[NDArray[np.integer], Hashes]] = [
         (subjects[forward], _combined(names[predicates[forward]], names[objects[forward]])),
         (objects[backward], _combined(names[subjects[backward]], names[predicates[backward]])),
         (members, classes[members]),

@@ -133,7 +133,7 @@ def _path(
     divided by the root of their curvature, which changes no solution and saves most iterations.
     """
     count, centre = rows.shape[0], np.asarray(rows.mean(axis=0), dtype=float).ravel()
-    squares = (rows.power(2) if sparse.issparse(rows) else np.square(rows)).sum(axis=0, dtype=float)
+    squares = (rows * rows).sum(axis=0, dtype=float)
     curvature = max(float(np.mean(task.residuals(labels) ** 2)), 1e-6)
     spread = curvature * np.maximum(np.asarray(squares).ravel() - count * centre**2, 0)
     solution = np.vstack([np.zeros((len(centre), task.outputs)), task.initial_scores(labels)])

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from cohortkg.models.design import Design
 from cohortkg.models.interface import Fitted, TableModel, Training
-from cohortkg.models.linear import Coefficients, LinearPredictor, fit_ridge
+from cohortkg.models.linear import Coefficients, LinearPredictor, RidgeFit, fit_ridge
 from cohortkg.models.table import Table
 from cohortkg.tasks import Labels, Task
 
@@ -26,14 +26,13 @@ class BestFeature(TableModel):
     def fit(self, table: Table, training: Training[Table]) -> Fitted[Table]:
         design = Design(table, training.train)
         encoded, features = training.encoded(design.smooth), design.smooth_features
-        fits = {
-            feature: fit_ridge(
-                encoded.encoded(lambda rows, f=feature: rows[:, np.flatnonzero(features == f)])
-            )  # type: ignore[misc]
-            for feature in strongest_features(training.train, training.train_labels, training.task)[
-                :_SHORTLIST
-            ]
-        }
+
+        def fit_alone(feature: int) -> RidgeFit:
+            columns = np.flatnonzero(features == feature)
+            return fit_ridge(encoded.encoded(lambda rows: rows[:, columns]))
+
+        ranked = strongest_features(training.train, training.train_labels, training.task)
+        fits = {feature: fit_alone(feature) for feature in ranked[:_SHORTLIST]}
         feature = min(fits, key=lambda feature: fits[feature].loss)
         best, own = fits[feature], np.flatnonzero(features == feature)
         weights = np.zeros((len(features), training.task.outputs), dtype=np.float32)

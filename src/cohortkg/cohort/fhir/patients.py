@@ -1,7 +1,7 @@
 """The patients of an export, and every name by which a resource may refer to one."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -87,7 +87,8 @@ class Patients:
 
     def frame(self, offset: int) -> pd.DataFrame:
         """The table `people`, with times in microseconds. Those without a zone are `offset` ahead of UTC."""
-        rows, deaths = [], {}
+        rows: list[tuple[object, ...]] = []
+        deaths: dict[str, Any] = {}
         for name, patient in self._by_id.items():
             # A death may be noted in the record that was merged away.
             owner = self.resolve(f"Patient/{name}")

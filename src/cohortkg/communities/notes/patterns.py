@@ -128,7 +128,7 @@ def rewrite(sentence: str) -> str:
     'we xhypotheticalbeforex xmentionx xendx'
     """
     for pattern, replacement in _REWRITES:
-        sentence = pattern.sub(replacement, sentence)  # type: ignore[call-overload]
+        sentence = pattern.sub(replacement, sentence)
     return " ".join(sentence.split())
 
 

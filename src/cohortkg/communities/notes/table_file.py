@@ -4,6 +4,7 @@ import logging
 import re
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -63,7 +64,7 @@ class TableFile:
         )
 
 
-TableLike = str | Path | pd.DataFrame | TableFile
+TableLike: TypeAlias = str | Path | pd.DataFrame | TableFile
 
 
 def read_two_columns(
