@@ -40,9 +40,9 @@ def bag_of_words(monkeypatch):
     monkeypatch.setattr(labels, "_encode", encode)
 
 
-def dialled(dial):
+def dialled(dial, patients=2400):
     """The records are the same under every dial. Only the outcome, here with two classes, differs."""
-    dataset = generate_stays(2400, codes_per_family=40, **dict.fromkeys(DIALS, 0) | {dial: 1.5})
+    dataset = generate_stays(patients, codes_per_family=40, **dict.fromkeys(DIALS, 0) | {dial: 1.5})
     home = dataset.outcome.true_probabilities[:, 0]
     outcome = Outcome("discharge", ("home", "other"), np.sign(dataset.outcome.labels), np.c_[home, 1 - home])
     return replace(dataset, outcome=outcome)
@@ -116,7 +116,7 @@ def test_that_fails_when_a_kind_of_fact_is_withheld(dial, time, ontology, time_o
 def test_a_sweep_hands_the_ontology_to_the_tables(tmp_path):
     arms = [Ontology(), CodeAncestors()]
     results = cohortkg.benchmark(
-        dialled("rare_codes"),
+        dialled("rare_codes", patients=900),
         models="logreg",
         ontology=arms,
         folds=Folds(n=5),

@@ -92,6 +92,12 @@ def _by_template(graph: PatientGraph, template: Template, is_measured: Mask) -> 
         rows = np.flatnonzero(fits(pattern.predicate)[graph.predicates])
         for term, column in ((pattern.subject, graph.subjects), (pattern.object, graph.objects)):
             rows = rows if term.is_private else rows[fits(term)[column[rows]]]
-        (is_part if part_of(pattern) else is_scaffold)[rows] = True
+        if part_of(pattern):
+            is_part[rows] = True
+        elif pattern.object.is_iri or not pattern.object.placeholders:
+            is_scaffold[rows] = True
+        else:
+            # Such a literal fits any text, so it must not excuse a code under the same predicate.
+            is_scaffold[rows[is_measured[rows]]] = True
     unread = is_measured & ~is_part & ~is_scaffold
     return ~unread, unread | (is_part & (is_measured | ~is_scaffold))
