@@ -163,6 +163,15 @@ def test_a_low_risk_group_passes_and_half_of_the_survivors_do_not():
     assert check(frame, known=["age", "route"]) == []
 
 
+@pytest.mark.parametrize(
+    ("commonest", "other", "refused"), [("home", "death", set()), ("dead", "home", {"route"})]
+)
+def test_a_low_risk_group_is_told_by_the_name_of_its_class_and_not_its_place(commonest, other, refused):
+    frame, rng = ward(0, 2000)
+    route = np.where((frame["died"] == 0) & (rng.random(len(frame)) < 0.15), "day case", "other")
+    assert named(check(frame.assign(route=route, died=np.where(frame["died"], other, commonest)))) == refused
+
+
 def difference(died, rng):
     start = rng.uniform(100, 900, len(died))
     return {"a": start.round(1), "b": (start + np.where(died, 2, 9) + rng.random(len(died))).round(1)}

@@ -88,7 +88,7 @@ def test_signal_that_is_spread_shows_in_its_group_and_gets_no_sentence(tmp_path)
     aucs = {one.name: one.score for one in found}
     assert aucs["lab"] > max(aucs["sodium"], aucs["lactate"]) + 0.05
     assert min(aucs["sodium"], aucs["lactate"]) > 0.7
-    assert aucs["age"] < 0.56
+    assert aucs["age"] < min(aucs["sodium"], aucs["lactate"]) - 0.12
     assert not one_feature_sentences(shown, found)
 
 

@@ -1,5 +1,6 @@
 """Features that give the outcome away alone: by their presence, values, levels or times."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -29,6 +30,7 @@ _COPY_AUC_OF_LEVELS, _COPY_AUC_OF_NUMBERS = 0.99, 0.999
 _COPY_CLASS_SIZE = 5
 # Numbers with no more distinct values than this may be codes.
 _MAX_CODES = 12
+_EVENT_NAME = re.compile(r"(?i)y|yes|t|true|positive|case|event|dead|death|died|deceased|expired")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def _proxies(
 ) -> Iterator[Proxy]:
     classes, labels = outcome.classes, outcome.labels[values.patients]
     sizes, recorded = (np.bincount(of, minlength=len(classes)) for of in (outcome.labels, labels))
-    harmless = partial(_is_low_risk_group, sizes=sizes, known=values.known)
+    harmless = partial(_is_low_risk_group, classes=classes, sizes=sizes, known=values.known)
     if len(labels) < len(outcome.labels):
         presence = np.stack([sizes - recorded, recorded])
         yield from _separating("presence", presence, sizes, classes, log_alpha, ordered=True)
@@ -117,12 +119,17 @@ def _separating(
         )
 
 
-def _is_low_risk_group(label: int, patients: int, *, sizes: Counts, known: bool) -> bool:
+def _is_low_risk_group(
+    label: int, patients: int, *, classes: Sequence[str], sizes: Counts, known: bool
+) -> bool:
     """Honest cohorts have groups in which nobody has the event: 667 of `neurovasc`'s patients all go home.
 
-    The first class counts as no event if it is the commonest. A quarter of it is more than a low-risk group.
+    The commonest class counts as no event unless it is named as one, or is a number after the first. A
+    quarter of it is more than a low-risk group.
     """
-    return bool(label == sizes.argmax() and (known or (label == 0 and 4 * patients < sizes[label])))
+    name = classes[label]
+    is_event = _EVENT_NAME.fullmatch(name) or (label > 0 and re.search(r"\d", name))
+    return bool(label == sizes.argmax() and (known or (not is_event and 4 * patients < sizes[label])))
 
 
 def _is_spike(table: Counts, row: int, label: int) -> bool:
