@@ -55,7 +55,7 @@ def trial(seed, folds, model, size, strength_of_b):
     return {
         "seed": seed,
         **design,
-        **{key: test[key] for key in ("difference", "p_holm", "verdict")},
+        **{key: test[key] for key in ("difference", "p_plain", "p_holm", "verdict")},
     }
 
 
@@ -69,14 +69,14 @@ def table(trials):
         "control: one panel without signal": trials[~trials["equal"]],
     }
     lines = [
-        "| Cohorts | How many | Declared better or worse (95% interval) |",
-        "|---|---|---|",
+        "| Cohorts | How many | Declared better or worse (95% interval) | By the plain t-test |",
+        "|---|---|---|---|",
     ]
     for name, rows in subsets.items():
         declared = int(rows["verdict"].isin(["better", "worse"]).sum())
         low, high = stats.binomtest(declared, len(rows)).proportion_ci()
         share = f"{declared}, or {declared / len(rows):.1%} ({low:.1%} to {high:.1%})"
-        lines.append(f"| {name} | {len(rows)} | {share} |")
+        lines.append(f"| {name} | {len(rows)} | {share} | {(rows['p_plain'] < 0.05).mean():.1%} |")
     return "\n".join(lines)
 
 

@@ -134,13 +134,14 @@ def test_the_command_line_replaces_the_default_sweep_key_by_key():
     assert pairs("model=rgcn", "seed=range(0,2)") == {
         (s, "RGCN", seed) for s in ("sphn", "caresm") for seed in (0, 1)
     }
-    assert pairs("schema=meds") == {("meds", model, 0) for model in ("RGCN", "XGBoost", "Logistic")}
+    assert pairs("schema=meds") == {("meds", model, 0) for model in ("RGCN", "Bag", "XGBoost", "Logistic")}
 
 
 def test_a_setting_is_for_the_models_that_have_it():
     settings = expanded("schema=sphn", "model.layers=4", "model.patience=7")
     assert [(one["model"].get("layers"), one["model"].get("patience")) for one in settings] == [
         (4, 7),
+        (None, 7),
         (None, 7),
         (None, None),
     ]
@@ -210,9 +211,9 @@ def test_names_may_hold_what_hydras_grammar_has_no_room_for(tmp_path, monkeypatc
     [
         ({"dataset": pd.DataFrame()}, "from_frame"),
         ({"times": ["timestamp"]}, "time='timestamp' is not accepted"),
-        ({"folds": 3}, "folds=3 is not accepted"),
+        ({"folds": 3}, "folds=3 should be Folds"),
         ({"fold": 3}, "fold is not a setting"),
-        ({"models": []}, "nothing to run"),
+        ({"models": []}, "has 0 runs"),
         ({"models": [RGCN]}, "an instance"),
         ({"models": [RGCN(encoder="perfeature")]}, "rgcn.encoder='perfeature' is not accepted"),
     ],

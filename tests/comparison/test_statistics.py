@@ -61,6 +61,12 @@ def test_folds_that_agree_by_chance_are_judged_by_the_patients_own_variance():
     assert alone([0.02, 0.0201, 0.02], least_variance=0.02**2).verdict == "inconclusive"
 
 
+def test_a_strong_gain_shows_in_three_folds_and_no_interval_is_impossible():
+    assert alone([0.38, 0.44, 0.5], 0.56, least_variance=0.06**2).ci_low > 0.3
+    assert alone([0.38, 0.44, 0.5], 0.56).ci_low < 0.2
+    assert compare([estimate([0.4, -0.3], 1.1)], margin=0.01, largest=1)[0].ci_high == 1
+
+
 @pytest.mark.parametrize("rows_per_person", [1, 4])
 def test_the_jackknife_gives_the_variance_of_a_folds_score(rows_per_person):
     rng, task = np.random.default_rng(0), Classification(outcome="died", classes=("no", "yes"))

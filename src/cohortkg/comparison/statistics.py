@@ -14,6 +14,8 @@ __all__ = ["ALPHA", "Comparison", "Estimate", "Verdict", "compare", "estimate"]
 ALPHA = 0.05
 # What rounding leaves of the variance of equal numbers.
 _NO_VARIANCE = 1e-20
+# The jackknife has more degrees of freedom, but few folds should never count for more than ten do.
+_FLOOR_FREEDOM = 9
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
 
 
@@ -24,15 +26,21 @@ class Estimate:
     mean: float
     error: float = np.nan
     plain_error: float = np.nan
-    degrees_of_freedom: int = 1
+    degrees_of_freedom: float = 1
+    plain_degrees_of_freedom: int | None = None
 
     def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
         half_width = stats.t.isf(alpha / 2, self.degrees_of_freedom) * self.error
         return self.mean - half_width, self.mean + half_width
 
-    def p_value(self, distance: float, error: float) -> float:
+    def p_value(self, distance: float) -> float:
         """Twice the chance of a mean at least this far above its true value."""
-        return float(np.minimum(2 * stats.t.sf(distance / error, self.degrees_of_freedom), 1))
+        return float(np.minimum(2 * stats.t.sf(distance / self.error, self.degrees_of_freedom), 1))
+
+    @property
+    def plain_p_value(self) -> float:
+        freedom = self.plain_degrees_of_freedom or self.degrees_of_freedom
+        return float(2 * stats.t.sf(abs(self.mean) / self.plain_error, freedom))
 
 
 @dataclass(frozen=True)
@@ -79,10 +87,17 @@ def estimate(
     if count < 2 or variance < _NO_VARIANCE:
         return Estimate(mean)
     plain = np.sqrt(observed / count) if observed >= _NO_VARIANCE else np.nan
-    return Estimate(mean, float(np.sqrt(variance * (1 / count + test_to_train))), float(plain), count - 1)
+    # Only what exceeds the floor is estimated from the folds (Satterthwaite, 1946).
+    floor = float(np.nan_to_num(least_variance))
+    known = variance**2 / (floor**2 / _FLOOR_FREEDOM + (variance - floor) ** 2 / (count - 1))
+    freedom = max(count - 1, min(known, _FLOOR_FREEDOM))
+    error = float(np.sqrt(variance * (1 / count + test_to_train)))
+    return Estimate(mean, error, float(plain), freedom, count - 1)
 
 
-def compare(differences: Sequence[Estimate], margin: float, sign: int = 1) -> list[Comparison]:
+def compare(
+    differences: Sequence[Estimate], margin: float, sign: int = 1, largest: float = np.inf
+) -> list[Comparison]:
     """Test a family of differences by Holm's procedure, and give each the interval that it was judged by.
 
     A difference that is found has the level of its step. The others share `ALPHA` equally, as in
@@ -91,8 +106,9 @@ def compare(differences: Sequence[Estimate], margin: float, sign: int = 1) -> li
     Args:
         margin: An interval within plus or minus this shows equivalence.
         sign: -1 if a lower score is the better one.
+        largest: The greatest difference that the metric allows.
     """
-    p_values = np.array([one.p_value(abs(one.mean), one.error) for one in differences])
+    p_values = np.array([one.p_value(abs(one.mean)) for one in differences])
     tested = np.flatnonzero(~np.isnan(p_values))
     adjusted, shares = np.full((2, len(differences)), np.nan)
     if len(tested):
@@ -101,11 +117,11 @@ def compare(differences: Sequence[Estimate], margin: float, sign: int = 1) -> li
         shares[tested] = np.maximum(steps, (adjusted[tested] >= ALPHA).sum())
     comparisons = []
     for one, p_value, p_holm, share in zip(differences, p_values, adjusted, shares, strict=True):
-        p_equivalent = float(np.minimum(share * one.p_value(margin - abs(one.mean), one.error), 1))
+        p_equivalent = float(np.minimum(share * one.p_value(margin - abs(one.mean)), 1))
         verdict: Verdict = "equivalent" if p_equivalent < ALPHA else "inconclusive"
         if p_holm < ALPHA:
             verdict = "better" if sign * one.mean > 0 else "worse"
-        p_plain, (low, high) = one.p_value(abs(one.mean), one.plain_error), one.interval(ALPHA / share)
+        p_plain, (low, high) = one.plain_p_value, np.clip(one.interval(ALPHA / share), -largest, largest)
         comparisons.append(
             Comparison(
                 one.mean, low, high, p_plain, p_value, p_holm, verdict, p_equivalent, 1 - ALPHA / share

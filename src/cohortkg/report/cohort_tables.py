@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Feature
 from cohortkg.cohort.rarity import one_per_person, rare_features
@@ -25,6 +25,7 @@ __all__ = [
     "feature_title",
     "flow_table",
     "quartiles",
+    "rounded_quartiles",
     "table_header",
     "table_one",
     "with_share",
@@ -235,9 +236,20 @@ def with_share(count: int, total: int) -> str:
     return f"{count:,} ({count / total:.1%})" if total else "0"
 
 
+def rounded_quartiles(values: ArrayLike) -> list[float]:
+    """To three digits, or up to five where three could not tell the quartiles apart, as of calendar years.
+
+    >>> rounded_quartiles([1985, 1986, 1988, 1990, 1993]), rounded_quartiles([0, 1234, 5678, 9876, 9999])
+    ([1986.0, 1988.0, 1990.0], [1230.0, 5680.0, 9880.0])
+    """
+    exact = np.quantile(np.asarray(values, dtype=float), [0.25, 0.5, 0.75])
+    size, spread = np.abs(exact).max(), np.ptp(exact)
+    digits = int(np.clip(np.ceil(np.log10(size / spread)) + 1, 3, 5)) if spread else 3
+    return [float(f"{value:.{digits}g}") for value in exact]
+
+
 def quartiles(values: NDArray[np.float64]) -> str:
     lower, median, upper = (
-        np.format_float_positional(value, precision=3, fractional=False, trim="-")
-        for value in np.quantile(values, [0.25, 0.5, 0.75])
+        np.format_float_positional(value, trim="-") for value in rounded_quartiles(values)
     )
     return f"{median} [{lower}, {upper}]"

@@ -207,9 +207,8 @@ class Study:
     ) -> dict[tuple[RunResult, RunResult], Comparison]:
         """Compare pairs of runs as one family of tests."""
         shared = {pair: found for pair in pairs if (found := self.estimate(*pair))}
-        return dict(
-            zip(shared, compare(list(shared.values()), self.task.margin, self.task.sign), strict=True)
-        )
+        task, largest = self.task, float(np.ptp(self.task.primary.bounds))
+        return dict(zip(shared, compare(list(shared.values()), task.margin, task.sign, largest), strict=True))
 
     @cached_property
     def tests(self) -> dict[tuple[RunResult, RunResult], Comparison]:

@@ -44,6 +44,8 @@ def run(invocation: Invocation) -> int:
     count = built.save(output, outcomes=outcomes)
     unit = "quads" if template.names_graphs and holds_named_graphs(output) else "triples"
     print(f"Wrote {count:,} {unit} of {built.subject} to {files}.")
+    for left_out in built.dataset.exclusions:
+        print(f"Patients left out, {left_out.reason}: {left_out.patients:,}.")
     for step, times in built.conversion.items():
         print(f"From the source graph, {step}: {times:,}.")
     if outcomes:

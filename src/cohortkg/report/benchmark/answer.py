@@ -58,8 +58,8 @@ class _Answer:
         study = self._study
         if all(study.beats_chance(run, among=len(study.runs)) is False for run in study.ranking):
             yield (
-                "No model was shown to do better than chance, so this cohort cannot say whether a graph "
-                "helps."
+                "No model was shown to do better than chance, allowing for the number of runs, so this "
+                "comparison cannot say whether a graph helps."
             )
         yield from self._graph_against_table()
         yield from self._gains_from_information()

@@ -52,12 +52,12 @@ def _unverified(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[st
         return
     strongest = [
         one.name
-        if one.has_small_cell or shown.hides_scores
+        if (one.has_small_cell and shown.is_shared) or shown.hides_scores
         else f"{one.name} ({label} {shown.text(one.score)} alone)"
         for one in alone
         if one.kind == "feature" and one.name in timing.unverified
     ]
-    named = f" The strongest of them: {', '.join(strongest[:_MOST_FEATURES])}." * bool(strongest)
+    named = f" The strongest of them: {'; '.join(strongest[:_MOST_FEATURES])}." * bool(strongest)
     if timing.is_checked:
         yield f"Features without a time are declared known at baseline, which is not verified.{named}"
     elif all(feature.baseline for feature in seen_cohort(shown.study).features):

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cohortkg.comparison.group_tests import patient_values
-from cohortkg.report.cohort_tables import table_one
+from cohortkg.report.cohort_tables import rounded_quartiles, table_one
 from cohortkg.report.disclosure import HIDDEN
 from cohortkg.report.page import MUTED, colour, plotting, svg
 from cohortkg.report.stratify.text import cluster_names, shareable_biomarkers
@@ -89,8 +89,8 @@ def biomarker_plot(result: Stratification) -> Markup | None:
 
 def _quartile_boxes(axes: Axes, values: pd.Series, labels: np.ndarray, shown: pd.Series) -> None:
     for number in np.flatnonzero(shown).tolist():
-        quartiles = values[labels[values.index] == number].quantile([0.25, 0.5, 0.75])
-        lower, median, upper = (float(f"{value:.3g}") for value in quartiles)
+        own = values[labels[values.index] == number].dropna()
+        lower, median, upper = rounded_quartiles(own)
         axes.bar(number + 1, upper - lower, 0.65, lower, color=colour(number), alpha=0.55)
         axes.hlines(median, number + 0.675, number + 1.325, color="#1f2937")
     axes.use_sticky_edges = False
