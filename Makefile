@@ -2,12 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-all lint benchmarks
 
 demo: $(VENV)/.core
 	$(BIN)/cohortkg benchmark
 
 test: lint
+	$(BIN)/pytest -n auto --dist loadfile -m "not slow"
+
+test-all: lint
 	$(BIN)/pytest -n auto --dist loadfile
 
 lint: $(VENV)/.dev

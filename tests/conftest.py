@@ -23,6 +23,17 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 SHARED = CHECKOUT.parent / "shared"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def lay_out_figures():
+    """Layout is most of a small report's cost, so only tests in a browser get it. Gives the real method."""
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+    with pytest.MonkeyPatch.context() as patch:
+        real = ConstrainedLayoutEngine.execute
+        patch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
+        yield real
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Other people's data and standards, which lie beside the checkout and are not ours to ship."""
@@ -129,13 +140,14 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def page():
+def page(lay_out_figures, monkeypatch):
     """A Chromium page. The test fails on a script error or a request to the network."""
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if executable is None:
         pytest.skip("needs Chromium on the PATH")
     from playwright.sync_api import sync_playwright
 
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lay_out_figures)
     faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=["--disable-quic"])

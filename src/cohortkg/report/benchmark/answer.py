@@ -179,7 +179,8 @@ class _Answer:
         }
         if not sources:
             yield (
-                "The graphs held no outside knowledge, only the patients' own records. `ontology=` adds some."
+                "The graphs held no outside knowledge, only the patients' own records. The setting "
+                "ontology= adds some."
             )
         for source in sources:
             arms = dict.fromkeys(
