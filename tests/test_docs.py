@@ -28,8 +28,11 @@ def run_page(text, folder):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if re.search("```(bash|python)", page.read_text())],
-    ids=lambda page: page.stem,
+    [
+        pytest.param(page, id=page.stem, marks=[] if page.stem == "README" else pytest.mark.slow)
+        for page in PAGES
+        if re.search("```(bash|python)", page.read_text())
+    ],
 )
 def test_the_examples_run(page, tmp_path):
     run_page(page.read_text(), tmp_path)

@@ -49,6 +49,12 @@ def test_a_record_becomes_summaries_of_what_preceded_the_landmark(folder):
         "heart_rate.highest": 90,
         "heart_rate.mean": 80,
         "heart_rate.count": 2,
+        "heart_rate.median": 80,
+        "heart_rate.sum": 160,
+        "heart_rate.spread": pytest.approx(200**0.5),
+        "heart_rate.slope": pytest.approx(0.418, abs=0.001),
+        "heart_rate.late": 90,
+        "heart_rate.final": 90,
         "temperature": -17.8,
     }
     assert rows["category"].dropna().to_dict() == {"icu_type": "surgical", "sex": "female"}

@@ -12,6 +12,7 @@ import pytest
 import rdflib
 
 import cohortkg
+from cohortkg.cli.config import create
 from cohortkg.cohort import Code, Cohort, Dataset, Feature
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import CheckFailed, InputError
@@ -149,7 +150,10 @@ def test_a_late_event_of_the_last_patient_stops_the_build(cli, monkeypatch):
     ids = [f"p{number:02d}" for number in range(50)]
     rows = pd.DataFrame({"patient": ids, "feature": "drug", "hours": [1] * 49 + [24]})
     late = Dataset("late", Cohort.create(ids, [Feature("drug", "event")], rows, landmark=24))
-    monkeypatch.setattr("cohortkg.cli.commands.build.create", lambda *_: late)
+    monkeypatch.setattr(
+        "cohortkg.cli.commands.build.create",
+        lambda config, group: late if group == "cohort" else create(config, group),
+    )
     refused = cli("build", "output=g.nt", "time=none")
     assert (refused.status, "p49" in refused.err, Path("g.nt").exists()) == (1, True, False)
     allowed = cli("build", "output=g.nt", "checks.allow=[drug]")
