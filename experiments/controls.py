@@ -57,7 +57,8 @@ def table(folder: Path) -> str:
         for (run, value), own in rows.groupby(["run", factor], sort=False):
             encoder = own.iloc[0].get("label_model", "").rpartition("/")[2]
             score = f"{own['auc'].mean():.3f} ± {own['auc'].std():.3f}"
-            test = ["", "", ""] if run == reference else against(tests.loc[reference, run])
+            # A large sweep tests only the pairs that include its best runs.
+            test = against(tests.loc[reference, run]) if (reference, run) in tests.index else ["", "", ""]
             lines.append(
                 " | ".join(["", *heading, value + f" ({encoder})" * bool(encoder), score, *test, ""]).strip()
             )
