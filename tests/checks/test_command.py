@@ -147,6 +147,7 @@ def test_the_care_sm_examples_have_their_values_at_four_hops(cli, shared):
     assert "reach:" not in result.err
 
 
+@pytest.mark.slow
 def test_the_official_sphn_shapes_run_by_path(cli, shared):
     sphn = shared / "standards/sphn"
     options = [

@@ -286,6 +286,7 @@ def test_own_shapes_see_datatypes_as_written_and_follow_no_import(check, tmp_pat
 
 
 @pytest.mark.parametrize("name", shipped_templates())
+@pytest.mark.slow
 def test_a_built_graph_passes_at_the_depth_that_its_cohort_needs(stays, tmp_path, name):
     cohort, template = stays.cohort.select_patients(range(4)), load_template(name)
     write_graph(build_graph(cohort, template), tmp_path / "graph.nq")

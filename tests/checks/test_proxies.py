@@ -318,6 +318,7 @@ def test_the_setting_for_a_diagnosis_reaches_the_command(cli, tmp_path):
     ids=["support2", "rotterdam"],
 )
 @pytest.mark.parametrize("rename", [False, True], ids=["named", "unnamed"])
+@pytest.mark.slow
 def test_excluding_what_is_named_ends_in_a_lower_score(shared, path, outcome, later, bound, rename):
     frame = pd.read_csv(shared / "data" / path, skipinitialspace=True).drop(
         columns=["rownames", "pid"], errors="ignore"
@@ -351,6 +352,7 @@ def test_excluding_what_is_named_ends_in_a_lower_score(shared, path, outcome, la
     ],
     ids=["neurovasc", "support2", "physionet", "indo_rct"],
 )
+@pytest.mark.slow
 def test_honest_cohorts_pass(shared, load):
     dataset = load(shared / "data")
     assert check_proxies(dataset.cohort, dataset.outcome) == []

@@ -82,6 +82,7 @@ def test_the_report_of_a_data_frame_reads_in_a_browser(frame, page, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
 
+@pytest.mark.slow
 def test_a_model_too_shallow_is_refused_before_training_and_marked_if_allowed(cli, tmp_path):
     shallow = [*SMALL, "schema=caresm", "model=rgcn,logreg", "model.layers=3"]
     refused = cli("benchmark", *shallow)
@@ -94,6 +95,7 @@ def test_a_model_too_shallow_is_refused_before_training_and_marked_if_allowed(cl
     assert "! rgcn/caresm: checks.allow let through reach" in (tmp_path / "out/report/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_changed_value_in_the_file_is_not_answered_from_the_cache(cli, frame, tmp_path):
     def predictions(table):
         table.to_csv(tmp_path / "t.csv", index=False)
@@ -109,6 +111,7 @@ def test_a_changed_value_in_the_file_is_not_answered_from_the_cache(cli, frame, 
     )
 
 
+@pytest.mark.slow
 def test_another_process_and_row_order_give_the_same_predictions(frame, tmp_path, monkeypatch):
     found = []
     for seed in (1, 2):
@@ -254,6 +257,7 @@ def test_report_needs_a_benchmark_and_creates_nothing(cli, tmp_path):
 @pytest.mark.parametrize(
     "name", sorted(path.stem for path in (data_folder("conf") / "experiment").glob("*.yaml"))
 )
+@pytest.mark.slow
 def test_every_experiment_expands(name):
     composer = Invocation("benchmark").composer
     with composer.hydra():

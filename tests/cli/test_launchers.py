@@ -51,6 +51,7 @@ def serial(tmp_path_factory):
 
 
 @pytest.mark.parametrize("launcher", [["joblib", "hydra.launcher.n_jobs=2"], ["submitit_local", "seed=0"]])
+@pytest.mark.slow
 def test_a_launcher_gives_the_serial_scores(launcher, serial, tmp_path):
     pytest.importorskip(f"hydra_plugins.hydra_{launcher[0].split('_')[0]}_launcher")
     subprocess.run(

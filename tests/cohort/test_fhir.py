@@ -314,6 +314,7 @@ def test_a_cut_off_file_and_an_export_without_patients(tmp_path, load):
 
 
 @pytest.mark.parametrize(("sample", "patients"), [("bulk-13", 13), ("synthea-300", 300)])
+@pytest.mark.slow
 def test_public_samples_agree_with_plain_json(shared, sample, patients):
     folder = shared / "data/fhir" / sample
     resources = [

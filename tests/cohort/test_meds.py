@@ -239,6 +239,7 @@ def test_a_folder_that_is_not_a_dataset(root):
         load_meds(root / "data")
 
 
+@pytest.mark.slow
 def test_the_mimic_demo_laid_out_officially(observed, shared, tmp_path, cli):
     database = duckdb.connect()
     source = shared / "data/mimic-iv-demo-meds/mimic_iv_demo_meds_events.parquet"

@@ -42,6 +42,7 @@ def test_the_bare_command_recovers_the_planted_syndromes(cli):
     assert all((private / name).exists() for name in ("graph.nt", "graph.graphml", "neo4j", "explorer.html"))
 
 
+@pytest.mark.slow
 def test_the_published_notes_run_from_text_to_report_with_the_hpo(cli, shared):
     blog = shared / "data/notes/spectral-blog"
     finished = cli(*QUICK, f"notes={blog / 'cases.csv'}", f"terms={shared / 'standards/hpo/hp.obo.gz'}")

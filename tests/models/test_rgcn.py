@@ -164,6 +164,7 @@ def test_zero_is_not_missing_and_an_unseen_term_is_no_input(first_fold, verified
 
 
 @pytest.mark.parametrize("schema", ["sphn", "caresm", "bipartite"])
+@pytest.mark.slow
 def test_permuting_the_graph_equals_rebuilding_it_from_a_permuted_table(schema, first_fold, verified):
     dataset, model = generate_stays(200), RGCN(steps=30)
     fitted, test, _ = first_fold(dataset, model, schema)

@@ -12,6 +12,7 @@ from cohortkg.ontology import CodeAncestors
 SMALL = ("cohort.patients=150", "folds.n=3", "folds.only=[0]", "model=rgcn", "model.steps=6", "threads=1")
 
 
+@pytest.mark.slow
 def test_every_arm_runs_and_changes_the_predictions(cli, tiny_model, athena):
     pytest.importorskip("owlready2")
     arms = Invocation("benchmark").choices("ontology")
@@ -27,7 +28,7 @@ def test_every_arm_runs_and_changes_the_predictions(cli, tiny_model, athena):
     Path("out/report/index.html").unlink()
     assert cli("report", "out=out").status == 0
     page = unescape(Path("out/report/index.html").read_text(encoding="utf-8"))
-    assert "rgcn/caresm/labels, shared nodes start from the vectors that the model in tiny-bert" in page
+    assert "with ontology=labels, shared nodes start from the vectors that the model in tiny-bert" in page
     assert "rgcn/caresm/ancestors, 11 of 114 codes have no known ancestor" in page
     assert "LOINC:2160-0" in done.err
     assert "LOINC:2160-0" not in page
@@ -77,7 +78,7 @@ def test_neighbours_by_labels_name_the_model(cli, tiny_model):
         (["neighbours", "ontology=ancestors", "k=0"], "k=0 should be 1 or more"),
         (["neighbours", "ontology=omop"], "ontology.path is required"),
         (["neighbours", "ontology=owl2vec", "ontology.files=[absent.ttl]"], "absent.ttl"),
-        (["benchmark", "ontology=omop", "ontology.path=absent"], "ontology.path=absent is no folder"),
+        (["benchmark", "ontology=omop", "ontology.path=absent"], "absent is neither a folder"),
         (["benchmark", "ontology=ancestors", "features=[lab]"], "would add nothing"),
     ],
 )

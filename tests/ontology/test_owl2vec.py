@@ -170,6 +170,7 @@ for seed in (0, 1):
     assert len(set(first.split())) == 2
 
 
+@pytest.mark.slow
 def test_the_vital_signs_of_the_released_sphn_schema_lie_together(shared, ward):
     schema = shared / "standards/sphn/2024.2/sphn_rdf_schema.ttl"
     names = (iri.removeprefix(SPHN) for iri in read_ontology(schema).entries if iri.startswith(SPHN))

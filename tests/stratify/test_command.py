@@ -38,6 +38,7 @@ def shared_text():
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_the_command_alone_finds_the_planted_groups_and_their_biomarkers(cli, page):
     finished = cli("stratify")
     assert finished.status == 0, finished.err

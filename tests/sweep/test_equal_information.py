@@ -92,7 +92,11 @@ def contest(tmp_path_factory):
     return prepare
 
 
-@pytest.mark.parametrize(("time", "ontology"), ARMS, ids=lambda part: getattr(part, "name", part))
+@pytest.mark.parametrize(
+    ("time", "ontology"),
+    [pytest.param(*arm, marks=[] if arm[1].name == "ancestors" else pytest.mark.slow) for arm in ARMS],
+    ids=lambda part: getattr(part, "name", part),
+)
 def test_the_best_table_is_never_far_behind_the_graph(time, ontology, contest):
     prepared = contest(time, ontology)
     leads = {dial: round(prepared.lead_of_the_graph(dial), 3) for dial in DIALS}
@@ -127,6 +131,7 @@ def test_a_sweep_hands_the_ontology_to_the_tables(tmp_path):
     assert (test.a, test.b, test.verdict) == ("logreg/random", "logreg/ancestors", "worse")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_graph_does_not_win_by_knowing_the_last_level_of_a_category(seed, tmp_path):
     rng = np.random.default_rng(seed)

@@ -97,6 +97,7 @@ def test_only_missing_and_damaged_folds_run_again(damage, tmp_path):
 @pytest.mark.parametrize(
     "pattern", ["graphs/*/messages.npz", "graphs/*/checks.npz", "cohorts/*.npz", "runs.json"]
 )
+@pytest.mark.slow
 def test_any_other_damaged_file_is_made_again(pattern, tmp_path):
     first = sweep(tmp_path, run(folds=replace(FOLDS, only=(0,))))
     for path in stamps(tmp_path, pattern):
@@ -106,6 +107,7 @@ def test_any_other_damaged_file_is_made_again(pattern, tmp_path):
     assert aucs(again).iloc[0] == aucs(first).iloc[0]
 
 
+@pytest.mark.slow
 def test_a_change_invalidates_exactly_what_depends_on_it(tmp_path):
     own, out = shutil.copytree(data_folder("templates") / "bipartite", tmp_path / "own"), tmp_path / "out"
 

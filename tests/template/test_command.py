@@ -118,6 +118,7 @@ def test_a_release_is_given_by_path_and_named(cli, shared):
 
 
 @pytest.mark.wheel
+@pytest.mark.slow
 def test_the_tutorial_takes_sixty_lines_and_three_commands_from_the_wheel(installed, tmp_path):
     tutorial = TUTORIAL.read_text().split("\n## ")[1]
     commands, lines, printed = [], 0, ""

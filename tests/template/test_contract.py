@@ -173,6 +173,7 @@ def test_pyg_data_reads_back_exactly(template, awkward, tmp_path):
 
 
 @pytest.mark.parametrize("ending", [".nq", ".ttl", ".tsv"])
+@pytest.mark.slow
 def test_batches_change_no_byte(template, ending, tmp_path):
     cohort = generate_stays(3, visits=2).cohort
     write_graph(build_graph(cohort, template, "both"), tmp_path / f"whole{ending}")
@@ -210,6 +211,7 @@ def two_processes(tmp_path_factory):
     return folders
 
 
+@pytest.mark.slow
 def test_bytes_are_the_same_in_every_process(template, two_processes):
     first, second = ({p.name: p.read_bytes() for p in (f / template.name).iterdir()} for f in two_processes)
     assert len(first) >= len(ENDINGS)
@@ -252,6 +254,7 @@ def cohorts(draw):
 
 @settings(max_examples=12)
 @given(cohort=cohorts(), time=st.sampled_from(["none", "timestamps", "relations", "both"]))
+@pytest.mark.slow
 def test_any_cohort_gives_a_set_of_valid_statements_that_reads_back(template, cohort, time):
     graph = build_graph(cohort, template, time)
     parsed = list(pyoxigraph.parse("\n".join(statements(graph)), pyoxigraph.RdfFormat.N_QUADS))
@@ -319,6 +322,7 @@ def scores(tmp_path_factory):
     return cohortkg.benchmark(dataset, schemas=shipped_templates(), models=["rgcn"], **settings).scores
 
 
+@pytest.mark.slow
 def test_an_rgcn_learns_from_the_right_value(template, scores):
     # The true value scores about 0.95, and the sum of the two about 0.8.
     assert scores.loc[scores["schema"] == template.name, "auc"].item() > 0.88

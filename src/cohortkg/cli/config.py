@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from omegaconf import MISSING
+
 from cohortkg.arguments import typed_arguments
 from cohortkg.cli.composing import Composer
 from cohortkg.cli.signatures import import_target
@@ -81,6 +83,9 @@ def create(settings: Settings, group: str, **given: Any) -> Any:
         raise InputError(f"The {group} config needs a `_target_`: the class or function that it configures.")
     target = import_target(name)
     for key, value in options.items():
+        if value == MISSING:
+            # OmegaConf overlooks a missing value that an interpolation gave.
+            raise InputError(f"{group}.{key} is required. Add {group}.{key}=... to the command.")
         if isinstance(value, dict) and "_target_" in value:
             options[key] = create({f"{group}.{key}": value}, f"{group}.{key}")
     accepted = inspect.signature(target).parameters
