@@ -24,7 +24,7 @@ SWEEP = [
 DYING_MODEL = """
 import os
 from dataclasses import dataclass
-from cohortkg.models.classifiers import Logistic
+from cohortkg.models.linear import Logistic
 
 @dataclass(frozen=True, kw_only=True)
 class Dying(Logistic):
@@ -83,6 +83,7 @@ def test_a_worker_that_dies_takes_no_other_job_along(tmp_path, monkeypatch):
     assert study.missing == [("dying", "its worker died or could not start")]
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_at_the_fold(serial, tmp_path):
     arguments = command(*SWEEP, "threads=1", f"out={tmp_path}")
     with subprocess.Popen(arguments) as process:

@@ -36,7 +36,9 @@ def test_the_demos_icu_cohort_runs_to_a_report_without_any_subject(cli, shared):
 
 @pytest.mark.parametrize(("rare", "remedy"), [(6, "use folds.n=6, or merge"), (2, "Add patients, or merge")])
 def test_a_class_too_small_for_the_folds_is_refused_with_a_remedy_that_works(cli, rare, remedy):
-    table = pd.DataFrame({"age": [30 + 7 * row % 50 for row in range(80)], "end": ["home", "ward"] * 40})
+    table = pd.DataFrame(
+        {"age": [30 + 7 * (row // 2) % 50 for row in range(80)], "end": ["home", "ward"] * 40}
+    )
     table.loc[: rare - 1, "end"] = "hospice"
     table.to_csv("stays.csv", index_label="patient_id")
     command = (
