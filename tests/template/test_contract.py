@@ -142,7 +142,8 @@ def test_integer_triples_read_back_exactly(template, awkward, tmp_path):
     graph = build_graph(awkward, template, "both")
     write_graph(graph, tmp_path / "graph.tsv")
     edges, nodes, relations = (
-        pd.read_csv(tmp_path / f"graph{part}.tsv", sep="\t") for part in ("", ".nodes", ".relations")
+        pd.read_csv(tmp_path / f"graph{part}.tsv", sep="\t", float_precision="round_trip")
+        for part in ("", ".nodes", ".relations")
     )
     columns = (edges.get(name) for name in ("subject", "predicate", "object", "graph"))
     found = from_numbers(nodes["term"], relations["term"], *columns)

@@ -76,7 +76,7 @@ def test_without_ids_neither_order_nor_outcome_shows(seed):
     frame["died"] = random.choice(["no", "yes"], 60)
     expected = from_frame(frame, outcome="died")
     shuffled = from_frame(frame.sample(frac=1, random_state=seed).iloc[:, ::-1], outcome="died")
-    permuted = from_frame(frame.assign(died=random.permutation(frame["died"])), outcome="died")
+    permuted = from_frame(frame.assign(died=random.permutation(frame["died"].tolist())), outcome="died")
     assert len(expected.cohort) == 60
     assert expected.cohort.key == shuffled.cohort.key == permuted.cohort.key
     assert expected.outcome.labels.tolist() == shuffled.outcome.labels.tolist()
