@@ -88,7 +88,7 @@ class Patients:
     def frame(self, offset: int) -> pd.DataFrame:
         """The table `people`, with times in microseconds. Those without a zone are `offset` ahead of UTC."""
         rows: list[tuple[object, ...]] = []
-        deaths: dict[str, Any] = {}
+        deaths: dict[str | None, Any] = {}
         for name, patient in self._by_id.items():
             # A death may be noted in the record that was merged away.
             owner = self.resolve(f"Patient/{name}")

@@ -119,7 +119,7 @@ def _labelled(
     stream.cleaning["events at the prediction time: kept, and timed a millisecond before it"] = at_the_time
     stream.cleaning["labels after a subject's first: left out"] = len(task.rows) - len(first)
     rows = rows.assign(
-        start=rows["prediction_time"] - pd.to_timedelta(landmark, "h").round("us"),
+        start=rows["prediction_time"] - pd.to_timedelta(landmark, "h").as_unit("us"),
         # MEDS includes the prediction time, and a landmark does not.
         cutoff=rows["prediction_time"] + pd.Timedelta(microseconds=1),
     )

@@ -67,7 +67,7 @@ def select(
         outside: Reasons for which the source leaves people out first, each with their `person` numbers.
     """
     rows = _milestones(stream, definition)
-    cutoff = rows["cutoff"] = rows["start"] + pd.to_timedelta(definition.landmark, "h").round("us")
+    cutoff = rows["cutoff"] = rows["start"] + pd.to_timedelta(definition.landmark, "h").as_unit("us")
 
     def may_precede_landmark(name: str) -> pd.Series:
         return (rows[name] < cutoff) | (rows[f"{name}_until"] <= cutoff)
