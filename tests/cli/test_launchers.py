@@ -64,6 +64,7 @@ def test_a_launcher_gives_the_serial_scores(launcher, serial, tmp_path):
     assert len(list(tmp_path.glob("out/private/graphs/*/messages.npz"))) == 1
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_takes_no_other_job_along(tmp_path, monkeypatch):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
     (tmp_path / "mine/model").mkdir(parents=True)

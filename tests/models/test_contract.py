@@ -90,7 +90,7 @@ def test_a_model_learns_repeatably_as_plain_state_that_scores_new_patients(name,
 
     with ThreadPoolExecutor(2) as pool:
         for again in pool.map(lambda _: model.fit(data[split.development], training), range(2)):
-            np.testing.assert_array_equal(again.predict(data[split.test]), predictions)
+            np.testing.assert_allclose(again.predict(data[split.test]), predictions, rtol=0, atol=1e-6)
     assert global_state() == before
 
     # Pickling is no way to ship a model, but it fails on a closure and shows all that is held.

@@ -49,6 +49,7 @@ def triples_of(source):
         ("faults=[outcome_edge]", "leakage"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_refused_until_its_check_is_allowed_and_is_then_marked(fault, check, cli):
     command = (*QUICK, "schema=caresm", "model.epochs=2", fault, "out=out")
     refused = cli(*command)

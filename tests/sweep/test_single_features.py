@@ -152,6 +152,7 @@ def test_a_cohort_of_rare_features_alone_has_nothing_to_screen(tmp_path):
     assert found == []
 
 
+@pytest.mark.slow
 def test_on_neurovasc_it_points_at_age_and_at_the_coma_scale(shared, cli):
     path = shared / "data/neurovasc"
     finished = cli("benchmark", "cohort=neurovasc", f"cohort.path={path}", "model=xgboost",

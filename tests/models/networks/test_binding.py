@@ -115,6 +115,7 @@ def test_the_depth_at_which_values_meet_their_names(distant):
     assert depth("sphn", cohort.select_features(["fisher"])) is None
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_the_bag_once_and_scores_each_schema(distant, tmp_path):
     dataset = generate_stays(400)
     dataset = replace(dataset, cohort=dataset.cohort.select_features(["age", "gcs", "fisher"]))
