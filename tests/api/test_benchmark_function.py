@@ -65,7 +65,6 @@ def test_results_save_themselves_to_a_new_folder(trees, tmp_path):
     ("splitter", "folds"),
     [(RepeatedStratifiedKFold(n_splits=3, n_repeats=2), 6), (ShuffleSplit(2, test_size=0.3), 2)],
 )
-@pytest.mark.slow
 def test_any_splitter_gives_every_run_the_same_folds_even_without_a_seed(splitter, folds, dataset, tmp_path):
     models = ["best_feature", DecisionTreeClassifier(max_depth=4)]
     results = cohortkg.benchmark(dataset, models=models, folds=splitter, importance=False, out=tmp_path)

@@ -32,7 +32,6 @@ def test_blocks_find_what_trying_every_feature_would_at_a_fraction_of_the_cost()
 
 
 @pytest.mark.parametrize(("seed", "model"), [(0, "xgboost"), (1, "logreg"), (2, "rgcn")])
-@pytest.mark.slow
 def test_the_only_signal_is_reported_though_eighty_features_come_before_it(seed, model, tmp_path):
     rng = np.random.default_rng(seed)
     died = rng.integers(2, size=400)

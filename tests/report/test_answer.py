@@ -107,7 +107,6 @@ def test_the_answer_has_a_part_for_tables_structure_and_schemas():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow
 def test_it_says_when_nothing_was_learned(seed):
     idle = [result("rgcn", 0, seed=seed), result("logreg", 0, seed=seed)]
     assert answer(shown(*idle))[0].startswith("No model was shown to do better than chance")

@@ -18,7 +18,6 @@ NAMES = EXPECTED["model"].unique()
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.slow
 def test_a_patient_gets_the_same_prediction_alone_and_among_others_in_any_order(name):
     model = load_model(FOLDER / name)
     expected = EXPECTED[EXPECTED["model"] == name].drop(columns="model").dropna(axis=1)

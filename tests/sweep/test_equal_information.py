@@ -97,7 +97,6 @@ def contest(tmp_path_factory):
     [pytest.param(*arm, marks=[] if arm[1].name == "ancestors" else pytest.mark.slow) for arm in ARMS],
     ids=lambda part: getattr(part, "name", part),
 )
-@pytest.mark.slow
 def test_the_best_table_is_never_far_behind_the_graph(time, ontology, contest):
     prepared = contest(time, ontology)
     leads = {dial: round(prepared.lead_of_the_graph(dial), 3) for dial in DIALS}
@@ -113,7 +112,6 @@ def test_the_best_table_is_never_far_behind_the_graph(time, ontology, contest):
         ("order", "relations", Ontology(), "none"),
     ],
 )
-@pytest.mark.slow
 def test_that_fails_when_a_kind_of_fact_is_withheld(dial, time, ontology, time_of_the_table, contest):
     table = tabulate(dialled(dial).cohort, time_of_the_table, Meanings())
     assert replace(contest(time, ontology), table=table).lead_of_the_graph(dial) > 2 * TOLERANCE

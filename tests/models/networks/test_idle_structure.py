@@ -42,7 +42,6 @@ def idle_cohort(kind, patients, features, each, seed):
         ("series", "timestamps", (450, 10, 150)),
     ],
 )
-@pytest.mark.slow
 def test_idle_structure_costs_at_most_three_points_of_auc(kind, time, size, seed, verified):
     dataset = idle_cohort(kind, *size, seed)
     task, labels = task_of(dataset.outcome, None, None), dataset.outcome.labels
