@@ -13,8 +13,8 @@ from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph, build_graph, write_graph
 from cohortkg.graph.literals import parse_hours, parse_values
 from cohortkg.graph.reading import read_graph
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.template import load_template, shipped_templates
+from cohortkg.traversal import breadth_first
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
 WARD = f"""@prefix : <urn:x:> . @prefix xsd: <{XSD}> .

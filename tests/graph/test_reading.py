@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from rdflib.compare import isomorphic
 
 from cohortkg.errors import InputError
+from cohortkg.files.rdf import FORMATS
 from cohortkg.graph import reading
-from cohortkg.graph.reading import FORMATS, read_graph
+from cohortkg.graph.reading import read_graph
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
 SPELLINGS = [

@@ -1,20 +1,19 @@
 """The terms of an OBO, OWL or SKOS file, perhaps gzipped. No import is followed."""
 
-import gzip
 import io
-import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import NamedTuple
 
 import pyoxigraph
-from pyoxigraph import NamedNode, RdfFormat
+from pyoxigraph import NamedNode
 
 from cohortkg.errors import InputError, import_extra
 from cohortkg.files.compression import unpacked
+from cohortkg.files.rdf import ending_of, statements_of
 
-__all__ = ["VocabularyTerm", "is_english", "read_vocabulary", "short_id", "statements_of"]
+__all__ = ["VocabularyTerm", "is_english", "read_vocabulary", "short_id"]
 
 _OBO = "http://purl.obolibrary.org/obo/"
 _OBO_IN_OWL = "http://www.geneontology.org/formats/oboInOwl#"
@@ -54,7 +53,7 @@ class VocabularyTerm(NamedTuple):
 
 def read_vocabulary(path: Path) -> dict[str, VocabularyTerm]:
     """Each term by its `short_id`. The file's ending says its format."""
-    return _obo_terms(path) if _ending(path) == "obo" else _rdf_terms(path)
+    return _obo_terms(path) if ending_of(path) == ".obo" else _rdf_terms(path)
 
 
 def short_id(iri: str) -> str:
@@ -62,31 +61,11 @@ def short_id(iri: str) -> str:
     return iri.removeprefix(_OBO).replace("_", ":", 1) if iri.startswith(_OBO) else iri
 
 
-def statements_of(path: Path) -> Iterator[pyoxigraph.Quad]:
-    """Read a file in the RDF format that its ending names."""
-    ending = _ending(path)
-    syntax = RdfFormat.RDF_XML if ending == "owl" else RdfFormat.from_extension(ending)
-    if syntax is None:
-        raise InputError(f"{path}: an ontology's name should end in its format, such as .ttl, .owl or .nt.")
-    try:
-        opened = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
-        with cast(IO[bytes], opened) as file:
-            yield from pyoxigraph.parse(
-                file, syntax, base_iri=path.absolute().as_uri(), rename_blank_nodes=True
-            )
-    except (SyntaxError, OSError, EOFError, zlib.error) as error:
-        raise InputError(f"The ontology {path} cannot be read as {syntax.name}: {error}") from error
-
-
 def is_english(term: object) -> bool:
     """True of an IRI, and of a literal in English or in no language."""
     if isinstance(term, pyoxigraph.Literal):
         return (term.language or "en").partition("-")[0] == "en"
     return isinstance(term, NamedNode)
-
-
-def _ending(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix[1:]
 
 
 def _obo_terms(path: Path) -> dict[str, VocabularyTerm]:

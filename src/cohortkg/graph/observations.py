@@ -15,8 +15,8 @@ from cohortkg.graph.grouping import first_of_each, group_ids
 from cohortkg.graph.model import Mask, Numbers, Positions
 from cohortkg.graph.patient_graph import PatientGraph
 from cohortkg.graph.terms import repeats_a_time
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.template.terms import RDF_TYPE
+from cohortkg.traversal import breadth_first
 
 __all__ = ["ORDER_PREDICATES", "Hashes", "Observations", "connected_pieces", "find_observations"]
 

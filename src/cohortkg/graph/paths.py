@@ -9,7 +9,7 @@ from cohortkg.graph.grouping import first_of_each, group_ids
 from cohortkg.graph.model import Positions
 from cohortkg.graph.patient_graph import PatientGraph
 from cohortkg.graph.terms import shorten
-from cohortkg.graph.traversal import breadth_first
+from cohortkg.traversal import breadth_first
 
 __all__ = ["LONGEST_PATH", "PredicatePaths", "predicate_paths"]
 

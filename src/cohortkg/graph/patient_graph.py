@@ -14,9 +14,9 @@ from cohortkg.graph.literals import parse_hours, parse_values
 from cohortkg.graph.model import Graph, Mask, Numbers, Positions
 from cohortkg.graph.numbered import number_graph
 from cohortkg.graph.terms import expand, instances_of
-from cohortkg.graph.traversal import SearchTree, breadth_first
 from cohortkg.template import Direction
 from cohortkg.template.terms import RDF_TYPE
+from cohortkg.traversal import SearchTree, breadth_first
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data

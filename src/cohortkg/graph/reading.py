@@ -1,15 +1,9 @@
 """Read RDF files into a graph, with every literal spelled as the file spells it."""
 
-import codecs
-import gzip
-import io
-import zlib
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,22 +14,11 @@ import rdflib
 from pyoxigraph import RdfFormat
 
 from cohortkg.errors import InputError
+from cohortkg.files.rdf import ENDINGS, FORMATS, ending_of, open_rdf
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Numbers
 
-__all__ = ["FORMATS", "RDFSource", "as_graph", "graph_files", "graph_of", "read_graph"]
+__all__ = ["RDFSource", "as_graph", "graph_files", "graph_of", "read_graph"]
 
-FORMATS = {
-    ".nt": RdfFormat.N_TRIPLES,
-    ".nq": RdfFormat.N_QUADS,
-    ".ttl": RdfFormat.TURTLE,
-    ".trig": RdfFormat.TRIG,
-    ".rdf": RdfFormat.RDF_XML,
-    ".owl": RdfFormat.RDF_XML,
-    ".xml": RdfFormat.RDF_XML,
-    ".jsonld": RdfFormat.JSON_LD,
-    ".json": RdfFormat.JSON_LD,
-}
-_ENDINGS = f"{', '.join(FORMATS)}, each with or without .gz"
 _QUADS_PER_CHUNK = 200_000
 
 Paths = str | Path | Sequence[str | Path]
@@ -50,7 +33,9 @@ def read_graph(path: Paths) -> Graph:
     """
     chunks, prefixes = [], dict[str, str]()
     for number, file in enumerate(graph_files(path)):
-        chunks += [_terms(lines, file, number) for lines in _as_quads(file, prefixes)]
+        with open_rdf(file) as parser:
+            chunks += [_terms(lines, file, number) for lines in _in_chunks(parser)]
+            prefixes.update(parser.prefixes)
     return _graph(chunks, prefixes)
 
 
@@ -100,73 +85,20 @@ def graph_files(path: Paths) -> list[Path]:
         given = Path(name).expanduser()
         if given.is_dir():
             inside = [file for file in sorted(given.rglob("[!.]*")) if file.is_file()]
-            if not (known := [file for file in inside if _ending(file) in FORMATS]):
-                raise InputError(f"The folder {given} holds no file that ends in {_ENDINGS}.")
+            if not (known := [file for file in inside if ending_of(file) in FORMATS]):
+                raise InputError(f"The folder {given} holds no file that ends in {ENDINGS}.")
             files += known
         elif not given.exists():
             raise InputError(f"{given} is not there. Give the path of an RDF file, or of a folder of them.")
-        elif _ending(given) not in FORMATS:
-            raise InputError(f"{given}: the name should tell the format, by ending in {_ENDINGS}.")
         else:
             files.append(given)
     return list({file.resolve(): file for file in files}.values())
-
-
-def _ending(file: Path) -> str:
-    return Path(file.name.lower().removesuffix(".gz")).suffix
-
-
-def _as_quads(file: Path, prefixes: dict[str, str]) -> Iterator[bytes]:
-    """The file as N-Quads, many lines at a time. A store would turn "43.0" into "43"; a parser does not."""
-    syntax = FORMATS[_ending(file)]
-    try:
-        with _opened(file) as stream:
-            parser = pyoxigraph.parse(stream, syntax, base_iri=file.absolute().as_uri())
-            yield from _in_chunks(parser)
-            prefixes.update(parser.prefixes)
-    except SyntaxError as error:
-        place = f", line {error.lineno or _failing_line(file, syntax)}"
-        remedy = "Correct it, or give the file the ending of its format."
-        if "remote context" in error.msg.lower():
-            remedy = "Nothing is fetched from the network: put the context itself into the file."
-        raise InputError(f"{file}{place}: not valid {syntax.name}: {error.msg}. {remedy}") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{file} cannot be read: {error}. Check the file, or copy it again.") from error
-
-
-@contextmanager
-def _opened(file: Path) -> Iterator[IO[bytes]]:
-    with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
-        if stream.peek(3).startswith(codecs.BOM_UTF8):
-            stream.read(3)
-        yield cast(IO[bytes], stream)
 
 
 def _in_chunks(statements: Iterable[Any]) -> Iterator[bytes]:
     remaining = iter(statements)
     while lines := pyoxigraph.serialize(islice(remaining, _QUADS_PER_CHUNK), format=RdfFormat.N_QUADS):
         yield lines
-
-
-class _LineByLine(io.RawIOBase):
-    """Hands a parser one line at a time, and counts them."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._at_start, self.line = stream, True, 0
-
-    def read(self, size: int = -1) -> bytes:
-        if text := self._stream.readline(size):
-            self.line += self._at_start
-            self._at_start = text.endswith(b"\n")
-        return text
-
-
-def _failing_line(file: Path, syntax: RdfFormat) -> int:
-    """For the errors that come without a place, as those of RDF/XML do."""
-    with _opened(file) as stream, suppress(SyntaxError):
-        lines = _LineByLine(stream)
-        deque(pyoxigraph.parse(cast(IO[bytes], lines), syntax, base_iri=file.absolute().as_uri()), maxlen=0)
-    return lines.line
 
 
 def _terms(lines: bytes, file: Path | str, number: int) -> pa.DictionaryArray:

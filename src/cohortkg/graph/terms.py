@@ -10,10 +10,10 @@ import rdflib
 
 from cohortkg.errors import InputError
 from cohortkg.graph.model import Graph, Mask, Numbers
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.template import Term
 from cohortkg.template.placeholders import BASE, XSD
 from cohortkg.template.terms import RDF_TYPE, prefixed_name
+from cohortkg.traversal import breadth_first
 
 __all__ = [
     "CKG",

@@ -3,7 +3,8 @@
 import pyoxigraph
 from pyoxigraph import RdfFormat
 
-from cohortkg.errors import CheckFailed, InputError, some_of
+from cohortkg.errors import CheckFailed, some_of
+from cohortkg.files.rdf import statements_of
 from cohortkg.graph.building import build_graph
 from cohortkg.template import Template, TimeSetting
 from cohortkg.template.example import describe_example, example_cohort
@@ -29,10 +30,7 @@ def worked_example(template: Template, time: TimeSetting = "both") -> str:
 def check_worked_example(template: Template) -> None:
     """Raise `CheckFailed` unless the template gives exactly the statements of its `example.trig`."""
     path = template.folder / EXAMPLE
-    try:
-        recorded = set(map(str, pyoxigraph.parse(path.read_text(encoding="utf-8-sig"), RdfFormat.TRIG)))
-    except (SyntaxError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TriG in UTF-8: {error}") from error
+    recorded = set(map(str, statements_of(path)))
     given = set(map(str, pyoxigraph.parse(worked_example(template), RdfFormat.TRIG)))
     differences = [f"\n  no longer: {line}" for line in sorted(recorded - given)]
     differences += [f"\n  new: {line}" for line in sorted(given - recorded)]

@@ -13,7 +13,8 @@ import pyoxigraph
 from pyoxigraph import BlankNode, Literal, NamedNode
 
 from cohortkg.errors import InputError, import_extra, some_of
-from cohortkg.files.vocabularies import is_english, statements_of
+from cohortkg.files.rdf import statements_of
+from cohortkg.files.vocabularies import is_english
 
 __all__ = ["ANNOTATIONS", "LABEL", "SUBCLASS", "SUPERCLASS", "TYPE", "TYPE_OF", "Projection", "project"]
 

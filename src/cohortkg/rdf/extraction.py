@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.contents import describes_terms
 from cohortkg.graph.grouping import first_of_each, group_ids
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.rdf.facts import Facts
 from cohortkg.rdf.identities import Identities
+from cohortkg.traversal import breadth_first
 
 __all__ = ["Origin", "extract"]
 

@@ -11,7 +11,7 @@ from cohortkg.graph.model import Mask, Numbers, Positions
 from cohortkg.graph.observations import connected_pieces, find_observations
 from cohortkg.graph.paths import predicate_paths
 from cohortkg.graph.terms import shorten
-from cohortkg.graph.traversal import breadth_first
+from cohortkg.traversal import breadth_first
 
 __all__ = ["Facts", "find_facts", "with_ancestors", "without"]
 

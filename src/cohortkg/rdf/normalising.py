@@ -20,9 +20,9 @@ from cohortkg.graph.model import DEFAULT_GRAPH, Mask, Numbers, Positions, joined
 from cohortkg.graph.outcomes import words_of
 from cohortkg.graph.property_paths import path_triples
 from cohortkg.graph.terms import CKG, PREFIXES, has_ends, matches
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.template.parsing import local_name
 from cohortkg.template.placeholders import XSD
+from cohortkg.traversal import breadth_first
 
 __all__ = ["listed_triples", "normalised", "referenced_nodes", "with_own_values"]
 

@@ -13,10 +13,10 @@ from cohortkg.graph.contents import describes_terms
 from cohortkg.graph.grouping import first_of_each
 from cohortkg.graph.model import Mask, Numbers
 from cohortkg.graph.terms import expand, has_ends, instances_of
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.rdf.normalising import listed_triples, referenced_nodes
 from cohortkg.rdf.settings import GraphCohortFile
 from cohortkg.template.terms import RDF_TYPE
+from cohortkg.traversal import breadth_first
 
 __all__ = ["links_patients", "listed_nodes", "other_patients", "stated_patients"]
 

@@ -22,10 +22,10 @@ from cohortkg.graph.literals import TIME_TYPES, parse_hours, time_literals
 from cohortkg.graph.model import Mask
 from cohortkg.graph.outcomes import find_outcome_terms
 from cohortkg.graph.terms import expand, has_datatype, has_ends, matches, repeats_a_time, shorten
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.rdf.facts import find_facts, with_ancestors, without
 from cohortkg.rdf.normalising import listed_triples
 from cohortkg.template.placeholders import BASE
+from cohortkg.traversal import breadth_first
 
 __all__ = ["admission_hours", "before_landmark", "outcome_triples", "refuse_outcomes", "without_outcomes"]
 

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from cohortkg.cohort import Cohort
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.terms import has_datatype, resembles
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.ontology.nodes import Nodes, lexical_form
 from cohortkg.report.page import write_page
 from cohortkg.template import Direction, Template, TimeSetting
@@ -23,6 +22,7 @@ from cohortkg.template.drawing import FILLS, DrawnEdge, DrawnNode, Role, draw
 from cohortkg.template.parsing import local_name
 from cohortkg.template.placeholders import FEATURE_BASE
 from cohortkg.template.terms import RDF_TYPE, prefixed_name
+from cohortkg.traversal import breadth_first
 
 __all__ = ["Panel", "panel_of", "write_patient_page"]
 

@@ -212,7 +212,7 @@ def _environment() -> str:
         with suppress(PackageNotFoundError):
             versions[library] = version(library)
     sources = (file for package in _COMPUTING for file in sorted((_PACKAGE / package).rglob("*.py")))
-    return digest(versions, *(file.read_bytes() for file in sources))
+    return digest(versions, *(file.read_bytes() for file in (*sources, _PACKAGE / "traversal.py")))
 
 
 def _files(path: Path) -> list[str]:

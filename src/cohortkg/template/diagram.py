@@ -1,7 +1,6 @@
 """A layout as a diagram that grows from the patient, in text or as SVG."""
 
 import re
-from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from cohortkg.template.loading import Template
 from cohortkg.template.ontology import read_ontology, shipped_vocabulary
 from cohortkg.template.parsing import local_name
 from cohortkg.template.placeholders import TIME_COLUMNS
+from cohortkg.template.search import shortest_paths
 from cohortkg.template.terms import RDF_TYPE, Term
 
 __all__ = ["Diagram", "diagram_of", "draw_svg", "draw_text", "opaque_labels"]
@@ -42,23 +42,21 @@ def diagram_of(layout: Layout, template: Template, labels: Mapping[str, str]) ->
     def name(term: Term) -> str:
         return labels.get(term.text) or template.spell(term)
 
-    pending = dict.fromkeys(triple[:3] for triple in (*layout.scaffold, *layout.triples))
-    hops, classes = {layout.patient: 0}, dict[Term, list[Term]]()
+    triples = [*layout.scaffold, *layout.triples]
+    hops = {node: len(path) for node, path in shortest_paths(layout.patient, triples).items()}
+    pending = dict.fromkeys(triple[:3] for triple in triples)
+    classes = dict[Term, list[Term]]()
     links: list[tuple[Term, Term, Term, bool]] = []
-    queue = deque([layout.patient])
-    while queue:
-        node = queue.popleft()
+    for node in list(hops):
         for triple in [triple for triple in pending if node in triple[::2]]:
             del pending[triple]
             subject, predicate, target = triple
             other = target if subject == node else subject
             if subject == node and predicate.text == RDF_TYPE and other.is_shared:
                 classes.setdefault(node, []).append(other)
-                continue
-            links.append((node, other, predicate, subject == node))
-            if other not in hops:
-                hops[other] = hops[node] + 1
-                queue.extend([other] * other.is_private)
+            else:
+                links.append((node, other, predicate, subject == node))
+                hops.setdefault(other, hops[node] + 1)
 
     place = {term: at for at, term in enumerate(hops)}
     nodes = [

@@ -10,7 +10,8 @@ from pathlib import Path
 from pyoxigraph import NamedNode
 
 from cohortkg.errors import InputError, some_of
-from cohortkg.files.vocabularies import is_english, statements_of
+from cohortkg.files.rdf import statements_of
+from cohortkg.files.vocabularies import is_english
 from cohortkg.resources import data_folder
 from cohortkg.template.terms import NEEDS, Term, Triple, spell
 

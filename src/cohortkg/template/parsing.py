@@ -11,6 +11,7 @@ import pyoxigraph
 
 from cohortkg.cohort.features import CODE_SYSTEMS, GROUPS, KINDS
 from cohortkg.errors import InputError
+from cohortkg.files.rdf import open_rdf
 from cohortkg.template.placeholders import BASE, PLACEHOLDERS, TIME_COLUMNS, VARIABLES, XSD
 from cohortkg.template.terms import NEEDS, RDF_TYPE, Term, Triple, spell
 
@@ -109,15 +110,15 @@ class PatternReader:
             raise InputError(
                 f"{path} is over {MAX_TEMPLATE_BYTES:,} bytes. It should hold patterns, not data."
             )
+        text = path.read_text(encoding="utf-8", errors="replace")
         try:
-            text = path.read_text(encoding="utf-8-sig")
-            parser = pyoxigraph.parse(text, pyoxigraph.RdfFormat.TRIG)
-            quads = list(islice(parser, MAX_TEMPLATE_TRIPLES + 1))
-        except SyntaxError as error:
-            line = "".join(text.split("\n")[(error.lineno or 1) - 1 :][:1]).strip()
-            raise InputError(f"{path} is not valid TriG: {error.msg}\n    {line[:200]}") from error
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path} is not in UTF-8: {error}. Save it in that encoding.") from error
+            # A relative IRI would put the template's path into every graph.
+            with open_rdf(path, relative_iris=False) as parser:
+                quads = list(islice(parser, MAX_TEMPLATE_TRIPLES + 1))
+        except InputError as error:
+            number = getattr(error.__cause__, "lineno", None) or 0
+            line = "".join(text.split("\n")[number - 1 : number]).strip()
+            raise InputError(f"{error}\n    {line[:200]}".rstrip()) from error
         if len(quads) > MAX_TEMPLATE_TRIPLES:
             raise InputError(
                 f"{path} has over {MAX_TEMPLATE_TRIPLES:,} triples. It should hold only patterns."

@@ -1,14 +1,12 @@
-"""Breadth-first search over the triples of a pattern.
+"""Shortest paths through the triples of a pattern, as predicates and directions."""
 
-Built graphs are searched by `graph.traversal`. A pattern has a few dozen symbolic nodes, and its paths
-are needed as predicates and directions, before any graph exists.
-"""
-
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from cohortkg.template.terms import Term, Triple
+from cohortkg.traversal import breadth_first
 
 __all__ = ["Step", "shortest_paths", "steps_of"]
 
@@ -32,16 +30,23 @@ def shortest_paths(
     start: Term, triples: Iterable[Triple], usable: Callable[[Term, Step], bool] = lambda *_: True
 ) -> dict[Term, tuple[Step, ...]]:
     """The path from `start` to each node of the patient's record that the `usable` steps reach."""
-    leaving = defaultdict(list)
-    for source, step in steps_of(triples):
-        if step.target.is_private:
-            leaving[source].append(step)
+    steps = [
+        (source, step)
+        for source, step in steps_of(triples)
+        if source.is_private and step.target.is_private and usable(source, step)
+    ]
+    nodes = dict.fromkeys([start, *(step.target for _, step in steps), *(source for source, _ in steps)])
+    # The steps are vertices too, numbered before the nodes, so that a node's parent is the step to it.
+    number = {node: len(steps) + at for at, node in enumerate(nodes)}
+    sources, targets = [number[source] for source, _ in steps], [number[step.target] for _, step in steps]
+    tree = breadth_first(
+        np.array([*sources, *range(len(steps))], int),
+        np.array([*range(len(steps)), *targets], int),
+        np.arange(len(steps) + len(nodes)) == number[start],
+    )
     paths: dict[Term, tuple[Step, ...]] = {start: ()}
-    queue = deque([start])
-    while queue:
-        node = queue.popleft()
-        for step in leaving[node]:
-            if step.target not in paths and usable(node, step):
-                paths[step.target] = (*paths[node], step)
-                queue.append(step.target)
+    for node in sorted(nodes, key=lambda node: tree.hops[number[node]]):
+        if (parent := tree.parents[number[node]]) >= 0:
+            source, step = steps[parent]
+            paths[node] = (*paths[source], step)
     return paths

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import EdgeRole
-from cohortkg.graph.traversal import breadth_first
 from cohortkg.models.interface import GraphSource, Positions
 from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.traversal import breadth_first
 
 __all__ = ["GraphRecords"]
 

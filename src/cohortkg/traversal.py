@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
-
-from cohortkg.graph.model import Mask, Numbers, Positions
 
 __all__ = ["SearchTree", "breadth_first"]
 
@@ -20,16 +19,18 @@ class SearchTree(NamedTuple):
         roots: That start node.
     """
 
-    hops: Numbers
-    parents: Numbers
-    roots: Numbers
+    hops: NDArray[np.int32]
+    parents: NDArray[np.int32]
+    roots: NDArray[np.int32]
 
     @property
-    def reached(self) -> Mask:
+    def reached(self) -> NDArray[np.bool_]:
         return self.hops >= 0
 
 
-def breadth_first(tails: Positions, heads: Positions, starts: Mask) -> SearchTree:
+def breadth_first(
+    tails: NDArray[np.integer], heads: NDArray[np.integer], starts: NDArray[np.bool_]
+) -> SearchTree:
     """Follow the edges `tails[i] -> heads[i]` from every node that is true in `starts`.
 
     The cost is O(edges + nodes * log(depth)), so a long chain such as an RDF list is no slower than a tree.
