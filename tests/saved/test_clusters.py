@@ -68,7 +68,7 @@ def test_another_methods_clusters_are_assigned_by_a_rule_that_says_how_faithful_
 def test_a_cohort_replicates_the_clusters_only_if_it_has_them(saved):
     table, rng = planted(200, 2)[0], np.random.default_rng(0)
     assert predict(saved, table).replication.verdict == "replicated"
-    noise = table.apply(lambda column: rng.permutation(column))
+    noise = table.apply(lambda column: rng.permutation(column.to_numpy(copy=True)))
     assert predict(saved, noise).replication.verdict == "not replicated"
     # As much structure, but other tests go together.
     other = table.rename(columns={f"test{at}": f"test{at % 3 * 3 + at // 3}" for at in range(9)}).assign(
