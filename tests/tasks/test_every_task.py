@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
@@ -101,6 +102,20 @@ def test_the_gate_names_the_leaks_of_each_task_and_nothing_else(trial, seed, nam
     findings = check_dataset_proxies(posed(frame.assign(**leak(frame)), name)[0], name)
     assert {feature for finding in findings for feature in finding.features} == set(leak(frame))
     assert bool(findings) == bool(leak(frame))
+
+
+def test_refusals_name_the_rows_of_a_table_without_identifiers(trial):
+    frame = trial(100).drop(columns=["id", "pressure"])
+    twice = from_frame(pd.concat([frame, frame]), outcome="died", exclude=["days"])
+    rows = {name for finding in check_dataset_proxies(twice) for name in finding.patients}
+    assert rows == {f"row {number}" for number in range(1, 201)}
+
+    frame.loc[0, "died"], frame.loc[6, ["days", "died"]] = None, [-1, 2]
+    dataset = from_frame(frame, outcome="died", follow_up="days")
+    with pytest.raises(InputError, match=r"That class holds row 7\."):
+        Splits.create(Folds(), dataset, task_of(dataset.outcome))
+    with pytest.raises(InputError, match=r"negative for row 7\."):
+        prepare_outcome(dataset, "survival", event=["1"])
 
 
 def test_cox_developed_on_rotterdam_holds_on_gbsg(shared):

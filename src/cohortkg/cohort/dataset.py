@@ -86,7 +86,8 @@ class Dataset:
         groups: Where several rows of the source belong to one person or family, a number for each of the
             cohort's patients; shape (patients,). A group never straddles a split.
         synthetic: Whether one of our generators invented the patients, which outputs then say.
-        source_rows: Each patient's position among the source's rows, where it has a row per patient.
+        source_rows: The number of each patient's row in the source, where it has a row per patient.
+        has_identifiers: False if the source names no patient, so that the cohort's identifiers are made up.
         held_apart: Columns that no model sees, such as the site, for `folds.by` and `subgroups`. Each has a
             text per patient, which is empty if not recorded; dates are in ISO 8601.
         is_test: Marks the patients of a second source, on whom models are tested and never trained.
@@ -105,11 +106,19 @@ class Dataset:
     held_apart: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
     is_test: NDArray[np.bool_] | None = None
     left_out: Mapping[str, str] = field(default_factory=dict)
+    has_identifiers: bool = True
 
     def __repr__(self) -> str:
         outcome = f"outcome {self.outcome.name!r}" if self.outcome else "no outcome"
         groups = "" if self.groups is None else f", {len(np.unique(self.groups)):,} groups"
         return f"<Dataset {self.name!r}: {self.cohort.summary()}{groups}, {outcome}>"
+
+    @property
+    def patient_names(self) -> Sequence[str]:
+        """What messages call each patient, so that the user can find them: an identifier, or a row."""
+        if self.has_identifiers or self.source_rows is None:
+            return self.cohort.patients
+        return [f"row {number}" for number in self.source_rows]
 
     def require_outcome(self) -> Outcome:
         if self.outcome is None:

@@ -52,7 +52,7 @@ def followed(dataset: Dataset, event: Sequence[str], setting: str) -> Dataset:
             "cohort.follow_up=COLUMN."
         )
     if (negative := follow_up.times < 0).any():
-        patients = some_of(dataset.cohort.patients[position] for position in np.flatnonzero(negative))
+        patients = some_of(np.array(dataset.patient_names)[negative])
         raise InputError(f"The follow-up {follow_up.name!r} is negative for {patients}. Correct or blank it.")
     if not (events := event_classes(outcome, event)):
         raise InputError(

@@ -40,7 +40,7 @@ class Split:
     def without_test(cls, dataset: Dataset, task: Task) -> "Split":
         """Every patient trains or validates, as for a model that is to be saved."""
         labels = task.labels(dataset)
-        task.refuse_small(labels, 2, dataset.cohort.patients)
+        task.refuse_small(labels, 2, dataset.patient_names)
         roles = _inner_folds(np.arange(len(labels)), task.strata(labels), dataset.groups, Folds())
         split = cls(0, roles.astype(np.int8))
         _refuse_unusable(split, labels, task, must_score=False)
@@ -91,7 +91,7 @@ class Splits:
         labels, groups = task.labels(dataset), dataset.groups
         settings, strata = folds if isinstance(folds, Folds) else Folds(), task.strata(labels)
         is_dealt = settings is folds and not (settings.by or settings.test_share) and dataset.is_test is None
-        task.refuse_small(labels, settings.n if is_dealt else 2, dataset.cohort.patients)
+        task.refuse_small(labels, settings.n if is_dealt else 2, dataset.patient_names)
         pairs, design, names = partitions(folds, dataset, strata)
         roles, share = np.full((len(pairs), len(labels)), _UNUSED, dtype=np.int8), settings.train_share
         for number, (rest, test) in enumerate(pairs):

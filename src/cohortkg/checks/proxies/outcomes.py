@@ -43,9 +43,11 @@ def _check(dataset: Dataset) -> list[Finding]:
     # A column that repeats the follow-up counts from admission, and not from the landmark.
     follow_up, landmark = dataset.follow_up, dataset.cohort.landmark or 0
     follow_up = follow_up and replace(follow_up, times=follow_up.times + landmark)
-    return check_proxies(
+    findings = check_proxies(
         dataset.cohort, dataset.require_outcome(), groups=dataset.groups, follow_up=follow_up
     )
+    names = dict(zip(dataset.cohort.patients, dataset.patient_names, strict=True))
+    return [replace(found, patients=tuple(map(names.__getitem__, found.patients))) for found in findings]
 
 
 def _halves(name: str, values: NDArray[np.float64], lower: str, upper: str) -> Outcome:
