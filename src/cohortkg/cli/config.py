@@ -89,7 +89,7 @@ def create(settings: Settings, group: str, **given: Any) -> Any:
         if isinstance(value, dict) and "_target_" in value:
             options[key] = create({f"{group}.{key}": value}, f"{group}.{key}")
     accepted = inspect.signature(target).parameters
-    wanted = {key: value for key, value in given.items() if key in accepted}
+    wanted = {key: value for key, value in given.items() if key in accepted or key in options}
     created = target(**{**typed_arguments(target, options, prefix=f"{group}."), **wanted})
     # `query` says so beside its results.
     if group == "cohort" and getattr(created, "synthetic", False) and "sparql" not in settings:

@@ -73,7 +73,7 @@ def _new_patients(
     if is_chosen and not (
         (saved.source or saved.cohort_file) and target == sources.get(own, {}).get("_target_")
     ):
-        return create(config, "cohort", repeated="single"), {}
+        return create(config, "cohort", repeated="single", min_patients=1), {}
     defaults = sources[own if is_chosen else "table"]
     settings = {
         key: value
