@@ -5,9 +5,10 @@ index: first_visit  # or codes, with their descendants; hour 0 is a patient's fi
 outcome: null  # death, or codes, with their descendants
 landmark: 24  # how long after hour 0 the prediction is made; hours, or such as 30d
 lookback: null  # how long before hour 0 records count; null for the whole history
-horizon: null  # how long after the landmark the outcome counts; null for as long as a patient is observed
+horizon: null  # for classification, how long after the landmark the outcome counts; survival takes horizon=
 exclude: []  # codes that never become features
 hierarchy: []  # OBO, OWL or SKOS files that give descendants; ICD and ATC need none
 min_patients: 11  # codes that fewer patients have are left out
 repeated: summaries  # or single, to keep each observation
+encounters: true  # whether visits group the records that refer to them
 memory_gb: 2  # for DuckDB, which works on disk beyond it

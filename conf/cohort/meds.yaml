@@ -4,7 +4,7 @@ path: ???  # the folder with data/ and metadata/
 labels: null  # the task's label file or folder; by default labels/ in that folder
 index: null  # instead of labels: first_visit, or starts of codes; hour 0 is a subject's first such event
 outcome: null  # with an index: death, or starts of codes
-horizon: null  # with an index: how long after the landmark the outcome counts
+horizon: null  # with an index, for classification: how long after the landmark the outcome counts
 landmark: 24  # the time from hour 0 to the prediction; hours, or such as 30d
 lookback: null  # hours before hour 0 from which events count; null for the whole history
 splits: null  # such as [train,tuning]; null for every subject

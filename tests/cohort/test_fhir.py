@@ -58,7 +58,8 @@ def bundle(*entries):
 def load(tmp_path):
     def from_resources(*resources, **settings):
         (tmp_path / "all.ndjson").write_text(lines(resources))
-        return load_fhir(tmp_path / "all.ndjson", **{"min_patients": 1, "repeated": "single", **settings})
+        plain = {"min_patients": 1, "repeated": "single", "encounters": False}
+        return load_fhir(tmp_path / "all.ndjson", **plain | settings)
 
     return from_resources
 
@@ -239,6 +240,32 @@ def test_references(load, observed, caplog):
     assert any("Medication" in message and "all.ndjson, line 3" in message for message in caplog.messages)
 
 
+def test_an_encounter_groups_the_records_that_refer_to_it(load, facts, caplog):
+    def during(reference, element="encounter"):
+        return {element: {"reference": reference}}
+
+    period = {"start": "2020-01-01T12:00:00+01:00", "end": "2020-01-01T14:00:00+01:00"}
+    drug = {"medicationCodeableConcept": concept(RXNORM, "1"), "effectiveDateTime": START}
+    stay, scan = during("Encounter/stay-a"), during("urn:uuid:7")
+    dataset = load(
+        *person(),
+        observation("1-1", START, **stay),
+        observation("1-2", START, **during("Encounter/absent")),
+        record("MedicationAdministration", **drug, **during("Encounter/stay-a", "context")),
+        bundle(("urn:uuid:7", record("Encounter", id="scan", period=period))),
+        observation("1-3", period["start"], **scan),
+        observation("1-4", None, **scan),
+        observation("1-5", None, **stay),
+        encounters=True,
+    )
+    # After the hours come the encounter's number, start and end. The stay is open at the landmark.
+    assert facts(dataset) == {
+        *[("LOINC:1-1", 0, 1, 0), ("RXNORM:1", 0, 1, 0), ("LOINC:1-2", 0)],
+        *[(name, 2, 2, 2, 4) for name in ("visit:unspecified", "LOINC:1-3", "LOINC:1-4")],
+    }
+    assert any("visit that the source lacks" in m and "all.ndjson, line 4" in m for m in caplog.messages)
+
+
 def test_any_coding_or_ancestor_names_an_outcome(load, tmp_path):
     both = {
         "coding": [
@@ -283,7 +310,7 @@ def test_a_folder_and_an_archive_give_the_same_cohort(load, tmp_path):
             archive.write(file, file.name)
             tar.add(file, f"./{file.name}")
     keys = {load_fhir(tmp_path / name, min_patients=1).cohort.key for name in ("export", "a.zip", "a.tgz")}
-    assert keys == {load(*resources).cohort.key}
+    assert keys == {load(*resources, encounters=True).cohort.key}
 
 
 @pytest.mark.parametrize(

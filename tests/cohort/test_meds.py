@@ -164,8 +164,8 @@ def test_a_cohort_definition_takes_the_place_of_labels(observed, root):
     for outcome in ("DX//", "ICD10CM:I60"):
         dataset = load_meds(root, index="first_visit", outcome=outcome, horizon="10d", min_patients=1)
         assert dataset.outcome.labels.tolist() == [1, 0]
-        assert dataset.follow_up.times.tolist() == [66, 240]
         assert {row[1:] for row in observed(dataset)} == {("HOSPITAL_ADMISSION//EW", 0), ("NOTE", 23)}
+    assert load_meds(root, index="first_visit", outcome="DX//").follow_up.times.tolist() == [66, 466]
     with pytest.raises(InputError, match=r"either cohort\.labels"):
         load_meds(root, outcome="death")
 

@@ -9,6 +9,7 @@ import pytest
 from cohortkg import load_omop
 from cohortkg.cohort import Code
 from cohortkg.errors import InputError
+from cohortkg.tasks import prepare_outcome
 
 HEADERS = {
     "person": "person_id,gender_concept_id,year_of_birth,month_of_birth,day_of_birth",
@@ -17,9 +18,12 @@ HEADERS = {
     "visit_start_datetime,visit_end_date",
     "condition_occurrence": "condition_occurrence_id,person_id,condition_concept_id,condition_start_date,"
     "condition_source_value,condition_source_concept_id,visit_occurrence_id,condition_status_concept_id",
-    "drug_exposure": "drug_exposure_id,person_id,drug_concept_id,drug_exposure_start_date",
+    "drug_exposure": "drug_exposure_id,person_id,drug_concept_id,drug_exposure_start_date,"
+    "visit_occurrence_id",
     "measurement": "measurement_id,person_id,measurement_concept_id,measurement_date,measurement_datetime,"
     "value_as_number,unit_concept_id,unit_source_value,value_as_concept_id,operator_concept_id",
+    "observation": "observation_id,person_id,observation_concept_id,observation_date,"
+    "observation_source_concept_id,visit_occurrence_id",
     "death": "person_id,death_date",
     "concept": "concept_id,concept_name,vocabulary_id,standard_concept,concept_code",
     "concept_ancestor": "ancestor_concept_id,descendant_concept_id,min_levels_of_separation",
@@ -66,7 +70,7 @@ def database(tmp_path):
 
 
 def load(path, **settings):
-    return load_omop(path, **{"min_patients": 1, "repeated": "single", **settings})
+    return load_omop(path, **{"min_patients": 1, "repeated": "single", "encounters": False, **settings})
 
 
 def flow(dataset):
@@ -158,24 +162,36 @@ def test_every_way_of_leaving_the_cohort_is_counted(database):
         ],
     )
 
-    def results(dataset):
-        pairs = zip(dataset.outcome.labels, dataset.follow_up.times / 24, strict=True)
-        return dict(zip(map(int, dataset.cohort.patients), pairs, strict=True))
+    def by_patient(dataset, values):
+        return dict(zip(map(int, dataset.cohort.patients), values, strict=True))
 
     by_horizon = load(path, outcome=10, horizon="30d")
     assert flow(by_horizon) == dict.fromkeys(fates.values(), 1)
-    assert results(by_horizon) == {
-        1: (1, pytest.approx(10 + 2 / 24)),
-        2: (0, 30),
-        11: (0, 30),
-        12: (1, 29.5),
-        13: (0, 30),
-    }
-    assert (by_horizon.outcome.name, by_horizon.outcome.classes) == ("Bleed", ("no event", "event"))
+    assert by_patient(by_horizon, by_horizon.outcome.labels) == {1: 1, 2: 0, 11: 0, 12: 1, 13: 0}
+    assert by_horizon.outcome.name == "Bleed within 30 days"
+    assert by_horizon.outcome.classes == ("no event", "event")
+    with pytest.raises(InputError, match=r"give horizon= in place of cohort\.horizon"):
+        prepare_outcome(by_horizon, "survival")
 
-    censored = results(load(path, outcome=10))
-    assert [censored[n] for n in (8, 9, 13)] == [(0, 0.5), (0, 29), (1, 30.5)]
-    assert results(load(path, outcome=[10, "death"], horizon="30d"))[8] == (1, 0.5)
+    followed = load(path, outcome=[10])
+    ends = by_patient(followed, zip(followed.outcome.labels, followed.follow_up.times / 24, strict=True))
+    assert ends[1] == (1, pytest.approx(10 + 2 / 24))
+    assert [ends[n] for n in (8, 9, 11, 12, 13)] == [(0, 0.5), (0, 29), (0, 30), (1, 29.5), (1, 30.5)]
+    either = load(path, outcome=[10, "death"])
+    assert by_patient(either, zip(either.outcome.labels, either.follow_up.times, strict=True))[8] == (1, 12)
+
+
+def test_without_an_outcome_a_record_may_end_before_the_landmark(database):
+    assert load(database(observation_period=None), landmark="3d").cohort.patients == ("1", "2")
+
+
+def test_a_baby_with_only_a_year_of_birth_was_born_by_a_visit_in_that_year(database, observed):
+    visits = ["3,3,9201,2020-01-01", "4,4,9201,2020-01-01"]
+    dataset = load(
+        database(person=["3,8507,2020", "4,8507,2020,2"], visit_occurrence=visits, observation_period=None)
+    )
+    assert ("3", "age", 0) in observed(dataset)
+    assert flow(dataset) == {"not born by the landmark": 1}
 
 
 @pytest.mark.parametrize(
@@ -199,14 +215,43 @@ def test_an_index_of_codes_with_a_lookback_and_exclusions(database, observed):
 
 def test_a_diagnosis_dated_at_admission_is_known_only_at_discharge(database, observed):
     path = database(
-        condition_occurrence=["2,1,12,2020-01-01,,,1", "3,1,10,2020-01-01,,,1,32901", "4,2,12,2020-01-01,,,2"]
+        condition_occurrence=[
+            "2,1,12,2020-01-01,,,1",
+            "3,1,10,2020-01-01,,,1,32901",
+            "4,2,12,2020-01-01,,,2",
+        ],
+        concept=["15,Do not resuscitate,ICD10CM,,Z66", "16,Not for resuscitation,SNOMED,S,0160"],
+        observation=["1,1,16,2020-01-01,15,1", "2,1,32,2020-01-01,,1"],
     )
 
     def diagnoses(landmark):
         return {row[:2] for row in observed(load(path, landmark=landmark)) if "SNOMED" in row[1]}
 
-    assert diagnoses(48) == {("1", "SNOMED:0100"), ("2", "SNOMED:0120")}
-    assert ("1", "SNOMED:0120") in diagnoses("5d")
+    early = diagnoses(48)
+    assert early == {("1", "SNOMED:0100"), ("2", "SNOMED:0120"), ("1", "SNOMED:320")}
+    assert diagnoses("5d") - early == {("1", "SNOMED:0120"), ("1", "SNOMED:0160")}
+
+
+def test_a_visit_that_had_begun_groups_its_records_and_has_no_later_end(database, observed, caplog):
+    path = database(
+        visit_occurrence=["3,2,9201,2020-01-02,,2019-01-01", "4,2,9201,2020-02-01,,2020-02-03"],
+        drug_exposure=[
+            *["1,1,20,2020-01-02,1", "2,1,21,2020-01-02,2", "3,2,20,2020-01-01,2"],
+            *["4,2,20,2020-01-02,3", "5,2,21,2020-01-02,4"],
+        ],
+    )
+    dataset = load(path, landmark="3d", encounters=True)
+    # After the hours come the encounter's number, start and end.
+    assert {row for row in observed(dataset) if "RXNORM" in row[1]} == {
+        *[("1", "RXNORM:200", 14, 1, 0), ("1", "RXNORM:210", 14)],
+        *[("2", "RXNORM:200", 0, 1, 0, 24), ("2", "RXNORM:200", 24, 2, 24), ("2", "RXNORM:210", 24)],
+    }
+    for problem, place in {"visit that the source lacks": "exposure_id 2", "end before": "ence_id 3"}.items():
+        assert any(problem in m and "are 1," in m and place in m for m in caplog.messages)
+    first = load(path, landmark="3d", encounters=True, repeated="summaries")
+    assert {row for row in observed(first) if row[:2] == ("2", "RXNORM:200")} == {
+        ("2", "RXNORM:200", 0, 1, 0, 24)
+    }
 
 
 def test_later_records_and_the_outcome_change_no_feature(database):
@@ -255,7 +300,8 @@ def test_each_form_of_export_gives_the_same_cohort(database, tmp_path, form):
         ({}, {"outcome": 12}, "cohort.outcome names 12, but no record"),
         ({}, {"index": "first"}, "should be written SYSTEM:code"),
         ({}, {"horizon": "1y"}, "needs an outcome"),
-        ({}, {"landmark": "20y"}, "No patient is left .observation ended by the landmark: 2"),
+        ({}, {"horizn": "1y"}, "cohort.horizn is not a setting"),
+        ({}, {"landmark": "20y", "outcome": 10}, "No patient is left .*observation ended by the landmark: 1"),
     ],
 )
 def test_bad_input(database, rows, settings, message):

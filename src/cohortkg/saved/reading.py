@@ -1,6 +1,5 @@
 """Read new patients as a model's own were read, so that no patient changes how another is read."""
 
-import inspect
 import pkgutil
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -64,10 +63,9 @@ def _read_source(source: Source, settings: Mapping[str, Any]) -> Dataset:
     if (config := shipped_sources().get(source.name)) is None:
         raise InputError(f"This release has no source cohort={source.name}. Upgrade cohortkg.")
     load = pkgutil.resolve_name(config["_target_"])
-    parameters = inspect.signature(load).parameters
-    if "path" in parameters and "path" not in settings:
+    if "path" in config and "path" not in settings:
         raise InputError(f"cohort.path is required: the new patients, as cohort={source.name} reads them.")
-    own = {key: value for key, value in _FOR_PREDICTION.items() if key in parameters}
+    own = {key: value for key, value in _FOR_PREDICTION.items() if key in config}
     return load(**typed_arguments(load, {**source.settings, **own, **settings}, "cohort."))
 
 

@@ -19,9 +19,9 @@ __all__ = ["Export"]
 _BATCH_ROWS = 50_000
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _COLUMNS = {
-    # `serial` numbers the resources, and `link` is a reference to a Medication or an Encounter.
+    # `serial` numbers the resources, and `subject`, `visit` and `medication` are references.
     **dict.fromkeys(["serial", "updated", "place"], _NUMBER),
-    **dict.fromkeys(["origin", "name", "url", "subject", "link", "fault"], _TEXT),
+    **dict.fromkeys(["origin", "name", "url", "subject", "visit", "medication", "fault"], _TEXT),
     **{f"{moment}_{bound}": _NUMBER for moment in ("began", "later") for bound in Moment._fields},
     **{name: pa.float64() if name == "value" else _TEXT for name in Fact._fields},
 }
@@ -76,32 +76,29 @@ class Export:
         if kind == "Patient":
             self.patients.add(resource, url, base, f"{origin} {place}")
             return
-        subject = link = began = later = None
+        subject = visit = medication = began = later = None
         if kind == "Medication":
             fault, facts = fault_of(resource), self._medication(resource, "medication")
         elif elements := CLINICAL.get(kind or ""):
             fault, facts = fault_of(resource), list(facts_of(resource, elements, self.codings))
             subject = reference_of(resource.get(elements.subject), "Patient", base)
             began, later = times_of(resource, elements)
-            if kind == "Condition":
-                link = reference_of(resource.get("encounter"), "Encounter", base)
-            elif link := reference_of(resource.get("medicationReference"), "Medication", base):
-                for contained in resource.get("contained") or ():
-                    if link == f"#{contained.get('id')}":
-                        fault, facts, link = (
-                            fault or fault_of(contained),
-                            self._medication(contained, "drug"),
-                            None,
-                        )
+            visit = reference_of(resource.get(elements.encounter), "Encounter", base)
+            medication = reference_of(resource.get("medicationReference"), "Medication", base)
+            for contained in resource.get("contained") or ():
+                if medication == f"#{contained.get('id')}":
+                    fault, facts = fault or fault_of(contained), self._medication(contained, "drug")
+                    medication = None
         else:
             # Reports show the type, so it is not taken from a file unless it looks like one.
             self.unread[kind if kind and kind.isalpha() else "unknown"] += 1
             return
         self._serial += 1
         updated = (resource.get("meta") or {}).get("lastUpdated")
+        name = f"{kind}/{resource['id']}" if "id" in resource else url
         shared = (
             *(self._serial, moment_of(updated).time if updated else 0, place, origin),
-            *(f"{kind}/{resource['id']}" if "id" in resource else url, url, subject, link, fault),
+            *(name, url, subject, visit, medication, fault),
             *(began or _NO_MOMENT),
             *(later or _NO_MOMENT),
         )

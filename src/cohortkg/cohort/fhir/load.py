@@ -2,32 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from cohortkg.arguments import listed
 from cohortkg.cohort.dataset import Dataset
 from cohortkg.cohort.fhir.stream import FhirStream
 from cohortkg.cohort.hierarchy import load_hierarchy
-from cohortkg.cohort.landmark import Duration
 from cohortkg.cohort.scan import reading, scanner
-from cohortkg.cohort.streams import Codes, CohortDefinition, extract, select
-from cohortkg.cohort.summaries import Repeated
+from cohortkg.cohort.streams import CohortDefinition, extract, select
 
 __all__ = ["load_fhir"]
 
 
 def load_fhir(
-    path: str | Path,
-    *,
-    index: Codes = "first_visit",
-    outcome: Codes | None = None,
-    landmark: Duration = 24,
-    lookback: Duration | None = None,
-    horizon: Duration | None = None,
-    exclude: Codes = (),
-    hierarchy: Sequence[str | Path] = (),
-    min_patients: int = 11,
-    repeated: Repeated = "summaries",
-    memory_gb: float = 2,
+    path: str | Path, *, hierarchy: Sequence[str | Path] = (), memory_gb: float = 2, **settings: Any
 ) -> Dataset:
     """Define a cohort in FHIR R4 bundles or a bulk export.
 
@@ -36,26 +24,12 @@ def load_fhir(
 
     Args:
         path: A JSON or NDJSON file, perhaps gzipped, or a folder or archive of them.
-        index: `first_visit`, or codes. Hour 0 is a patient's first such record.
-        outcome: `death`, or codes, or both in a list.
-        landmark: How long after hour 0 the prediction is made.
-        lookback: How long before hour 0 records count; None for the whole history.
-        horizon: How long after the landmark the outcome counts; None for as long as a patient is observed.
-        exclude: Codes that never become features.
         hierarchy: OBO, OWL or SKOS files.
-        min_patients: Codes that fewer patients have are left out.
         memory_gb: The limit for DuckDB, beyond which it works on disk.
+        settings: Those of `cohortkg.cohort.streams.CohortDefinition.create`: `index`, `outcome`, `landmark`,
+            `lookback`, `horizon`, `exclude`, `min_patients`, `repeated` and `encounters`.
     """
-    definition = CohortDefinition.create(
-        index=index,
-        outcome=outcome,
-        landmark=landmark,
-        lookback=lookback,
-        horizon=horizon,
-        exclude=exclude,
-        min_patients=min_patients,
-        repeated=repeated,
-    )
+    definition = CohortDefinition.create(**settings)
     path, above = Path(path).expanduser(), load_hierarchy(listed(hierarchy))
     with scanner(memory_gb) as database, reading(path):
         stream = FhirStream(path, above, database)

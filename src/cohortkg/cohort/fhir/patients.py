@@ -100,14 +100,10 @@ class Patients:
                 continue
             if patient.sex is None:
                 self._count("sex neither female nor male: read as missing", patient.place)
-            birth, death = patient.birth, deaths.get(name)
-            # A birthday that is known only to the year or month is put in the middle of it.
-            born = birth and (birth.time + birth.until) // 2 // 86_400_000_000 * 86_400_000_000 - offset
-            shift = offset if death and death.offset is None else 0
-            bounds = (death.time - shift, death.until - shift) if death else (None, None)
-            rows.append((len(rows), name, patient.sex, born, name in deaths, *bounds))
-        times = dict.fromkeys(["birth", "death", "death_until"], "Int64")
-        columns = ["person", "id", "sex", "birth", "is_dead", "death", "death_until"]
+            birth, death = (_in_utc(moment, offset) for moment in (patient.birth, deaths.get(name)))
+            rows.append((len(rows), name, patient.sex, name in deaths, *birth, *death))
+        times = dict.fromkeys(["birth", "birth_until", "death", "death_until"], "Int64")
+        columns = ["person", "id", "sex", "is_dead", *times]
         return pd.DataFrame(rows, columns=columns, dtype=object).astype(
             {"person": "int64", "id": "string", "sex": "string", "is_dead": "bool", **times}
         )
@@ -122,3 +118,10 @@ class Patients:
     def _count(self, step: str, place: str) -> None:
         self.cleaning[step] += 1
         self.first.setdefault(step, place)
+
+
+def _in_utc(moment: Moment | None, offset: int) -> tuple[int | None, int | None]:
+    if moment is None:
+        return None, None
+    shift = offset if moment.offset is None else 0
+    return moment.time - shift, moment.until - shift

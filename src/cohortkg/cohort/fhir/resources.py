@@ -15,6 +15,7 @@ class ResourceType(NamedTuple):
     Attributes:
         times: When it happened; the first that is present is used.
         recorded: When it was entered, which may be much later.
+        subject, encounter: Its references to the Patient and to an Encounter.
     """
 
     kind: str
@@ -22,6 +23,7 @@ class ResourceType(NamedTuple):
     times: tuple[str, ...]
     recorded: str | None = None
     subject: str = "subject"
+    encounter: str = "encounter"
 
 
 _ONSET = ("onsetDateTime", "onsetPeriod")
@@ -35,9 +37,9 @@ CLINICAL = {
     "Procedure": ResourceType("procedure", "code", ("performedDateTime", "performedPeriod")),
     "Immunization": ResourceType("drug", "vaccineCode", ("occurrenceDateTime",), "recorded", "patient"),
     "MedicationRequest": ResourceType("drug", _MEDICATION, ("authoredOn",)),
-    "MedicationAdministration": ResourceType("drug", _MEDICATION, _EFFECTIVE),
-    "MedicationDispense": ResourceType("drug", _MEDICATION, ("whenHandedOver",)),
-    "MedicationStatement": ResourceType("drug", _MEDICATION, _EFFECTIVE, "dateAsserted"),
+    "MedicationAdministration": ResourceType("drug", _MEDICATION, _EFFECTIVE, encounter="context"),
+    "MedicationDispense": ResourceType("drug", _MEDICATION, ("whenHandedOver",), encounter="context"),
+    "MedicationStatement": ResourceType("drug", _MEDICATION, _EFFECTIVE, "dateAsserted", encounter="context"),
 }
 _IN_ERROR, _NOT_DONE = "records entered in error", "records of what was not done, or only planned"
 _FAULTS = {

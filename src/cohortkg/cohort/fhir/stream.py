@@ -22,7 +22,8 @@ SELECT began_offset FROM parsed WHERE began_offset IS NOT NULL GROUP BY ALL ORDE
 """
 _PEOPLE = """
 CREATE TABLE people AS SELECT * REPLACE (
-    make_timestamp(birth) AS birth, make_timestamp(death) AS death, make_timestamp(death_until) AS death_until
+    make_timestamp(birth) AS birth, make_timestamp(birth_until) AS birth_until,
+    make_timestamp(death) AS death, make_timestamp(death_until) AS death_until
 ) FROM patients
 """
 # Bundles may each number their resources from 1, so versions of one resource also share their patient or,
@@ -50,10 +51,10 @@ FROM parsed LEFT JOIN subjects USING (subject)
 # Only the resources that something refers to are kept, each under every name by which it may be meant.
 _TARGETS = """
 CREATE TABLE targets AS
-WITH links AS (SELECT DISTINCT link FROM parsed WHERE link IS NOT NULL),
+WITH links AS (SELECT visit AS link FROM parsed UNION SELECT medication FROM parsed),
 named AS (
     SELECT unnest(list_distinct([name, url])) AS target,
-        url, kind, person, code, alias, fault, time, until, later
+        name, url, kind, person, code, alias, fault, time, until, later
     FROM timed WHERE kind IN ('medication', 'visit') AND NOT is_superseded
 ),
 exact AS (SELECT link, named.* FROM named JOIN links ON target = link)
@@ -61,30 +62,35 @@ FROM exact UNION ALL
 SELECT link, named.* FROM named JOIN (FROM links ANTI JOIN exact USING (link))
     ON target = regexp_extract(link, '[^/]*/[^/]*$') WHERE NOT coalesce(starts_with(url, 'http'), false)
 """
-# A diagnosis that does not say when it was recorded may have been coded when its encounter ended.
+# A record without a date may be from any time in its encounter, and a diagnosis that does not say when it was
+# recorded may have been coded at its end.
 _RECORDS = """
 WITH medications AS (
     SELECT DISTINCT link, true AS is_found, code, alias, fault FROM targets WHERE kind = 'medication'
 ), visits AS (
-    SELECT link, person, min(time) AS time, min(until) AS until, max(later) AS ended FROM targets
-    WHERE kind = 'visit' GROUP BY ALL
+    SELECT link, person, min(name) AS name, min(time) AS time, min(until) AS until, max(later) AS ended
+    FROM targets WHERE kind = 'visit' GROUP BY ALL
 )
 SELECT r.person, r.kind, r.value, r.unit, r.answer, r.origin, r.place,
     coalesce(m.code, r.code) AS code, coalesce(m.alias, r.alias) AS alias,
     coalesce(r.time, v.time) AS time, coalesce(r.until, v.until) AS until,
     if(r.kind = 'visit', r.later, NULL) AS ended,
-    if(r.kind = 'visit', r.until, greatest(coalesce(r.until, v.until), coalesce(r.later, v.ended))) AS known,
-    coalesce(r.note, if(r.time IS NULL, 'diagnoses without a date: dated by their encounter', NULL)) AS note,
+    if(r.kind = 'visit', r.name, coalesce(v.name, r.visit)) AS encounter,
+    CASE
+        WHEN r.kind = 'visit' THEN r.until
+        WHEN r.time IS NULL THEN if(v.ended IS NULL, NULL, greatest(v.until, v.ended))
+        ELSE greatest(r.until, coalesce(r.later, if(r.kind = 'diagnosis', v.ended, NULL)))
+    END AS known,
+    coalesce(r.note, if(r.time IS NULL, 'records without a date: dated by their encounter', NULL)) AS note,
     CASE
         WHEN is_superseded THEN 'repeats or earlier versions of a resource'
         WHEN coalesce(r.fault, m.fault) IS NOT NULL THEN coalesce(r.fault, m.fault)
-        WHEN r.kind = 'drug' AND r.link IS NOT NULL AND is_found IS NULL
+        WHEN r.medication IS NOT NULL AND is_found IS NULL
             THEN 'records that refer to a Medication that the export lacks'
         WHEN coalesce(m.code, r.code) IS NULL THEN 'records without a code'
-    END AS fault,
-    r.kind = 'diagnosis' AND r.link IS NOT NULL AND v.link IS NULL AND NOT is_superseded AS lacks_visit
-FROM timed r LEFT JOIN medications m ON r.link = m.link
-    LEFT JOIN visits v ON r.link = v.link AND r.person = v.person
+    END AS fault
+FROM timed r LEFT JOIN medications m ON r.medication = m.link
+    LEFT JOIN visits v ON r.visit = v.link AND r.person = v.person
 WHERE r.kind <> 'medication'
 """
 
@@ -119,13 +125,6 @@ class FhirStream(EventStream):
         for statement in (_SUPERSEDED, _TIMED.format(offset=offset), _TARGETS):
             database.execute(statement)
         stage(database, "records", _RECORDS)
-        dangling = (
-            "SELECT count(*), arg_min(origin || ' ' || place, (origin, place)) FROM records WHERE lacks_visit"
-        )
-        ((count, first),) = database.execute(dangling).fetchall()
-        self.report(
-            "diagnoses that refer to an Encounter that the export lacks: read without it", count, first
-        )
 
     def matching(self, codes: Sequence[str]) -> dict[str, Match]:
         """Any coding of a record may match. A code may also be written as in a FHIR search: `URI|code`."""

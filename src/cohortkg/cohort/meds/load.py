@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from cohortkg.cohort.clinical import AGE, SEX, apply_exclusions
 from cohortkg.cohort.dataset import Dataset
-from cohortkg.cohort.landmark import Duration
 from cohortkg.cohort.meds.folder import Labels, MedsFolder
 from cohortkg.cohort.meds.stream import MedsStream
 from cohortkg.cohort.scan import reading, scanner
 from cohortkg.cohort.streams import Codes, CohortDefinition, Selection, extract, select
-from cohortkg.cohort.summaries import Repeated
 from cohortkg.errors import InputError, some_of
 
 __all__ = ["load_meds"]
@@ -28,16 +27,9 @@ def load_meds(
     *,
     labels: str | Path | None = None,
     index: Codes | None = None,
-    outcome: Codes | None = None,
-    landmark: Duration = 24,
-    lookback: Duration | None = None,
-    horizon: Duration | None = None,
     splits: Sequence[str] | None = None,
-    exclude: Sequence[str] = (),
-    min_patients: int = 11,
-    repeated: Repeated = "summaries",
-    encounters: bool = True,
     memory_gb: float = 2,
+    **settings: Any,
 ) -> Dataset:
     """Each subject's events up to and including their first prediction time, and the label at that time.
 
@@ -48,32 +40,18 @@ def load_meds(
         path: The folder with `data/` and `metadata/`.
         labels: One task's label file or folder; `labels/` by default.
         index: `first_visit`, or starts of codes. Hour 0 is a subject's first such event.
-        outcome: With an index: `death`, or starts of codes.
-        landmark: The time from hour 0 to the prediction. With labels, that places hour 0.
-        lookback: Hours before hour 0 from which events count; None for the whole history.
-        horizon: With an index: how long after the landmark the outcome counts.
         splits: The splits whose subjects enter; None for all.
-        exclude: Starts of codes to leave out.
-        min_patients: Codes that fewer patients have are left out.
-        encounters: Whether a column such as `visit_id` or `hadm_id` groups the events, if there is one.
         memory_gb: The limit for DuckDB, beyond which it works on disk.
+        settings: As for `load_omop`, with starts of codes in place of codes. With labels, hour 0 lies
+            `landmark` before the prediction time.
     """
-    definition = CohortDefinition.create(
-        index=index,
-        outcome=outcome,
-        landmark=landmark,
-        lookback=lookback,
-        horizon=horizon,
-        exclude=exclude,
-        min_patients=min_patients,
-        repeated=repeated,
-    )
+    definition = CohortDefinition.create(index=index, **settings)
     if (definition.index and labels is not None) or (definition.outcome and not definition.index):
         raise InputError("Give either cohort.labels, or cohort.index with any cohort.outcome.")
     folder = MedsFolder(Path(path).expanduser())
     task = None if definition.index else folder.labels(labels)
     with scanner(memory_gb) as database, reading(folder.data):
-        stream = MedsStream(folder, database, encounters)
+        stream = MedsStream(folder, database)
         definition = replace(definition, exclude=_with_demographics(definition.exclude, folder))
         stream.check(definition)
         outside = {}

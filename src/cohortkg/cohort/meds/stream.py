@@ -33,8 +33,8 @@ FROM shards
 _PEOPLE = """
 CREATE TABLE people AS SELECT person, person::VARCHAR AS id,
     arg_min(sex, (coalesce(time, '-infinity'), sex)) FILTER (sex IS NOT NULL) AS sex,
-    min(time) FILTER (is_birth) AS birth, min(time) FILTER (is_death) AS death,
-    min(time) FILTER (is_death) AS death_until, coalesce(bool_or(is_death), false) AS is_dead,
+    min(time) FILTER (is_birth) AS birth, birth AS birth_until,
+    min(time) FILTER (is_death) AS death, death AS death_until, coalesce(bool_or(is_death), false) AS is_dead,
     bool_or(person IS NULL OR alias IS NULL) AS is_malformed,
     bool_or(is_death AND time IS NULL) AS has_untimed_death
 FROM meds GROUP BY person
@@ -57,7 +57,7 @@ class MedsStream(EventStream):
 
     name = "meds"
 
-    def __init__(self, folder: MedsFolder, database: duckdb.DuckDBPyConnection, encounters: bool) -> None:
+    def __init__(self, folder: MedsFolder, database: duckdb.DuckDBPyConnection) -> None:
         super().__init__(database)
         self._metadata = folder.codes()
         columns, modifiers = folder.columns(), folder.code_modifiers()
@@ -68,10 +68,8 @@ class MedsStream(EventStream):
         shards = [literal_path(shard) for shard in folder.shards]
         database.read_parquet(shards, union_by_name=True, hive_partitioning=False).create_view("shards")
         numeric, text = (name if name in columns else "NULL" for name in ("numeric_value", "text_value"))
-        visit = next((name for name in _VISIT_COLUMNS if name in columns and encounters), None)
-        self.has_encounters = visit is not None
         rows = _ROWS.format(
-            encounter=visit or "NULL",
+            encounter=next((name for name in _VISIT_COLUMNS if name in columns), "NULL::BIGINT"),
             parts=", ".join(map(sql_name, ["code", *modifiers])),
             birth=sql_text(folder.meds.birth_code),
             death=sql_text(folder.meds.death_code),

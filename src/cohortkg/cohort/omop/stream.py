@@ -37,10 +37,11 @@ _RESULTS = {
     **dict.fromkeys(["value_as_string", "value_source_value"], "VARCHAR"),
 }
 _VISIT_END = dict.fromkeys(["visit_end_date", "visit_end_datetime"], "TIMESTAMP")
-_BILLING = dict.fromkeys(["visit_occurrence_id", "condition_status_concept_id"], "BIGINT")
+_STATUS = {"condition_status_concept_id": "BIGINT"}
+# The visits come first, as the other tables are joined to them.
 _DOMAINS = {
     "visit_occurrence": _Domain("visit", "visit_start", "visit", _VISIT_END),
-    "condition_occurrence": _Domain("condition", "condition_start", "diagnosis", _BILLING),
+    "condition_occurrence": _Domain("condition", "condition_start", "diagnosis", _STATUS),
     "drug_exposure": _Domain("drug", "drug_exposure_start", "drug", {}),
     "procedure_occurrence": _Domain("procedure", "procedure", "procedure", {}),
     "measurement": _Domain("measurement", "measurement", "lab", _RESULTS),
@@ -79,30 +80,31 @@ _OF_RESULTS = {
             THEN 'results given as text: the text is not used'
     END""",
 }
-_UNITS = """
-CREATE TABLE units AS SELECT concept_id AS unit_concept_id, min(concept_code) AS unit FROM concept
-WHERE vocabulary_id = 'UCUM' GROUP BY concept_id
+_CONCEPTS = """
+CREATE TABLE concepts AS SELECT concept_id, vocabulary_id = 'UCUM' AS is_unit, concept_code FROM concept
+WHERE regexp_full_match(vocabulary_id, 'UCUM|ICD9CM|ICD10(CM|GM|CN)?|CIM10|KCD7');
+CREATE TABLE units AS SELECT concept_id AS unit_concept_id, min(concept_code) AS unit FROM concepts
+WHERE is_unit GROUP BY concept_id
 """
-# Billed diagnoses are often dated at admission, though coded at discharge. The three statuses are those of
-# an admission diagnosis.
 _STAYS = """
 CREATE TABLE stays AS SELECT place AS stay, person AS guest, min(time) AS admitted, max(ended) AS discharged
 FROM staged_visit_occurrence WHERE ended::DATE > time::DATE GROUP BY ALL
 """
-_DURING_STAY = "LEFT JOIN stays ON visit_occurrence_id = stay AND person_id = guest"
-_KNOWN_AT_DISCHARGE = """if(
-    time::DATE <= admitted::DATE AND coalesce(condition_status_concept_id, 0) NOT IN (32890, 32901, 32907),
-    greatest(until, discharged), until
-)"""
-# A birthday that is known only to the year or month is put in the middle of it.
+_DURING_STAY = " LEFT JOIN stays ON visit_occurrence_id = stay AND person_id = guest"
+# Billed diagnoses are often dated at admission, though coded at discharge.
+_KNOWN_AT_DISCHARGE = "if(time::DATE <= admitted::DATE AND {is_billed}, greatest(until, discharged), until)"
+# The three statuses are those of an admission diagnosis.
+_IS_BILLED_CONDITION = "coalesce(condition_status_concept_id, 0) NOT IN (32890, 32901, 32907)"
+# The CDM files a code by its domain, so a diagnosis such as Z66, "do not resuscitate", is an observation.
+_HAS_ICD_SOURCE = "{source} IN (SELECT concept_id FROM concepts WHERE NOT is_unit)"
 _PEOPLE = """
 CREATE TABLE people AS
 SELECT person_id AS person, person_id::VARCHAR AS id,
     CASE gender_concept_id WHEN 8532 THEN 'female' WHEN 8507 THEN 'male' END AS sex,
-    coalesce(
-        birth_datetime, try(make_date(year_of_birth, month_of_birth, day_of_birth)),
-        try(make_date(year_of_birth, month_of_birth, 15)), try(make_date(year_of_birth, 7, 1))
-    )::TIMESTAMP AS birth,
+    coalesce(birth_datetime, try(make_date(year_of_birth, month_of_birth, day_of_birth))) AS birthday,
+    try(make_date(year_of_birth, month_of_birth, 1)) AS month,
+    coalesce(birthday, month, try(make_date(year_of_birth, 1, 1)))::TIMESTAMP AS birth,
+    coalesce(birthday, month + INTERVAL 1 MONTH, birth + INTERVAL 1 YEAR)::TIMESTAMP AS birth_until,
     deaths.person_id IS NOT NULL AS is_dead, death, death_until
 FROM person LEFT JOIN deaths USING (person_id)
 """
@@ -140,7 +142,7 @@ class OmopStream(EventStream):
             self.cleaning.update(f"table {table}: not in the database" for table in lacking)
         self._vocabulary = Vocabulary(tables, database)
         with reading(tables.origin("concept") if "concept" in tables else path):
-            database.execute(_UNITS)
+            database.execute(_CONCEPTS)
         if not (present := [table for table in _DOMAINS if table in tables]):
             raise InputError(f"{path} has none of the tables {some_of(_DOMAINS, 6)}. Export at least one.")
         selects = [self._read_domain(table) for table in present]
@@ -259,6 +261,7 @@ class OmopStream(EventStream):
         required = {"person_id": "BIGINT", f"{prefix}_concept_id": "BIGINT", f"{dated}_date": "TIMESTAMP"}
         optional = further | {
             f"{table}_id": "BIGINT",
+            "visit_occurrence_id": "BIGINT",
             f"{dated}_datetime": "TIMESTAMP",
             f"{prefix}_source_concept_id": "BIGINT",
             f"{prefix}_source_value": "VARCHAR",
@@ -273,21 +276,24 @@ class OmopStream(EventStream):
             "alias": f"{source}::VARCHAR",
             "time": f"earliest({dated}_date, {dated}_datetime)",
             "until": f"latest({dated}_date, {dated}_datetime)",
+            "encounter": "visit_occurrence_id" if "visit_occurrence" in self._tables else "NULL::BIGINT",
             "is_unmapped": f"{concept} IS NULL",
         }
         join, later = "", {**_EMPTY, "known": "until"}
         if further is _RESULTS:
             join, columns = "LEFT JOIN units USING (unit_concept_id)", columns | _OF_RESULTS
-        elif further is _VISIT_END:
+        if further is _VISIT_END:
             # A visit starts the clock even if nothing says what kind it was.
             columns["code"] = f"coalesce({columns['code']}, 'visit:unspecified')"
             columns["ended"] = "latest(visit_end_date, visit_end_datetime)"
-        elif further is _BILLING and "visit_occurrence" in self._tables:
-            self.database.execute(_STAYS)
-            join, columns["known"] = _DURING_STAY, _KNOWN_AT_DISCHARGE
+        elif "visit_occurrence" in self._tables:
+            is_billed = _IS_BILLED_CONDITION if further is _STATUS else _HAS_ICD_SOURCE.format(source=source)
+            join, columns["known"] = join + _DURING_STAY, _KNOWN_AT_DISCHARGE.format(is_billed=is_billed)
         query = f"SELECT {', '.join(f'{sql} AS {name}' for name, sql in columns.items())} FROM {table} {join}"
         with reading(self._tables.origin(table)):
             stage(self.database, f"staged_{table}", query)
+        if further is _VISIT_END:
+            self.database.execute(_STAYS)
 
         unmapped = f"SELECT count(*), min(place) FROM staged_{table} WHERE is_unmapped AND code IS NOT NULL"
         ((count, first),) = self.database.execute(unmapped).fetchall()

@@ -1,7 +1,7 @@
 """The settings that define a cohort in a stream of records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TypeAlias
 
 from pydantic import PositiveInt
@@ -25,11 +25,7 @@ class CohortDefinition:
                      index event        prediction
                        (hour 0)
 
-    Attributes:
-        index: `first_visit` or codes. Hour 0 is a patient's first such record.
-        outcome: `death` or codes. The first such record counts.
-        exclude: Codes that never become features, or `age` or `sex`.
-        min_patients: Codes that fewer patients have are left out.
+    Make one with `create`, which describes the settings.
     """
 
     index: tuple[str, ...]
@@ -40,21 +36,38 @@ class CohortDefinition:
     exclude: tuple[str, ...]
     min_patients: int
     repeated: Repeated
+    encounters: bool
 
     @classmethod
     def create(
         cls,
         *,
-        index: Codes | None,
-        outcome: Codes | None,
-        landmark: Duration,
-        lookback: Duration | None,
-        horizon: Duration | None,
-        exclude: Codes,
-        min_patients: int,
-        repeated: Repeated,
+        index: Codes | None = FIRST_VISIT,
+        outcome: Codes | None = None,
+        landmark: Duration = 24,
+        lookback: Duration | None = None,
+        horizon: Duration | None = None,
+        exclude: Codes = (),
+        min_patients: int = 11,
+        repeated: Repeated = "summaries",
+        encounters: bool = True,
+        **unknown: object,
     ) -> "CohortDefinition":
-        """Check a loader's settings, before any file is read."""
+        """Check a loader's settings, before any file is read.
+
+        Args:
+            index: `first_visit`, or codes. Hour 0 is a patient's first such record.
+            outcome: `death`, or codes, or both in a list. The first such record counts.
+            landmark: How long after hour 0 the prediction is made.
+            lookback: How long before hour 0 records count; None for the whole history.
+            horizon: For classification, how long after the landmark the outcome counts.
+            exclude: Codes that never become features, or `age` or `sex`.
+            min_patients: Codes that fewer patients have are left out.
+            encounters: Whether visits group the records that refer to them.
+        """
+        if unknown:
+            names = ", ".join(field.name for field in fields(cls))
+            raise InputError(f"cohort.{min(unknown)} is not a setting. A cohort is defined by: {names}.")
         definition = cls(
             index=_codes(index, "index"),
             outcome=_codes(outcome, "outcome"),
@@ -64,6 +77,7 @@ class CohortDefinition:
             exclude=_codes(exclude, "exclude"),
             min_patients=typed(min_patients, PositiveInt, "cohort.min_patients"),
             repeated=typed(repeated, Repeated, "cohort.repeated"),
+            encounters=typed(encounters, bool, "cohort.encounters"),
         )
         if definition.horizon == 0 or (definition.horizon and not definition.outcome):
             raise InputError(

@@ -15,23 +15,26 @@ from cohortkg.cohort.features import GROUPS, Feature, Group
 from cohortkg.cohort.landmark import log_left_out
 from cohortkg.cohort.model import MILLISECONDS_PER_HOUR
 from cohortkg.cohort.streams.definition import CohortDefinition
-from cohortkg.cohort.streams.selection import Selection
+from cohortkg.cohort.streams.selection import Selection, middle_of
 from cohortkg.cohort.streams.stream import Description, EventStream
 
-__all__ = ["Extract", "extract"]
+__all__ = ["RARE", "Extract", "extract"]
 
 log = logging.getLogger(__name__)
 
 _YEAR = pd.Timedelta(days=365.25)
 _LATE = "records from after the landmark"
 _UNDATED = "records without a date"
+RARE = "records with a rare code, unit or answer: left out"
 
 # Without `least`, a time in the last half millisecond would be rounded onto the landmark.
 _PLACED = """
+CREATE MACRO hours_between(start, time) AS
+    if(time IS NULL, NULL, least((epoch_us(time) - epoch_us(start)) / 3.6e9, {latest!r}));
 CREATE VIEW placed AS
 SELECT patient, code, alias, kind, value, note, origin, place, {encounter} AS encounter,
     if(value IS NULL, '', coalesce(unit, '')) AS unit, if(value IS NULL, coalesce(answer, ''), '') AS answer,
-    if(time IS NULL, NULL, least((epoch_us(time) - epoch_us(start)) / 3.6e9, {latest!r})) AS hours,
+    hours_between(start, time) AS hours, if(ended < cutoff, hours_between(start, ended), NULL) AS end_hours,
     CASE
         WHEN patient IS NULL THEN 'records of patients outside the cohort'
         WHEN known IS NULL THEN '{undated}'
@@ -50,7 +53,7 @@ FROM placed GROUP BY ALL
 """
 _KNOWN = """
 CREATE TABLE known AS
-SELECT * EXCLUDE (note, left_out, is_known), value IS NOT NULL AS is_quantity
+SELECT * EXCLUDE (note, left_out, is_known, end_hours), value IS NOT NULL AS is_quantity
 FROM placed WHERE left_out IS NULL
 """
 # A variant is a code with one unit, with one answer, or with no result at all.
@@ -63,21 +66,37 @@ _FIRST_PLACE = """
 SELECT origin || ' ' || coalesce(place::VARCHAR, '') FROM known WHERE code = ? AND unit = ? AND is_quantity
 ORDER BY origin, place LIMIT 1
 """
+# A source may assign records to a visit in hindsight, so only a visit that had begun has a start and groups
+# any. The visits are numbered here, as their identifiers may be long texts.
+_VISITS = """
+CREATE TABLE visits AS
+SELECT patient, encounter, min(hours) FILTER (is_known) AS encounter_start,
+    max(end_hours) FILTER (is_known AND end_hours >= hours) AS encounter_end,
+    row_number() OVER (PARTITION BY patient ORDER BY encounter_start, encounter_end, encounter) AS number,
+    bool_or(end_hours < hours) AS is_reversed, min({'origin': origin, 'place': place}) AS first
+FROM placed SEMI JOIN (SELECT DISTINCT patient, encounter FROM known) USING (patient, encounter)
+WHERE kind = 'visit' GROUP BY patient, encounter
+"""
+_VISIT_FAULTS = {
+    "records of a visit that the source lacks: read without it": """
+        SELECT count(*), min({'origin': origin, 'place': place})
+        FROM known ANTI JOIN visits USING (patient, encounter) WHERE encounter IS NOT NULL""",
+    "visits that end before they start: read without the end": """
+        SELECT count(*), min(first) FROM visits WHERE is_reversed""",
+}
 # Where only an event's first time will be kept, its repeats never leave the database.
 _OBSERVATIONS = """
-WITH kept AS NOT MATERIALIZED (FROM known JOIN variants USING (code, is_quantity, unit, answer))
-SELECT patient, feature, level, hours, value, encounter FROM kept WHERE NOT first_only
-UNION ALL
-SELECT patient, feature, level, min(hours), NULL, first(encounter ORDER BY hours, encounter)
-FROM kept WHERE first_only GROUP BY patient, feature, level, hours IS NULL
-"""
-# A source may assign records to a visit in hindsight, so only a visit that had begun groups any.
-_IN_ENCOUNTERS = f"""
-SELECT observed.* EXCLUDE (encounter), visits.encounter, encounter_start
-FROM ({_OBSERVATIONS}) AS observed LEFT JOIN (
-    SELECT patient, encounter, min(hours) AS encounter_start FROM placed
-    WHERE kind = 'visit' AND is_known AND hours IS NOT NULL GROUP BY ALL
-) AS visits USING (patient, encounter)
+WITH kept AS NOT MATERIALIZED (
+    FROM known JOIN variants USING (code, is_quantity, unit, answer)
+    LEFT JOIN (FROM visits WHERE encounter_start IS NOT NULL) USING (patient, encounter)
+), observed AS (
+    SELECT patient, feature, level, hours, value, number FROM kept WHERE NOT first_only
+    UNION ALL
+    SELECT patient, feature, level, min(hours), NULL, arg_min_null(number, (hours, number))
+    FROM kept WHERE first_only GROUP BY patient, feature, level, hours IS NULL
+)
+SELECT patient, feature, level, hours, value, number::DOUBLE AS encounter, encounter_start, encounter_end
+FROM observed LEFT JOIN visits USING (patient, number)
 """
 
 
@@ -131,12 +150,10 @@ def extract(stream: EventStream, definition: CohortDefinition, selection: Select
             & (variants["answer"] == ""),
         ),
     )
-    query = (
-        _IN_ENCOUNTERS if stream.has_encounters else f"SELECT * EXCLUDE (encounter) FROM ({_OBSERVATIONS})"
-    )
-    parts = [stream.database.execute(query).df()] if len(variants) else []
+    parts = [stream.database.execute(_OBSERVATIONS).df()] if len(variants) else []
+    age = (people["start"] - middle_of(people, "birth")) / _YEAR
     baseline = {
-        AGE.name: {"value": ((people["start"] - people["birth"]) / _YEAR).clip(lower=0).round(2).dropna()},
+        AGE.name: {"value": age.clip(lower=0).round(2).dropna()},
         SEX.name: {"level": pd.Series(levels.get_indexer(people["sex"])).loc[lambda level: level >= 0]},
     }
     for position, (name, column) in enumerate(baseline.items()):
@@ -152,7 +169,7 @@ def extract(stream: EventStream, definition: CohortDefinition, selection: Select
 
 
 def _gather_known(stream: EventStream, definition: CohortDefinition, people: pd.DataFrame) -> None:
-    """Make the table `known`, and count all other records by the reason that keeps them out of it."""
+    """Make the tables `known` and `visits`, and count the other records by the reason that keeps them out."""
     database = stream.database
     database.register("selected", people[["person", "start", "cutoff"]].reset_index(names="patient"))
     database.execute(
@@ -165,7 +182,7 @@ def _gather_known(stream: EventStream, definition: CohortDefinition, people: pd.
     latest = definition.landmark - 1 / MILLISECONDS_PER_HOUR
     settings = {
         "excluded": stream.condition("exclude"),
-        "encounter": "encounter" if stream.has_encounters else "NULL",
+        "encounter": "encounter" if definition.encounters else "NULL",
     }
     database.execute(_PLACED.format(latest=latest, undated=_UNDATED, late=_LATE, **settings))
     kept = 0
@@ -178,6 +195,10 @@ def _gather_known(stream: EventStream, definition: CohortDefinition, people: pd.
     late = stream.cleaning[f"{_LATE}: left out"]
     log_left_out(definition.landmark, late, late + kept)
     database.execute(_KNOWN)
+    database.execute(_VISITS)
+    for step, query in _VISIT_FAULTS.items():
+        ((count, first),) = database.execute(query).fetchall()
+        stream.report(step, count, first and f"{first['origin']} {first['place']}")
 
 
 def _common_variants(stream: EventStream, min_patients: int) -> pd.DataFrame:
@@ -194,7 +215,7 @@ def _common_variants(stream: EventStream, min_patients: int) -> pd.DataFrame:
     is_empty = ~has_result & variants["code"].isin(variants["code"][has_result & ~is_rare])
     for step, left_out in {
         "measurements without a result: left out": is_empty,
-        "records with a rare code, unit or answer: left out": is_rare & ~is_empty,
+        RARE: is_rare & ~is_empty,
     }.items():
         stream.cleaning[step] += int(variants["records"][left_out].sum())
     return variants[~is_rare & ~is_empty].reset_index(drop=True)

@@ -9,11 +9,12 @@ import pandas as pd
 
 from cohortkg.cohort.clinical import apply_exclusions
 from cohortkg.cohort.dataset import Exclusion
+from cohortkg.cohort.landmark import spelled_hours
 from cohortkg.cohort.streams.definition import DEATH, FIRST_VISIT, CohortDefinition
 from cohortkg.cohort.streams.stream import EventStream
 from cohortkg.errors import InputError
 
-__all__ = ["CLASSES", "Selection", "select"]
+__all__ = ["CLASSES", "Selection", "middle_of", "select"]
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class Selection:
 
     Attributes:
         rows: Those of `people`, with `start` (hour 0) and `cutoff`, before which a record must be known.
-            With an outcome also `label`, and perhaps `follow_up` in hours from the landmark.
+            With an outcome also `label` and, without a horizon, `follow_up` in hours from the landmark.
         outcome: Its name, if there is one.
     """
 
@@ -85,21 +86,24 @@ def select(
     steps["died by the landmark"] = may_precede_landmark("death")
     steps["outcome recorded without a date"] = rows["has_undated_event"].isin([True])
     steps["had the outcome by the landmark"] = may_precede_landmark("event")
-    steps["observation ended by the landmark"] = rows["observed_until"] <= cutoff
     if not definition.outcome:
+        # Only an outcome needs follow-up. The record of a patient who is scored today ends at the landmark.
         return Selection(*apply_exclusions(rows, _applying(steps), "cohort.index and cohort.landmark"))
 
+    steps["observation ended by the landmark"] = rows["observed_until"] <= cutoff
     if DEATH in definition.outcome:
         for bound in ("", "_until"):
             rows[f"event{bound}"] = rows[[f"event{bound}", f"death{bound}"]].min(axis=1)
     horizon = definition.horizon or np.inf
-    to_event, to_death = (hours_to(_middle(rows, name)) for name in ("event", "death"))
+    to_event, to_death = (hours_to(middle_of(rows, name)) for name in ("event", "death"))
     is_observed = rows["event"] <= rows[["observed_until", "death_until"]].min(axis=1)
     has_event = is_observed & (to_event <= horizon)
     to_censoring = np.fmin(hours_to(rows["observed_until"]), to_death)
     rows["label"] = np.where(has_event, CLASSES[1], CLASSES[0])
-    rows["follow_up"] = to_event.where(has_event, np.minimum(to_censoring, horizon))
-    if definition.horizon:
+    if not definition.horizon:
+        rows["follow_up"] = to_event.where(has_event, to_censoring)
+    else:
+        # The rest get no follow-up: without those censored early, survival estimates would be biased.
         steps["died before the horizon, without the outcome"] = (
             ~has_event & (to_death < horizon) & (to_death <= to_censoring)
         )
@@ -114,7 +118,7 @@ def select(
     if not definition.horizon:
         log.info(
             "Without cohort.horizon, the outcome counts for as long as each patient was observed. That suits "
-            "task=survival; to classify, give a horizon such as 365d."
+            "task=survival; to classify, give one such as 365d."
         )
     if unobserved := int((after_index & ~is_observed).sum()):
         log.warning(f"{unobserved:,} outcomes come after the end of observation, and count as censored.")
@@ -127,7 +131,8 @@ def select(
         is_vague[chosen.index].sum()
     )
     labels = (code if code == DEATH else stream.matches[code].label for code in definition.outcome)
-    return Selection(chosen, flow, " or ".join(dict.fromkeys(labels)))
+    within = f" within {spelled_hours(definition.horizon)}" if definition.horizon else ""
+    return Selection(chosen, flow, " or ".join(dict.fromkeys(labels)) + within)
 
 
 def _applying(steps: Mapping[str, pd.Series]) -> dict[str, pd.Series]:
@@ -154,5 +159,6 @@ def _milestones(stream: EventStream, definition: CohortDefinition) -> pd.DataFra
     return rows
 
 
-def _middle(rows: pd.DataFrame, name: str) -> pd.Series:
+def middle_of(rows: pd.DataFrame, name: str) -> pd.Series:
+    """The middle of each span, as of a birth or death that is dated only to a year."""
     return rows[name] + (rows[f"{name}_until"] - rows[name]) / 2

@@ -46,8 +46,8 @@ class EventStream(ABC):
 
     A time is a pair of bounds, both included. They are equal for an instant, and span the day for a date.
 
-    `people`: `person` (a number), `id`, `sex` (female, male or NULL), `birth`, `is_dead`, `death` and
-    `death_until`.
+    `people`: `person` (a number), `id`, `sex` (female, male or NULL), `birth` and `birth_until`,
+    `is_dead`, and `death` and `death_until`.
 
     `periods`, if the source says when people were observed: `person`, `time` and `until`.
 
@@ -57,7 +57,7 @@ class EventStream(ABC):
         - `time` and `until`; `ended`, for a visit; and `known`, by when the record surely existed. A static
           record has no time and is known from minus infinity.
         - `value` with its `unit`, or a coded `answer`, or neither.
-        - `encounter`, if `has_encounters`: the identifier of the visit that it is, or belongs to.
+        - `encounter`: the identifier of the visit that it is or belongs to, if any.
         - `fault`: why it is left out; `note`: how it was cleaned.
         - `origin` and `place`, which together read like "a.ndjson, line 17".
 
@@ -67,7 +67,6 @@ class EventStream(ABC):
 
     name: ClassVar[str]
     has_periods = False
-    has_encounters = False
 
     def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
         self.database = database
