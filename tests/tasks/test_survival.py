@@ -134,6 +134,7 @@ def test_follow_up_counts_from_the_landmark():
         ({"died": [0, 1, 2, 0, 1, 2]}, "months", {}, "Which of .* is the event"),
         ({"months": [-1, 2, 3, 4, 5, 6]}, "months", {}, "negative for a"),
         ({"t": range(1, 7)}, "t", {"horizon": "2y"}, "has a unit"),
+        ({}, "months", {"horizon": 6}, "would be in hours"),
         ({}, "months", {"horizon": "2y"}, "no later than the longest"),
     ],
 )

@@ -97,15 +97,13 @@ class Classification(Task):
         needed, smallest = max(folds, SMALLEST_CLASS), int(sizes.argmin())
         if sizes[smallest] < needed:
             fewer = f"use folds.n={sizes[smallest]}, " if sizes[smallest] >= SMALLEST_CLASS else ""
+            regression = " To predict a number, say task=regression." if len(sizes) > _MANY_CLASSES else ""
             members = some_of(patients[position] for position in np.flatnonzero(labels == smallest).tolist())
             raise InputError(
                 f"The cohort is too small for {folds} folds: the class {self.classes[smallest]!r} of "
                 f"{self.outcome!r} has {sizes[smallest]} of its {len(labels):,} patients, and needs "
-                f"{needed}. "
-                f"Add patients, {fewer}or merge that class with another (for a table, by `recode` in the "
-                f"cohort file). That class holds {members or 'nobody'}."
-                + " To predict a number, say task=regression."
-                * (len(sizes) > _MANY_CLASSES)
+                f"{needed}. Add patients, {fewer}or merge that class with another (for a table, by `recode` "
+                f"in the cohort file). That class holds {members or 'nobody'}.{regression}"
             )
 
     def readable(self, labels: Labels) -> Mapping[str, Sequence[Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from itertools import islice
+from itertools import islice, product
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -20,6 +20,9 @@ __all__ = ["MAX_FOLDS", "Folds", "Partitions", "Splitter", "deal", "holding_apar
 MAX_FOLDS = 100
 # The shuffle of Jhee et al., so that their table falls into their folds.
 _SHUFFLE_SEED = 42
+# Pairs of settings that belong to different designs, and the settings that go with any design.
+_CONFLICTS = [("test", "test_from"), ("by", "test_share"), *product(("n", "repeats"), ("by", "test_share"))]
+_OF_ANY_DESIGN = {"train_share", "seed", "stratify_validation"}
 
 Positions = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -73,7 +76,7 @@ class Folds:
             raise InputError(f"folds.train_share={self.train_share} should be above 0 and at most 1.")
         if self.test_share is not None and not 0 < self.test_share < 1:
             raise InputError(f"folds.test_share={self.test_share} should be between 0 and 1.")
-        for one, other in (("test", "test_from"), ("by", "test_share"), *_WITHOUT_CROSS_VALIDATION):
+        for one, other in _CONFLICTS:
             if {one, other} <= self.given.keys():
                 raise InputError(f"folds.{one} and folds.{other} belong to different designs. Give only one.")
         if self.by is None and (self.test is not None or self.test_from is not None):
@@ -95,9 +98,6 @@ class Folds:
         if self.only is not None and not (self.only and set(self.only) <= set(range(count))):
             raise InputError(f"folds.only={list(self.only)} should list folds from 0 to {count - 1}.")
         return tuple(sorted(set(self.only or range(count))))
-
-
-_WITHOUT_CROSS_VALIDATION = [(one, other) for one in ("n", "repeats") for other in ("by", "test_share")]
 
 
 class Partitions(NamedTuple):
@@ -127,11 +127,7 @@ def holding_apart(dataset: Dataset, folds: Folds | Splitter) -> Dataset:
 def partitions(folds: Folds | Splitter, dataset: Dataset, strata: Positions) -> Partitions:
     everyone = np.arange(len(strata))
     if dataset.is_test is not None:
-        if not isinstance(folds, Folds) or folds.given.keys() - {
-            "train_share",
-            "seed",
-            "stratify_validation",
-        }:
+        if not isinstance(folds, Folds) or folds.given.keys() - _OF_ANY_DESIGN:
             raise InputError(
                 f"{dataset.name!r} has a test set of its own, so it is not split again. Of the settings of "
                 "folds, keep only train_share and seed."
@@ -244,8 +240,7 @@ def _is_from(values: NDArray[np.object_], start: str, column: str) -> Mask:
     if times.isna().any():
         raise InputError(
             f"folds.test_from={start} and the values of {column!r} should all be numbers, or all be dates "
-            "like "
-            f"2024-03-31, and {texts[times.isna()].iloc[0]!r} is not. For dates in another order, say "
+            f"like 2024-03-31, and {texts[times.isna()].iloc[0]!r} is not. For dates in another order, say "
             "cohort.day_first=true or false."
         )
     return np.asarray(times[1:] >= times[0])

@@ -48,8 +48,9 @@ def followed(dataset: Dataset, event: Sequence[str], setting: str) -> Dataset:
     outcome, follow_up = dataset.require_outcome(), dataset.follow_up
     if follow_up is None:
         raise InputError(
-            f"{setting} needs the time until the event or the last contact. Name its column with "
-            "cohort.follow_up=COLUMN."
+            f"{setting} needs the time until the event or the last contact. For a table, name its "
+            "column with cohort.follow_up=COLUMN. For OMOP, FHIR or MEDS, give horizon= in place of "
+            "cohort.horizon, which leaves out the patients who were censored early."
         )
     if (negative := follow_up.times < 0).any():
         patients = some_of(np.array(dataset.patient_names)[negative])
@@ -68,16 +69,24 @@ def followed(dataset: Dataset, event: Sequence[str], setting: str) -> Dataset:
 
 def read_horizon(horizon: Duration | None, follow_up: FollowUp) -> float:
     """The horizon in the follow-up's unit. By default, the median follow-up rounded down to one digit."""
+    median = float(np.median(follow_up.times))
     if horizon is None:
-        if not (median := float(np.median(follow_up.times))):
+        if not median:
             raise InputError(f"The follow-up {follow_up.name!r} is zero for most patients. Give horizon=.")
         length = time_unit(median, follow_up)[1]
         step = 10 ** np.floor(np.log10(median / length))
         return float(f"{median / length // step * step:.1g}") * length
-    if not follow_up.in_hours and re.search("[a-z]$", str(horizon).strip().lower()):
+    has_unit = re.search("[a-z]$", str(horizon).strip().lower())
+    if has_unit and not follow_up.in_hours:
         raise InputError(
             f"horizon={horizon} has a unit, and the follow-up {follow_up.name!r} has none. Say "
             "cohort.follow_up_unit=days, or whichever it is."
+        )
+    # Where the follow-up is given in days, a bare 365 is hardly meant as hours.
+    if not has_unit and follow_up.in_hours and 0 < duration_hours(horizon, "horizon") < median / 4:
+        raise InputError(
+            f"horizon={horizon} would be in hours, and most patients were followed far longer. Give its "
+            f"unit, as in {horizon}d or {horizon}h."
         )
     if not 0 < (time := duration_hours(horizon, "horizon")) <= follow_up.times.max():
         raise InputError(

@@ -103,9 +103,8 @@ class Survival(Task):
         if cases < needed:
             raise InputError(
                 f"The cohort is too small for {folds} folds: {cases} of its {len(labels):,} patients have "
-                "the "
-                f"event by the horizon, and {needed} are needed. Add patients, use fewer folds, or give a "
-                "later horizon. A horizon without a unit is in hours; days are written like 30d."
+                f"the event by the horizon, and {needed} are needed. Add patients, use fewer folds, or give "
+                "a later horizon."
             )
 
     def readable(self, labels: Labels) -> Mapping[str, Sequence[Any]]:
