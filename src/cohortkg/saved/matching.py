@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cohortkg.cohort import Cohort, Dataset
+from cohortkg.cohort import Cohort, Dataset, Feature
+from cohortkg.cohort.clinical import AGE, SEX
 from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.cohort.landmark import before_landmark
+from cohortkg.cohort.streams.extraction import RARE
 from cohortkg.cohort.summaries import first_events, measurement_of, summarise
 from cohortkg.cohort.table import TableDataset
 from cohortkg.cohort.table.missing import MISSING_CODES
@@ -47,6 +49,7 @@ def match(dataset: Dataset, description: CohortDescription) -> Matched:
     cohort = _at_landmark(dataset.cohort, description.landmark)
     known = {feature.name: feature for feature in description.features}
     _refuse_missing_columns(dataset, description)
+    _refuse_lost_codes(dataset, description)
     _refuse_other_meanings(cohort, description)
     cohort = summarise(cohort, {measurement_of(name) for name in known} - set(known))
 
@@ -101,6 +104,23 @@ def _refuse_missing_columns(dataset: Dataset, description: CohortDescription) ->
             f"The model reads {some_of(map(repr, missing), 20)}, which {dataset.name!r} lacks or leaves out. "
             "Add each column, with empty cells if it was not recorded, or fit a model without it."
         )
+
+
+def _refuse_lost_codes(dataset: Dataset, description: CohortDescription) -> None:
+    """A code that is rare among the new patients would pass for one that they do not have."""
+    if RARE not in dataset.cleaning:
+        return
+    present = _codes_of(dataset.cohort.features)
+    absent = {name for name, _ in _codes_of(description.features) - present} - {AGE.name, SEX.name}
+    if absent:
+        raise InputError(
+            f"Rare codes were left out of {dataset.name!r}, perhaps among them the model's "
+            f"{some_of(sorted(absent))}. Load the patients with min_patients=1."
+        )
+
+
+def _codes_of(features: Sequence[Feature]) -> set[tuple[str, str]]:
+    return {(measurement_of(f.name), level) for f in features for level in f.level_codes or [""]}
 
 
 def _refuse_other_meanings(cohort: Cohort, description: CohortDescription) -> None:

@@ -65,10 +65,9 @@ class FittedModel:
             if isinstance(self.inputs, Flattening):
                 parts.append(self.predictor(self.inputs.transform(batch)))
                 continue
-            graph, model = (
-                CheckedGraph(self.inputs, batch, self.task.outcome, self.checks),
-                default_model(self.model),
-            )
+            graph = CheckedGraph(self.inputs, batch, self.task.outcome, self.checks)
+            # What a shipped model prepares depends on none of its settings.
+            model = default_model(self.model)
             assert isinstance(model, GraphModel)
             # Every shape had nodes to examine in training. A few new patients need not have them all.
             allowed += self.checks.gate(finding for finding in graph.findings if not finding.is_idle)

@@ -66,10 +66,8 @@ def load_phenopackets(
         group: Cases that share a `publication` or a family never straddle a split; with `family`, only those.
         min_cases, min_publications: Diseases or genes with fewer are left out.
     """
-    outcome, group = (
-        typed(outcome, Target | None, "cohort.outcome"),
-        typed(group, Grouping | None, "cohort.group"),
-    )
+    outcome = typed(outcome, Target | None, "cohort.outcome")
+    group = typed(group, Grouping | None, "cohort.group")
     least = typed(min_cases, PositiveInt, "cohort.min_cases")
     if outcome is None and (least > 1 or min_publications):
         raise InputError("cohort.min_cases and cohort.min_publications need cohort.outcome=disease or gene.")
@@ -118,9 +116,7 @@ def _facts(
     if (encounter := packet.subject.time_at_last_encounter) and encounter.age:
         yield AGE.name, encounter.age.years, None
     cleaning["times of the last encounter that are no age: not used"] = bool(encounter and not encounter.age)
-    cleaning["biosamples and medical actions: not read"] = len(packet.biosamples) + len(
-        packet.medical_actions
-    )
+    cleaning["biosamples and medical actions: not read"] = len([*packet.biosamples, *packet.medical_actions])
 
     diagnoses = {*packet.diagnoses(), *(disease.term.id for disease in packet.diseases)}
     stated = set()

@@ -78,10 +78,8 @@ def subgroup_plot(shown: Precision) -> Markup | None:
         axes = figure.subplots()
         for number, run in enumerate(runs):
             own = scores[scores["run"] == run.name].set_index(["column", "level"])[_ENDS].reindex(levels)
-            own, places = (
-                own.round(_decimals(shown, run)),
-                np.arange(len(levels)) + 0.7 * ((number + 0.5) / len(runs) - 0.5),
-            )
+            own = own.round(_decimals(shown, run))
+            places = np.arange(len(levels)) + 0.7 * ((number + 0.5) / len(runs) - 0.5)
             axes.hlines(places, own["ci_low"], own["ci_high"], color=run_colour(study, run), linewidth=1.3)
             axes.plot(own["score"], places, "o", ms=4, color=run_colour(study, run), label=short(marked(run)))
         label_rows(axes, [short(f"{column} = {level}") for column, level in levels])

@@ -18,6 +18,7 @@ _MODELS = {
     "xgboost": "gradient-boosted decision trees",
     "random_forest": "a random forest",
     "mlp": "a neural network on the table",
+    "tfidf": "a logistic regression on TF-IDF weights of the codes",
     "best_feature": "a regression on the one strongest feature",
     "rgcn": "a relational graph convolutional network, which reads each patient's graph",
     "rgcn_published": "the relational graph network of Jhee et al., as published",
@@ -35,6 +36,7 @@ _SCHEMAS = {
     "fhir": "the layout of HL7 FHIR resources",
     "omop": "the layout of the OMOP Common Data Model",
     "meds": "the layout of the Medical Event Data Standard",
+    "bipartite": "patients linked directly to their features",
     "as_is": "the graph as it was given",
 }
 _MOST_NAMED = 60
@@ -42,12 +44,10 @@ _MOST_NAMED = 60
 
 def glossary(view: OutcomeView) -> pd.DataFrame:
     """Each model and schema in the runs' names, in a few words."""
-    rows = {}
+    rows, models = {}, {**_MODELS, "logreg": view.linear_model}
     for run in view.study.runs:
         model, kind = run.record.settings["model"], "Graph model" if run.is_graph else "Tabular model"
-        rows[kind, model] = {**_MODELS, "logreg": view.linear_model}.get(
-            model, "a model supplied by the user"
-        )
+        rows[kind, model] = models.get(model, "a model supplied by the user")
         if schema := run.record.settings.get("schema"):
             rows["Schema", schema] = _SCHEMAS.get(schema, "a template's own layout of the graph")
     return pd.DataFrame([(*key, text) for key, text in sorted(rows.items())], columns=["Kind", "Name", "Is"])
@@ -64,12 +64,12 @@ def _data(view: OutcomeView, size: str) -> Iterator[str]:
     dataset = view.study.dataset
     yield f"We studied {size} {'synthetic ' * dataset.synthetic}patients ({dataset.name})."
     if dataset.groups is not None:
-        yield "A patient could have several rows, which were never split between training and testing."
+        yield "Rows of one group, such as a patient's stays, were never split between training and testing."
     yield f"The outcome was {view.definition()}."
     if view.study.landmark:
         yield (
-            f"Predictions were made at a landmark {view.study.landmark} after admission, from "
-            "observations strictly before it."
+            f"Predictions were made at a landmark {view.study.landmark} after admission or the index event, "
+            "from observations strictly before it."
         )
     if dataset.exclusions:
         yield f"Patients were excluded for these reasons: {'; '.join(s.reason for s in dataset.exclusions)}."
@@ -79,10 +79,8 @@ def _predictors(study: Study) -> Iterator[str]:
     cohort = seen_cohort(study)
     labels, seen = feature_labels(study.dataset.cohort), {measurement_of(f.name) for f in cohort.features}
     rarer = ", and rarer ones" * bool(seen & study.rare_features)
-    yield (
-        "The predictors were "
-        f"{_listed([labels[name] for name in sorted(seen - study.rare_features)])}{rarer}."
-    )
+    named = _listed([labels[name] for name in sorted(seen - study.rare_features)])
+    yield f"The predictors were {named}{rarer}."
     if any(measurement_of(feature.name) != feature.name for feature in cohort.features):
         yield "Repeated measurements entered as summaries, such as their first, last and mean value."
     reasons: dict[str, list[str]] = {}
@@ -93,10 +91,7 @@ def _predictors(study: Study) -> Iterator[str]:
     if reasons:
         said = "; ".join(f"{_listed(names)} ({reason})" for reason, names in reasons.items())
         yield f"These columns were left out: {said}."
-    yield (
-        "No patient was excluded for a missing predictor; a missing value was presented to the models as "
-        "such."
-    )
+    yield "No patient was excluded for a missing predictor, and the models were told which were missing."
     yield "Before training, the predictors were screened for proxies of the outcome."
     if allowed := sorted({name for run in study.runs for name in run.allowed}):
         yield f"These findings were overridden: {', '.join(allowed)}."
@@ -117,6 +112,8 @@ def _models(view: OutcomeView) -> Iterator[str]:
         if (values := sorted({run.record.settings.get(key, plain) for run in study.runs})) != [plain]:
             yield f"The setting `{key}` was {' or '.join(values)}."
     yield f"Each model predicted {view.output}."
+    if "tfidf" in set(terms["Name"]):
+        yield "For tfidf, the classes were weighted to balance, and its probabilities were not recalibrated."
     yield (
         "A ninth of the development patients were set aside to tune and stop the models, with inner "
         "cross-validation where events were few, and to choose the best run. No test outcome was used for "
@@ -128,23 +125,21 @@ def _models(view: OutcomeView) -> Iterator[str]:
 
 def _evaluation(view: OutcomeView) -> Iterator[str]:
     study, task = view.study, view.study.task
-    run = len({number for run in study.runs for number in run.numbers})
-    yield (
-        f"The design was {study.splits.design}{f'; {run} of its folds were run' * (run < len(study.splits))}."
-    )
+    count = len({number for run in study.runs for number in run.numbers})
+    partly = f"; {count} of its folds were run" if count < len(study.splits) else ""
+    yield f"The design was {study.splits.design}{partly}."
     others = [metric.label for metric in task.metrics.values() if metric is not task.primary]
     yield f"The primary measure was {task.primary.label}; we also report {', '.join(others)} and calibration."
     yield study.intervals.method
     yield (
         "Comparisons were adjusted by Holm's procedure at the 5% level, and two models were called "
-        "equivalent if "
-        f"the interval of their difference lay within ±{task.margin:g}."
+        f"equivalent if the interval of their difference lay within ±{task.margin:g}."
     )
     yield "Counts of patients from one to ten were suppressed."
 
 
 def tripod_table(study: Study, shown: Sequence[str]) -> pd.DataFrame:
-    """The items of TRIPOD+AI (Collins et al., 2024), and where the report serves each.
+    """The items of TRIPOD+AI (Collins et al., 2024, doi:10.1136/bmj-2023-078378), and where each is served.
 
     Args:
         shown: The names of the tables and figures that the report has.
@@ -157,26 +152,21 @@ def tripod_table(study: Study, shown: Sequence[str]) -> pd.DataFrame:
     subgroups = if_shown("subgroups", "Sites and subgroups") if study.runs[0].record.subgroups else ""
     items = [
         ("1 to 4", "Title, abstract, background and objectives", "", "all"),
-        (
-            "5, 6",
-            "Data sources, setting and eligibility",
-            "Methods",
-            "sources, dates, setting and treatments",
-        ),
+        ("5, 6", "Data sources and participants", "Methods", "sources, dates, setting and treatments"),
         ("7", "Data preparation", if_shown("cleaning", "How the source was read"), "what was done before"),
         ("8", "Outcome", "Methods", "how and by whom it was assessed"),
         ("9", "Predictors", "Methods", "how and when they were measured"),
         ("10", "Sample size", "", "all"),
         ("11", "Missing data", "Methods", ""),
         ("12", "Analytical methods", "Methods; Configuration", ""),
-        ("13", "Class imbalance", "", "whether a model of your own reweights or resamples"),
+        ("13", "Class imbalance", "Methods", "whether a model of your own reweights or resamples"),
         ("14", "Fairness", subgroups, "the approach and its reasons"),
         ("15", "Model output", "Methods", "any threshold for action"),
         ("16", "Differences between development and evaluation data", "", "all"),
         ("17 to 19", "Ethics, open science, and patient involvement", "", "all"),
         ("20", "Flow and characteristics of participants", if_shown("1", "The cohort"), "key dates"),
         ("21", "Participants and events in each analysis", if_shown("1", "The cohort"), ""),
-        ("22", "Model specification", "", "the fitted model, or how to get it"),
+        ("22", "Model specification", "", "the fitted model, which `cohortkg fit` saves"),
         ("23a", "Performance, with intervals", "; ".join(filter(None, ["Scores", subgroups])), ""),
         ("23b", "Heterogeneity across clusters", sites, ""),
         ("24 to 27", "Updating, interpretation, limitations and use", "", "all"),

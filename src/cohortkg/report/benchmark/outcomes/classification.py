@@ -27,9 +27,9 @@ class ClassificationView(OutcomeView):
         "by class size. For the Brier score and the log loss, less is better."
     )
     calibration = (
-        "The slope is that of the outcome on the predicted log odds: 1 is ideal, and less is "
-        "overconfident. The "
-        "intercept is ideally 0, and above it risks are too low; with several classes it is the rarest one's."
+        "The slope is that of the outcome on the predicted log odds: 1 is ideal, and less is overconfident. "
+        "The intercept is ideally 0, and above it risks are too low; with several classes it is the rarest "
+        "one's."
     )
 
     def definition(self) -> str:

@@ -22,13 +22,12 @@ class RegressionView(OutcomeView):
     output = "the expected value of the outcome"
     scores = (
         "R² is the share of the outcome's variance that a model explains in the test patients: 0 is no "
-        "better "
-        "than their mean. The errors are in the outcome's own unit, and less is better."
+        "better than their mean. The errors are in the outcome's own unit, and less is better."
     )
     calibration = (
         "The slope is that of the observed on the predicted value: 1 is ideal, and less means predictions "
-        "that "
-        "are too extreme. The intercept is the mean of the observed less the predicted, and is ideally 0."
+        "that are too extreme. The intercept is the mean of the observed less the predicted, and is ideally "
+        "0."
     )
 
     def definition(self) -> str:

@@ -57,23 +57,18 @@ class SurvivalView(OutcomeView):
     output = "the risk of the event by the horizon, under proportional hazards"
     scores = (
         "Harrell's C is the chance that, of two patients, the one whose event came first was given the "
-        "higher "
-        "risk: a half is chance. Uno's C, the time-dependent AUC and the Brier score are taken at the "
-        "horizon, "
-        "with weights that allow for censoring. For the Brier score, less is better."
+        "higher risk: a half is chance. Uno's C, the time-dependent AUC and the Brier score are taken at the "
+        "horizon, with weights that allow for censoring. For the Brier score, less is better."
     )
     calibration = (
         "The slope is the coefficient of the predicted log hazard in a Cox model: 1 is ideal, and less is "
         "overconfident. The intercept is the log of the observed over the predicted hazard until the "
-        "horizon: "
-        "it is ideally 0, and above it risks are too low."
+        "horizon: it is ideally 0, and above it risks are too low."
     )
 
     def definition(self) -> str:
-        return (
-            f"the time until {self.outcome.name} = {self.outcome.classes[1]}, with a horizon of "
-            f"{self.horizon}"
-        )
+        event = f"{self.outcome.name} = {self.outcome.classes[1]}".removesuffix(" = event")
+        return f"the time until {event}, with a horizon of {self.horizon}"
 
     def groups(self) -> tuple[NDArray[np.int64], tuple[str, ...]]:
         return self.outcome.labels, ("Censored", "Event")
@@ -141,7 +136,7 @@ class SurvivalView(OutcomeView):
         with plotting(6.5, 4) as figure:
             axes = figure.subplots()
             for run, own in summaries.items():
-                axes.plot(own.predicted, own.observed, marker="o", markersize=3, **self.style(run))  # type: ignore[arg-type]
+                axes.plot(own.predicted, own.observed, marker="o", markersize=3, **self.style(run))
             end = np.ceil(
                 10 * max(max(own.predicted.max(), own.observed.max()) for own in summaries.values())
             )

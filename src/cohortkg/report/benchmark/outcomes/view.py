@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -80,18 +80,16 @@ class OutcomeView(ABC):
         ]
         return "; ".join(parts[::-1])
 
-    def style(self, run: RunResult) -> dict[str, object]:
+    def style(self, run: RunResult) -> dict[str, Any]:
         return {"color": run_colour(self.study, run), "linewidth": 1.3, "label": short(marked(run))}
 
     def decision_curves(self, bins: Mapping[RunResult, RiskBins]) -> Figure:
         """Net benefit (Vickers and Elkin, 2006), where whole bins are treated or not."""
         caption = (
             "The gain from acting on every patient whose predicted risk reaches the threshold: true "
-            "positives "
-            "per patient, less false positives weighted by the threshold's odds. A model is of use where its "
-            "curve lies above both acting on all and acting on none. Patients are treated in bins of at "
-            "least "
-            "11, so the curves of a small cohort are coarse."
+            "positives per patient, less false positives weighted by the threshold's odds. A model is of use "
+            "where its curve lies above both acting on all and acting on none. Patients are treated in bins "
+            "of at least 11, so the curves of a small cohort are coarse."
         )
         plot, drawn = None, {run: own for run, own in bins.items() if len(own.shares) > 1}
         if drawn:
@@ -104,7 +102,7 @@ class OutcomeView(ABC):
                 for run, own in drawn.items():
                     gains = own.observed - np.outer(odds, 1 - own.observed)
                     benefit = (gains * (own.predicted >= thresholds[:, None])) @ own.shares
-                    axes.plot(thresholds, benefit, **self.style(run))  # type: ignore[arg-type]
+                    axes.plot(thresholds, benefit, **self.style(run))
                 axes.plot(thresholds, rate - odds * (1 - rate), "--", color=MUTED, lw=1, label="act on all")
                 axes.axhline(0, color="black", linewidth=0.8, label="act on none")
                 axes.set(xlabel="Threshold of risk", ylabel="Net benefit", ylim=(-0.15 * rate, 1.08 * rate))
