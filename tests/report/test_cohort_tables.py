@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cohortkg.cohort import Cohort, Dataset, Exclusion, Feature
+from cohortkg.cohort.rarity import rare_features
 from cohortkg.cohort.summaries import summarise
 from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
+from cohortkg.report.exact_table import exact_table_one
 
 
 def cohort_of(size, features=(), rows=()):
@@ -51,6 +53,24 @@ def test_cleaning_steps_are_counted_in_bands():
         ["c", "11 to 20"],
         ["d", "1,231 to 1,240"],
     ]
+
+
+@pytest.mark.parametrize("few", [1, 9])
+def test_no_band_narrows_down_a_few_patients_who_are_left_out_or_lack_a_value(few):
+    steps = {"every row of the source": 309 + few, "all but a few": 309 - few}
+    dataset = Dataset("test", cohort_of(309), exclusions=(Exclusion("a reason", few),), cleaning=steps)
+    assert set(cleaning_table(dataset)["Cells or rows"]) == {"about one per row"}
+
+
+def test_a_measurement_is_not_rare_because_one_of_its_summaries_is():
+    rows = [(i, "sodium", 1, 140, None) for i in range(40)] + [(0, "sodium", 2, 131, None)]
+    rare = rare_features(summarise(cohort_of(40, [Feature("sodium", "quantity")], rows)))
+    assert "sodium.slope" in rare and "sodium" not in rare
+
+
+def test_the_private_table_has_a_column_that_is_only_named_like_a_summary():
+    cohort = cohort_of(2, [Feature("pulse.mean", "quantity")], [(0, "pulse.mean", None, 80, None)])
+    assert "pulse.mean" in set(exact_table_one(cohort, np.zeros(2, int), [])["Feature"])
 
 
 def test_table_one_of_each_kind():

@@ -17,6 +17,7 @@ __all__ = [
     "SUMMARIES",
     "Repeated",
     "first_events",
+    "leading_features",
     "measurement_of",
     "repeating_features",
     "series_statistics",
@@ -46,6 +47,17 @@ def measurement_of(name: str) -> str:
     """
     stem, _, ending = name.rpartition(".")
     return stem if stem and ending in SUMMARIES else name
+
+
+def leading_features(cohort: Cohort) -> list[int]:
+    """The positions of all features, with a measurement's first value standing for its other summaries."""
+    names = {feature.name for feature in cohort.features}
+    firsts = [summary_name(measurement_of(feature.name), SUMMARIES[0]) for feature in cohort.features]
+    return [
+        position
+        for position, (feature, first) in enumerate(zip(cohort.features, firsts, strict=True))
+        if first == feature.name or first not in names
+    ]
 
 
 def treat_repeats(cohort: Cohort, repeated: Repeated) -> Cohort:
@@ -181,7 +193,7 @@ def _refuse_late(cohort: Cohort) -> None:
 
 def _summary_of(feature: Feature, summary: str, landmark: float | None) -> Feature:
     name, label = summary_name(feature.name, summary), f"{feature.label}, {summary}"
-    if summary.endswith(("count", "spread", "sum", "slope")):
+    if summary in ("count", "spread", "sum", "slope"):
         # These are no measurement of the quantity, so its code, unit and plausible range do not apply.
         return Feature(name, "quantity", label=label, baseline=landmark is not None)
     # A cohort has at most one age.

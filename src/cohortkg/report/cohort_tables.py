@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Feature
-from cohortkg.cohort.rarity import one_per_person, rare_features
-from cohortkg.cohort.summaries import SUMMARIES, summary_name
+from cohortkg.cohort.rarity import one_per_person, patients_per_feature, rare_features, without_subject
+from cohortkg.cohort.summaries import leading_features
 from cohortkg.report.disclosure import (
     HIDDEN,
     SMALLEST_COUNT,
@@ -60,11 +60,10 @@ def cleaning_table(dataset: Dataset) -> pd.DataFrame:
     """
     rare, counts = rare_features(one_per_person(dataset).cohort), Counter[str]()
     for step, count in dataset.cleaning.items():
-        # A name may hold a colon itself.
-        parts = step.split(": ")
-        cut = next((cut for cut in range(1, len(parts)) if ": ".join(parts[:cut]) in rare), 0)
-        counts[": ".join(["rare features", *parts[cut:]]) if cut else step] += count
-    rows = [(step, _band(count)) for step, count in counts.items() if count]
+        counts[without_subject(step, rare)] += count
+    size = len(dataset.cohort)
+    totals = (size, size + sum(step.patients for step in dataset.exclusions))
+    rows = [(step, _band(count, totals)) for step, count in counts.items() if count]
     return pd.DataFrame(rows, columns=["Cleaning step", "Cells or rows"])
 
 
@@ -204,12 +203,7 @@ def _category(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
 
 def _listed_features(cohort: Cohort) -> tuple[list[int], bool]:
     """Positions of the features to describe, age and sex first, and whether those are all that exist."""
-    names = {feature.name for feature in cohort.features}
-    stems = [name.rpartition(".")[0] for name in names if name.endswith(summary_name("", SUMMARIES[0]))]
-    later_summaries = {summary_name(stem, summary) for stem in stems for summary in SUMMARIES[1:]}
-    pairs = cohort.observations[["patient", "feature"]].drop_duplicates()
-    recorded = np.bincount(pairs["feature"], minlength=len(cohort.features))
-    wanted = [i for i, feature in enumerate(cohort.features) if feature.name not in later_summaries]
+    recorded, wanted = patients_per_feature(cohort), leading_features(cohort)
     common = [i for i in wanted if recorded[i] >= SMALLEST_COUNT and len(cohort) >= _ROOM_FOR_TWO]
     listed = sorted(common, key=lambda i: -recorded[i])[:MOST_FEATURES]
     rank = {"age": 0, "sex": 1}
@@ -223,9 +217,14 @@ def _is_tight(parts: Sequence[int]) -> bool:
     return bool(present) and sum(present) - (len(present) - 1) < SMALLEST_COUNT
 
 
-def _band(count: int) -> str:
+def _band(count: int, totals: Sequence[int]) -> str:
+    if is_small(count):
+        return shown_count(count)
+    # The end of a band near a total would narrow down the few rows by which the count differs from it.
+    if any(abs(count - total) < SMALLEST_COUNT for total in totals):
+        return "about one per row"
     lowest = (count - 1) // 10 * 10 + 1
-    return shown_count(count) if is_small(count) else f"{lowest:,} to {lowest + 9:,}"
+    return f"{lowest:,} to {lowest + 9:,}"
 
 
 def feature_title(feature: Feature) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort, Feature
-from cohortkg.cohort.summaries import SUMMARIES, measurement_of, summary_name
+from cohortkg.cohort.summaries import leading_features
 from cohortkg.report.cohort_tables import feature_title, quartiles, table_header, with_share
 
 __all__ = ["exact_table_one"]
@@ -19,23 +19,22 @@ def exact_table_one(cohort: Cohort, groups: NDArray[np.integer], group_names: Se
     rows = [["Patients", "n", *(f"{size:,}" for size in sizes)]]
     patients, values = (cohort.observations[name].to_numpy() for name in ("patient", "value"))
     levels = cohort.observations["category"].array
-    for position, at in cohort.observations.groupby("feature").indices.items():
-        feature = cohort.features[position]
-        if feature.name in (stem := measurement_of(feature.name), summary_name(stem, SUMMARIES[0])):
-            # Observations are sorted by patient and then by time.
-            first = at[np.diff(patients[at], prepend=-1) > 0]
-            own, title = groups[patients[first]], feature_title(feature)
-            if feature.kind == "quantity":
-                parts = [values[first], *(values[first][own == k] for k in range(len(group_names)))]
-                rows.append([title, "median [quartiles]", *(quartiles(p) if len(p) else "" for p in parts)])
-            for measure, members in _members(feature, patients[at], levels[at]):
-                rows.append(
-                    [title, measure, *map(with_share, _counts(groups[members], len(group_names)), sizes)]
-                )
-            if feature.kind != "event" and len(first) < len(groups):
-                rows.append(
-                    [title, "not recorded", *map(with_share, sizes - _counts(own, len(group_names)), sizes)]
-                )
+    positions = cohort.observations.groupby("feature").indices
+    for position in filter(positions.__contains__, leading_features(cohort)):
+        feature, at = cohort.features[position], positions[position]
+        # Observations are sorted by patient and then by time.
+        first = at[np.diff(patients[at], prepend=-1) > 0]
+        own, title = groups[patients[first]], feature_title(feature)
+        if feature.kind == "quantity":
+            parts = [values[first], *(values[first][own == k] for k in range(len(group_names)))]
+            rows.append([title, "median [quartiles]", *(quartiles(p) if len(p) else "" for p in parts)])
+        counted = [
+            (measure, _counts(groups[members], len(group_names)))
+            for measure, members in _members(feature, patients[at], levels[at])
+        ]
+        if feature.kind != "event" and len(first) < len(groups):
+            counted.append(("not recorded", sizes - _counts(own, len(group_names))))
+        rows += [[title, measure, *map(with_share, counts, sizes)] for measure, counts in counted]
     return pd.DataFrame(rows, columns=table_header(group_names))
 
 

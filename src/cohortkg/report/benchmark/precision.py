@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort.rarity import first_rows
+from cohortkg.cohort.rarity import first_rows, may_share_patients
 from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, is_small, shown_partition
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.single_features import FEW_PATTERNS
@@ -41,16 +41,18 @@ class Precision:
 
     @classmethod
     def of_report(cls, study: Study, studies: Sequence[Study]) -> "Precision":
-        patients, earlier = set(study.dataset.cohort.patients), studies[: studies.index(study)]
-        sharing = [other for other in earlier if not patients.isdisjoint(other.dataset.cohort.patients)]
+        earlier = studies[: studies.index(study)]
+        sharing = [one for one in earlier if may_share_patients(one.dataset.cohort, study.dataset.cohort)]
         return cls(study, True, all(map(study.tests_as, sharing)))
 
     @cached_property
     def hides_sizes(self) -> bool:
         """Whether the size of the cohort, of a class or of a test set must not follow from any number."""
-        rows = np.bincount(self._categories)
-        people = np.bincount(self._categories[first_rows(self.study.dataset)], minlength=len(rows))
-        is_rare = bool((people < SMALLEST_COUNT).any()) or any(map(is_small, rows - people))
+        first, is_rare = first_rows(self.study.dataset), False
+        for categories in self._partitions:
+            rows = np.bincount(categories)
+            people = np.bincount(categories[first], minlength=len(rows))
+            is_rare |= any(map(is_small, [*people, *(rows - people)])) or bool(rows[people == 0].any())
         return self.is_shared and (is_rare or self._has_small_test_set or not self.is_described)
 
     @property
@@ -74,7 +76,9 @@ class Precision:
             hidden = np.array(shown_partition(counts)) == HIDDEN
             has_room = counts[hidden].sum() - (hidden.sum() - 2) >= 3 * SMALLEST_COUNT
             is_scorable &= ~hidden | ((counts >= 2 * SMALLEST_COUNT) & has_room)
-        return set(table.index[is_scorable & (table.sum(axis=1) >= 2 * SMALLEST_COUNT)])
+        return set(
+            table.index[is_scorable & (table.sum(axis=1) >= 2 * SMALLEST_COUNT * len(self._partitions))]
+        )
 
     @property
     def hides_scores(self) -> bool:
@@ -141,6 +145,12 @@ class Precision:
         return self.study.task.categories(self.study.labels)
 
     @cached_property
+    def _partitions(self) -> list[NDArray[np.int64]]:
+        """The categories that scores count and, for survival, the censored and the rest, as in Table 1."""
+        is_survival = self.study.task.name == "survival"
+        return [self._categories, *[self.study.dataset.require_outcome().labels] * is_survival]
+
+    @cached_property
     def _has_small_test_set(self) -> bool:
         """Whether a site, a held-out set or the rest has only a few patients of some class."""
         if not self.study.splits.names:
@@ -149,11 +159,11 @@ class Precision:
         return any(map(is_small, counts.to_numpy().ravel()))
 
     def _people(self, levels: NDArray[np.object_], among: NDArray[np.bool_]) -> pd.DataFrame:
-        """How many different people have each level and category."""
+        """How many different people have each level, with a column for each category of each partition."""
         groups = self.study.dataset.groups
-        person = np.arange(len(levels)) if groups is None else groups
-        rows = pd.DataFrame({"level": levels, "category": self._categories, "person": person})[among]
-        return rows.groupby(["level", "category"])["person"].nunique().unstack(fill_value=0)
+        people = pd.Series(np.arange(len(levels)) if groups is None else groups)[among]
+        tables = (people.groupby([levels[among], own[among]]).nunique() for own in self._partitions)
+        return pd.concat([table.unstack(fill_value=0) for table in tables], axis=1)
 
     def _fewest_controls(self) -> int:
         """The mean over folds has as many steps as the folds that were run have patients, less the cases."""
