@@ -111,7 +111,8 @@ def test_junk_in_the_format_file_is_a_message(junk, tmp_path):
 def test_a_graph_is_not_written_into_the_report_or_over_a_users_file(tmp_path):
     graph = cohortkg.build_graph(cohortkg.generate_stays(patients=20).cohort, cohortkg.load_template("meds"))
     (tmp_path / "own.nt").write_text("mine")
-    for path in (OutputFolder.open(tmp_path).report / "graph.nt", tmp_path / "own.nt"):
+    report = OutputFolder.open(tmp_path).report
+    for path in (report / "graph.nt", report / "graphs/graph.nt", tmp_path / "own.nt"):
         with pytest.raises(InputError):
             cohortkg.write_graph(graph, path)
     assert (tmp_path / "own.nt").read_text() == "mine"

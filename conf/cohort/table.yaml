@@ -53,4 +53,4 @@ events_encounter: null  # the visit or stay that a row belongs to
 events_encounter_start: null
 events_encounter_end: null
 events_unused: null  # a list of columns that are none of these
-events_time_unit: null  # minutes, hours or days; hours unless the column's name says otherwise
+events_time_unit: null  # from seconds to years; hours unless the column's name says otherwise

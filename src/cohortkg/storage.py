@@ -72,7 +72,7 @@ def protecting(inputs: Iterable[str | Path | None]) -> Iterator[None]:
 def output_file(name: str | Path, *, overwrite: bool = False) -> Path:
     """Check a patient-level file that the user named, before the work that is to fill it is done."""
     path = Path(name).expanduser()
-    if _is_in_report(path):
+    if any(map(_is_in_report, (path, *path.resolve().parents))):
         raise InputError(f"{path} would be patient-level data in report/, which is shared. Use private/.")
     _refuse_replacing(path, overwrite=overwrite)
     return path

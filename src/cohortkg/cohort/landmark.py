@@ -13,6 +13,7 @@ from cohortkg.errors import InputError, some_of
 
 __all__ = [
     "HOURS_IN",
+    "MINUTES_PER",
     "Duration",
     "before_landmark",
     "check_landmark",
@@ -29,13 +30,15 @@ Duration: TypeAlias = float | str
 # Longer than a life, and short enough to add to any date.
 LONGEST_HOURS = 1_500_000
 HOURS_IN = {"year": 24 * 365.25, "day": 24.0, "hour": 1.0}
-_MINUTES_PER = {
+# A month is a twelfth of 365.25 days. `a` is the year in UCUM.
+MINUTES_PER: dict[str, float] = {
+    **dict.fromkeys(["s", "sec", "secs", "seconds"], 1 / 60),
     **dict.fromkeys(["min", "mins", "minute", "minutes"], 1),
-    **dict.fromkeys(["", "h", "hr", "hrs", "hour", "hours"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 60),
     **dict.fromkeys(["d", "day", "days"], 24 * 60),
     **dict.fromkeys(["w", "wk", "week", "weeks"], 7 * 24 * 60),
     **dict.fromkeys(["mo", "month", "months"], 1461 * 30),
-    **dict.fromkeys(["y", "yr", "year", "years"], 1461 * 6 * 60),
+    **dict.fromkeys(["a", "y", "yr", "yrs", "year", "years"], 1461 * 6 * 60),
 }
 
 
@@ -68,11 +71,11 @@ def duration_hours(duration: Duration, setting: str) -> float:
     [24.0, 36.0, 1.5, 8760.0]
     """
     match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z]*)\s*", str(duration).lower())
-    if not match or match[2] not in _MINUTES_PER:
+    if not match or (match[2] or "h") not in MINUTES_PER:
         raise InputError(
             f"{setting}={duration} should be a positive number of hours, or be like 90min, 36h or 365d."
         )
-    hours = float(match[1]) * _MINUTES_PER[match[2]] / 60 if match[2] else float(match[1])
+    hours = float(match[1]) * MINUTES_PER[match[2]] / 60 if match[2] else float(match[1])
     if not 0 <= hours <= LONGEST_HOURS:
         raise InputError(
             f"{setting}={duration} must be a positive number of hours, at most {LONGEST_HOURS:,}."

@@ -3,8 +3,8 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -23,7 +23,7 @@ from cohortkg.files.header import find_table, refuse_repeated_names
 from cohortkg.files.typed import as_text, read_parquet, series_cells
 from cohortkg.files.workbook import read_workbook
 
-__all__ = ["Cells", "frame_cells", "read_cells", "words"]
+__all__ = ["Cells", "find_name", "frame_cells", "read_cells", "words"]
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +41,18 @@ class Cells:
             integers, floats, dates or timestamps, null where empty.
         rows: The row numbers that a spreadsheet shows; in Parquet files and data frames the first is 1.
         separator: None unless the file was delimited text.
-        title_rows: How many rows of text lay above the table.
+        cleaning: How many rows of each kind were no records, such as those of a title.
+        units: The unit that a row below the header gives a column, by the `words` of its name.
+        has_stored_numbers: Whether numbers that the file stores as such were spelled out, with a point.
     """
 
     columns: Mapping[str, pa.Array]
     rows: NDArray[np.int64]
     path: Path
     separator: str | None = None
-    title_rows: int = 0
-    from_workbook: bool = False
+    cleaning: Mapping[str, int] = field(default_factory=dict)
+    units: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    has_stored_numbers: bool = False
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -58,11 +61,7 @@ class Cells:
         return pd.DataFrame(texts, index=self.rows)
 
     def find(self, name: str) -> str | None:
-        """The column with this name, or else the only one that differs from it in case or punctuation."""
-        if name in self.columns:
-            return name
-        alike = [column for column in self.columns if words(column) == words(name)]
-        return alike[0] if len(alike) == 1 else None
+        return find_name(name, self.columns)
 
     def require(self, name: str, wanted_by: str) -> str:
         """As `find`, with a message that cites the setting `wanted_by` if there is no such column."""
@@ -72,6 +71,14 @@ class Cells:
         close = get_close_matches(name, columns, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It has {some_of(map(repr, columns), 12)}."
         raise InputError(f"{self.path} has no column {name!r} ({wanted_by}). {hint}")
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """This name, or else the only one that differs from it in case or punctuation."""
+    if name in names:
+        return name
+    alike = [other for other in names if words(other) == words(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 @lru_cache(maxsize=2**16)
@@ -118,10 +125,11 @@ def read_cells(
         grid, separator = read_workbook(content, path, sheet=sheet, prefix=prefix), None
     else:
         grid, separator = read_delimited(content, path, encoding=encoding, separator=separator, prefix=prefix)
-    columns, rows, title_rows = find_table(grid, path, header=header, first_row=first_row, prefix=prefix)
-    if title_rows and first_row is None:
-        log.warning(f"{path}: {title_rows} row(s) of text above the column names were read as a title.")
-    return Cells(columns, rows + 1, path, separator, title_rows, from_workbook=ending in _WORKBOOKS)
+    columns, rows, skipped = find_table(grid, path, header=header, first_row=first_row, prefix=prefix)
+    if first_row is None:
+        for step, count in skipped.items():
+            log.warning(f"{path}: {step} ({count}).")
+    return Cells(columns, rows + 1, path, separator, skipped, has_stored_numbers=ending in _WORKBOOKS)
 
 
 def frame_cells(frame: pd.DataFrame, name: str = "data frame") -> Cells:

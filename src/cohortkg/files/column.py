@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cohortkg.errors import InputError
-from cohortkg.files.cells import Cells
+from cohortkg.files.cells import Cells, words
 from cohortkg.files.numbers import Numbers, matches, parse_numbers
 from cohortkg.files.typed import as_text, is_number
 
@@ -58,6 +58,11 @@ class Column:
         return self._encoded(
             self.cells, self.name, pa.array(texts, pa.large_string()).take(self.codes), self.rows
         )
+
+    @property
+    def unit(self) -> str | None:
+        """As the row below the header gives it."""
+        return self.cells.units.get(words(self.name))
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:

@@ -15,11 +15,13 @@ from cohortkg.files.column import Column, Mask
 from cohortkg.files.numbers import extract
 from cohortkg.files.typed import is_moment
 
-__all__ = ["Moments", "clock_hours", "dates_in", "day_comes_first", "read_moments"]
+__all__ = ["COMPACT_DAY", "Moments", "clock_hours", "dates_in", "day_comes_first", "read_moments"]
 
+COMPACT_DAY = r"(?:18|19|20|21)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _DAY = (
     r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{4}|\d{2})"
     r"|\d{1,2}[-. ]*[A-Za-z]{3,9}[-., ]*(?:\d{4}|\d{2})|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}"
+    rf"|{COMPACT_DAY}"
 )
 DATE = (
     rf"(?P<day>{_DAY})(?:(?:T|:|,? +)(?P<clock>\d{{1,2}}:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?)"
@@ -28,6 +30,7 @@ DATE = (
 _EITHER_ORDER = r"(?P<first>\d{1,2})[-/](?P<second>\d{1,2})[-/]\d{2}.*"
 _CLOCK = r"(?P<sign>[-+]?)(?P<hour>\d+):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
 _SPELLED = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%d %b %y", "%d %B %y", "%b %d %Y", "%B %d %Y")
+_COMPACT = "%Y%m%d"
 _EPOCH = pd.Timestamp("1970-01-01")
 
 
@@ -49,7 +52,12 @@ def dates_in(column: Column) -> Mask:
     """Which of a column's distinct values are dates."""
     if is_moment(column.distinct):
         return ~column.blank
-    return np.zeros(len(column.distinct), bool) if column.only_numbers else column.matching(DATE)
+    if column.only_numbers and not (column.numbers.point > 1e7).any():
+        return np.zeros(len(column.distinct), bool)
+    dates = column.matching(DATE)
+    # A number such as 19450312 is a date only among others like it.
+    is_compact = column.numbers.bare
+    return dates if dates[is_compact].all() else dates & ~is_compact
 
 
 def clock_hours(texts: pd.Series) -> NDArray[np.float64]:
@@ -129,7 +137,7 @@ def _days(texts: pd.Series, day_first: bool) -> NDArray[np.float64]:
     leading_day = day_first | texts.str.contains(".", regex=False).to_numpy(bool)
     days = np.full(len(texts), np.nan)
     for formats, applies in (
-        (_SPELLED, np.ones(len(texts), bool)),
+        ((*_SPELLED, _COMPACT), np.ones(len(texts), bool)),
         (("%d %m %Y", "%d %m %y"), leading_day),
         (("%m %d %Y", "%m %d %y"), ~leading_day),
     ):

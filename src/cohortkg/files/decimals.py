@@ -30,8 +30,8 @@ class DecimalMarks:
 
     def read(self, column: Column, wanted: Mask) -> NDArray[np.float64]:
         """The value of each wanted text, all of which are numbers in one convention or the other."""
-        # A workbook's own numbers are spelled with a point, whatever mark its texts or other files have.
-        is_stored = column.cells.from_workbook and not column.matching(".*,.*")[wanted].any()
+        # Stored numbers are spelled with a point, whatever mark the file's texts or other files have.
+        is_stored = column.cells.has_stored_numbers and not column.matching(".*,.*")[wanted].any()
         mark = "." if is_stored else self._mark or self._column_mark(column, wanted)
         values = np.where(wanted, column.numbers.reading(mark), np.nan)
         column.refuse(

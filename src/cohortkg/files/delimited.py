@@ -60,7 +60,11 @@ def _decoded(content: bytes, encoding: str, path: Path, prefix: str) -> str:
             f"{path}, line {line}: the text is not in the encoding {error.encoding}. {remedy}"
         ) from error
     if "\0" in text:
-        raise InputError(f"{path} has zero bytes, so it is not text in the encoding {encoding}. {remedy}")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(
+            f"{path}, line {line} has a zero byte, which text in the encoding {encoding} does not. Remove "
+            f"it, unless the file is UTF-16. {remedy}"
+        )
     return text
 
 

@@ -24,15 +24,19 @@ _MAX_TITLE_ROWS = 30
 
 def find_table(
     grid: Grid, path: Path, *, header: bool | None, first_row: int | None, prefix: str
-) -> tuple[dict[str, pa.Array], NDArray[np.intp], int]:
-    """The table's columns, its rows in the grid, and how many rows of text lay above it."""
+) -> tuple[dict[str, pa.Array], NDArray[np.intp], dict[str, int]]:
+    """The table's columns, its rows in the grid, and how many rows of each kind lay around it."""
     filled = grid.filled()
     rows = np.flatnonzero(filled.any(axis=1))
+    fences = [row for row in {*rows[:1], *rows[-1:]} if grid.row(row)[0].startswith("```")]
+    rows = np.setdiff1d(rows, fences)
     if first_row is not None:
         above = int((rows < first_row - 1).sum())
     else:
         above = 0 if header is False else _title_rows(filled[rows], grid.widths[rows])
     rows = rows[above:]
+    counts = {"row above the column names read as a title": above, "Markdown fence left out": len(fences)}
+    skipped = {step: count for step, count in counts.items() if count}
     if not len(rows):
         raise InputError(f"{path} is empty. Check the path, or export the table again.")
     if header is False:
@@ -45,7 +49,7 @@ def find_table(
             names.insert(0, "")
     _refuse_ragged(names, grid.widths[rows], filled[rows], rows, path, prefix)
     if header is False:
-        return {name: grid.column(i, rows) for i, name in enumerate(names)}, rows, above
+        return {name: grid.column(i, rows) for i, name in enumerate(names)}, rows, skipped
 
     in_use = filled[rows, : len(names)].any(axis=0) | (np.array(names) != "")
     positions = np.flatnonzero(in_use).tolist()
@@ -65,7 +69,7 @@ def find_table(
             f"{remedy} If they are names, say {prefix}header=true."
         )
     refuse_repeated_names(names, f"{path}, row {header_row}", remedy)
-    return dict(zip(names, body, strict=True)), rows, above
+    return dict(zip(names, body, strict=True)), rows, skipped
 
 
 def refuse_repeated_names(names: Sequence[str], place: str, remedy: str = "") -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cohortkg.arguments import listed
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError, import_extra
 from cohortkg.ontology.interface import Coverage, Ontology, Vectors, gap
@@ -39,7 +40,7 @@ class Labels(Ontology):
     files: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "files", tuple(Path(file).expanduser() for file in self.files))
+        object.__setattr__(self, "files", tuple(Path(file).expanduser() for file in listed(self.files)))
         folder = Path(self.model).expanduser()
         if folder.is_dir():
             object.__setattr__(self, "model", folder.resolve())
@@ -73,14 +74,15 @@ class Labels(Ontology):
         wanted = [nodes[term].label for term in terms]
         # All the graph's labels, so that a node's vector does not depend on which others are asked for.
         labels = sorted({*wanted, *(node.label for node in nodes)} - {""})
-        encoded = self._dealt(_encode(str(self.model), self.pooling, labels), seed)
+        encoded = self._assigned(_encode(str(self.model), self.pooling, labels), seed)
         row = {label: number for number, label in enumerate([*labels, ""])}
         return np.vstack([encoded, np.zeros_like(encoded[:1])])[[row[label] for label in wanted]]
 
     def _nodes(self, cohort: Cohort, template: Template, time: TimeSetting) -> Nodes:
         return Nodes(cohort, template, time, [*template.ontologies, *self.files])
 
-    def _dealt(self, vectors: Vectors, seed: int) -> Vectors:
+    def _assigned(self, vectors: Vectors, seed: int) -> Vectors:
+        """Which label gets which vector."""
         return vectors
 
     def _source(self) -> str:
@@ -94,7 +96,7 @@ class ShuffledLabels(Labels):
 
     name = "shuffled"
 
-    def _dealt(self, vectors: Vectors, seed: int) -> Vectors:
+    def _assigned(self, vectors: Vectors, seed: int) -> Vectors:
         order = np.random.default_rng(seed).permutation(len(vectors))
         return vectors[np.roll(order, 1)][np.argsort(order)]
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from cohortkg.arguments import listed
 from cohortkg.cohort import Cohort
 from cohortkg.cohort.codes import ancestors_in_code, code_of
 from cohortkg.errors import InputError, import_extra, some_of
@@ -50,7 +51,7 @@ class OWL2Vec(Ontology):
     vector: Literal["iri", "words", "both"] = "both"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "files", tuple(Path(file).expanduser() for file in self.files))
+        object.__setattr__(self, "files", tuple(Path(file).expanduser() for file in listed(self.files)))
 
     def reads(self, template: Template) -> tuple[Path, ...]:
         return template.ontologies

@@ -188,12 +188,12 @@ def test_letter_case_of_a_word_is_merged_and_told(load, seen, caplog):
     assert seen(kept, "x", "category") == [("p00", "Aa"), ("p01", "aa")]
 
 
-@pytest.mark.parametrize("odd", ["rural.", "\uff52ural"])
-def test_a_level_that_looks_like_another_is_kept_apart_and_told(load, seen, caplog, odd):
-    dataset = load(f"patient_id,home\na,rural\nb,{odd}\nc,rural\nd,urban\n")
-    assert [level for _, level in seen(dataset, "home", "category")] == ["rural", odd, "rural", "urban"]
+@pytest.mark.parametrize("file", [None, "columns: {home: {levels: [NHS home, urban]}}"])
+@pytest.mark.parametrize("odd", ["NHS home.", "NHS \uff48ome", "NHS\xa0home", "NHS  home"])
+def test_a_level_that_differs_only_in_form_is_the_same_level_and_counted(load, seen, odd, file):
+    dataset = load(f"patient_id,home\na,NHS home\nb,{odd}\nc,NHS home\nd,urban\n", file=file)
+    assert [level for _, level in seen(dataset, "home", "category")] == [*["NHS home"] * 3, "urban"]
     assert list(dataset.cleaning.values()) == [1]
-    assert "t.csv, row 3, 'home'" in caplog.text
 
 
 def test_a_missing_outcome_is_an_exclusion(load, caplog):
@@ -210,7 +210,8 @@ def test_a_missing_outcome_is_an_exclusion(load, caplog):
         ("id,x\na,2\n,3\n", {}, "row 3.*no identifier"),
         ("id,x\n9.0072E+15,2\nb,3\n", {}, "rounded to a number"),
         ("id,mrn,x\na,b,2\n", {}, "Choose with cohort.id"),
-        ("id,x\na,2\nb,3\nTotal,5\n", {}, "row 4.*totals"),
+        ("x,y\nhip,2\nknee,3\ntotal,4\n", {}, "row 4: 'total' may start a row of totals or a record"),
+        ("id,x\na,m2\nb,m²\n", {}, "only in letter case or form"),
         ("id,x,y\na,2,3\nid,x,y\nb,3,4\n", {"header": True}, "row 3 repeats the column names"),
         ("id,died,x\na,no,2\n", {"outcome": "dead"}, "no column 'dead'"),
         ("id,stay,x\na,3,2\n", {"exclude": ["stays"]}, "cohort.exclude.*Did you mean 'stay'"),
@@ -224,6 +225,40 @@ def test_a_missing_outcome_is_an_exclusion(load, caplog):
 def test_faulty_tables_and_settings(load, text, settings, message):
     with pytest.raises(InputError, match=message):
         load(text, **settings)
+
+
+WARD = ["id,weight,sex,stay", "a,70.5,m,2", "b,80,f,3", "c,61,f,7"]
+TITLED, FENCED = "row above the column names read as a title", "Markdown fence left out"
+UNITS, TOTALS = "row below the column names read as their units", "row of totals left out"
+
+
+@pytest.mark.parametrize(
+    ("lines", "steps"),
+    [
+        (["```csv", *WARD, "```"], {FENCED: 2}),
+        (["Ward 5", *WARD, "Total,211.5,,12", "Mean:,70.5,-,4"], {TITLED: 1, TOTALS: 2}),
+        ([WARD[0], ",-,,-", *WARD[1:]], {UNITS: 1}),
+        ([f"| {row.replace(',', ' | ')} |" for row in [WARD[0], "---,--:,:-:,---", *WARD[1:]]], {UNITS: 1}),
+    ],
+)
+def test_rows_that_are_no_records_are_left_out_and_counted(load, caplog, lines, steps):
+    dataset = load("\n".join(lines))
+    assert dataset.cohort.key == load("\n".join(WARD)).cohort.key
+    assert dataset.cleaning == steps
+    assert all(step in caplog.text for step in steps)
+
+
+def test_a_row_of_units_gives_quantities_and_times_their_unit(load):
+    text = "\n".join([WARD[0], ",[kg],m/f,days", *WARD[1:]])
+    dataset = load(text, follow_up="stay")
+    assert (features(dataset)["weight"].unit, dataset.follow_up.times.tolist()) == ("kg", [48, 72, 168])
+    with pytest.raises(InputError, match=r"'kg'.* is another unit than"):
+        load(text, file="columns: {weight: {unit: g}}")
+
+
+@pytest.mark.parametrize("text", ["sex,x\nm,\nf,2\n", "x,y\ntotal,2\npartial,3\ntotal,5\n"])
+def test_a_record_that_resembles_such_a_row_stays(load, text):
+    assert len(load(text).cohort) == text.count("\n") - 1
 
 
 def test_a_frame_keeps_its_categories():

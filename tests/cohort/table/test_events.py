@@ -61,7 +61,8 @@ def test_follow_up_in_days(load, name):
         ("a,2024-03-14 09:00,bleed,,\n", {}, "row 2.*cohort.admission"),
         ("a,09:00,bleed,,\n", {"admission": "admitted"}, "time of day"),
         ("a,2024-03-14 09:00Z,bleed,,\n", {"admission": "admitted"}, "time zone"),
-        ("a,45365.4,bleed,,\n", {}, "date stored as a number"),
+        ("a,45365.4,bleed,,\n", {}, "date stored as a number, which may count from 1900"),
+        ("a,2024-03-14 09:00,bleed,,\n", {"admission": "age", "baseline": []}, "'age'.*may count from 1900"),
         ("a,soon,bleed,,\n", {}, "row 2.*'soon' is not a time"),
         ("a,1,crea,1.1,mg/dL\nb,1,crea,1,mg/dL\nb,2,crea,88,umol/L\n", {}, "row 4.*another unit"),
         ("a,1,bleed,,\nB,1,bleed,,\n", {}, "row 3.*'B' is written otherwise"),
@@ -93,9 +94,34 @@ def test_repeats_become_summaries_or_stay_single(load, seen):
     assert single.cohort.features[-1].unit == "mmol/L"
 
 
-def test_a_feature_named_almost_like_another_is_told(load, caplog):
-    load(PATIENTS, events=HEADER + "a,1,bleed,,\nb,1,bleed,,\nb,2,bleed.,,\n")
+def test_a_feature_named_almost_like_another_is_that_feature_and_told(load, seen, caplog):
+    dataset = load(PATIENTS, events=HEADER + "a,1,bleed,,\nb,1,bleed,,\nb,2,bleed.,,\n")
+    assert len(seen(dataset, "bleed")) == 3
     assert "events.csv, row 4, 'feature': 'bleed.'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "hours"),
+    [("week", 336), ("month", 1461), ("time (y)", 17_532), ("seconds", 2 / 3600), ("time_a", 2)],
+)
+def test_the_name_of_a_column_of_times_gives_their_unit(load, seen, name, hours):
+    dataset = load(PATIENTS, events=f"id,{name},feature\na,2,bleed\n", events_time=name)
+    assert seen(dataset, "bleed", "hours") == [("a", pytest.approx(hours))]
+
+
+def test_dates_as_numbers_are_read_only_if_they_need_no_origin(load, seen):
+    patients, events = "id,age,admitted\na,61,20240228\n", "id,date,feature\na,{},bleed\n"
+    dataset = load(patients, events=events.format(20240301), admission="admitted")
+    assert seen(dataset, "bleed", "hours") == [("a", 48)]
+    with pytest.raises(InputError, match="date stored as a number"):
+        load(patients, events=events.format(19783), admission="admitted")
+
+
+def test_no_cleaning_step_names_what_few_patients_have_and_the_cohort_lacks(load):
+    events = HEADER + "a,30,kuru,5,\nb,1,kuru,NA,\n"
+    steps = load(PATIENTS, events=events, **AT_24).cleaning
+    assert steps["rare features: marker read as missing"] == 1
+    assert "kuru" not in str(steps)
 
 
 def test_values_under_an_unusual_name_are_not_lost(load, seen):

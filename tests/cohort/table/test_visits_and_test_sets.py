@@ -76,6 +76,17 @@ def test_a_second_table_that_does_not_fit_is_refused(second, message):
         from_frame(ward(range(30), crea="1.5 mg/dL"), outcome="died", test_path=second)
 
 
+def test_a_code_for_missing_may_occur_in_the_second_table_alone():
+    second = ward(range(40, 44)).assign(age=[50, 61, -99, 72])
+    dataset = from_frame(ward(range(30)), outcome="died", test_path=second, missing=[-99])
+    assert dataset.cleaning == {"age: marker read as missing": 1}
+
+
+def test_stored_numbers_of_visits_ignore_the_decimal_mark_of_texts():
+    dataset = from_frame(VISITS, visit_time="day", outcome="died", decimal=",", repeated="single")
+    assert 9.5 in dataset.cohort.observations["value"].to_numpy()
+
+
 def test_levels_may_be_the_codes_of_a_terminology(tmp_path):
     diagnosis = "{name: diagnosis, system: ICD9CM}"
     (tmp_path / "c.yaml").write_text(f"format: 1\ncolumns: {{first: {diagnosis}, second: {diagnosis}}}")

@@ -11,10 +11,9 @@ from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.encounters import ENCOUNTER_TIMES
 from cohortkg.cohort.landmark import Duration, before_landmark, check_landmark, log_left_out
 from cohortkg.cohort.model import Cohort
-from cohortkg.cohort.summaries import Repeated, summarise
+from cohortkg.cohort.summaries import Repeated, measurement_of, summarise
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.columns import PatientTable, fixed_hours
-from cohortkg.cohort.table.encounters import read_encounters
 from cohortkg.cohort.table.events import EventTable
 from cohortkg.cohort.table.known import NOT_KNOWN
 from cohortkg.cohort.table.observations import Block, Reader, pooled
@@ -27,8 +26,8 @@ from cohortkg.cohort.table.patients import (
     read_outcome,
     row_ids,
 )
-from cohortkg.cohort.table.set_aside import held_apart, left_out
-from cohortkg.cohort.table.times import Clock, Times, time_unit_in
+from cohortkg.cohort.table.set_aside import held_apart, left_out, without_rare_names
+from cohortkg.cohort.table.times import Clock, Times, time_unit
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.decimals import DecimalMarks
 
@@ -49,7 +48,8 @@ def assemble(
     _note_left_out(table, events, cleaning)
     blocks = _read_all([*_column_readings(table, reader), *_event_readings(table, events, reader)])
     classes = read_outcome(table, reader)
-    kept, exclusions = entering(table, classes, landmark, reader)
+    follow_up = read_follow_up(table, reader, landmark)
+    kept, exclusions = entering(table, classes, follow_up, landmark, cleaning)
     blocks = [block[kept[block.patients]] for block in blocks]
     if landmark is not None:
         _refuse_untimed(blocks, landmark)
@@ -63,7 +63,7 @@ def assemble(
     position = np.cumsum(kept) - 1
     observations["patient"] = pd.Categorical.from_codes(position[observations["patient"]], pd.Index(ids))
     if events and events.spec.encounter:
-        observations = observations.join(read_encounters(events, blocks, reader.clock))
+        observations = observations.join(events.encounters(blocks, reader.clock))
     cohort = Cohort.create(ids, features, observations)
     if landmark is not None:
         cohort = before_landmark(cohort, landmark)
@@ -75,22 +75,19 @@ def assemble(
         is_numeric = is_numeric_outcome(table, spec.outcome)
         order = list(classes.categories) if is_numeric else table.spec_of(spec.outcome).levels
         outcome = Outcome.create(spec.outcome, cohort, by_patient, order)
-    name = spec.name or table.cells.path.name.split(".")[0] or "table"
-    rows = pd.Index(ids).get_indexer(cohort.patients)
-    groups = None if spec.group is None else group_numbers(table.columns[spec.group], kept)[rows]
-    follow_up = read_follow_up(table, reader, np.flatnonzero(kept)[rows], landmark)
-    steps = dict(sorted(cleaning.counts.items()))
+    order = pd.Index(ids).get_indexer(cohort.patients)
+    rows, measured = np.flatnonzero(kept)[order], {measurement_of(f.name) for f in cohort.features}
     return Dataset(
-        name,
-        cohort,
-        outcome,
-        exclusions,
-        steps,
-        groups,
-        source_rows=table.cells.rows[kept][rows],
+        name=spec.name or table.cells.path.name.split(".")[0] or "table",
+        cohort=cohort,
+        outcome=outcome,
+        exclusions=exclusions,
+        cleaning=without_rare_names(cleaning.counts, measured, table, events),
+        groups=None if spec.group is None else group_numbers(table.columns[spec.group], kept)[order],
+        source_rows=table.cells.rows[rows],
         has_identifiers=spec.id not in (None, spec.group),
-        follow_up=follow_up,
-        held_apart=held_apart(table, reader.clock, np.flatnonzero(kept)[rows]),
+        follow_up=follow_up and replace(follow_up, times=follow_up.times[rows]),
+        held_apart=held_apart(table, reader.clock, rows),
         left_out=left_out(table, events),
     )
 
@@ -113,9 +110,8 @@ def _column_readings(table: PatientTable, reader: Reader) -> Iterator[Callable[[
         if spec.time is None or hours is not None:
             times = Times.fixed(np.nan if hours is None else hours, len(everyone))
         else:
-            own = table.spec_of(spec.time)
-            unit = time_unit_in(own.unit or "") or time_unit_in(spec.time) or "hours"
-            times = reader.clock.read(table.columns[spec.time], own, unit, everyone)
+            column, own = table.columns[spec.time], table.spec_of(spec.time)
+            times = reader.clock.read(column, own, time_unit(column, own) or "hours", everyone)
         units = replace(table.columns[spec.unit_column], name=name) if spec.unit_column else None
         return reader.observe(table.columns[name], spec, everyone, times, units)
 
@@ -150,7 +146,7 @@ def _read_all(readings: Sequence[Callable[[], Block]]) -> list[Block]:
 
 def _note_left_out(table: PatientTable, events: EventTable | None, cleaning: Cleaning) -> None:
     for cells in [table.cells, *([events.cells] if events else [])]:
-        cleaning.add("row above the column names read as a title", cells.title_rows)
+        cleaning.counts.update(cells.cleaning)
     sizes = dict.fromkeys(table.columns, len(table.cells.rows))
     sections = [(table.spec.columns, sizes)]
     if events:
@@ -174,10 +170,9 @@ def _refuse_untimed(blocks: Sequence[Block], landmark: float) -> None:
     if places:
         raise InputError(
             f"With a landmark at {landmark:g} hours, values without a time may come from after it: "
-            f"{some_of(places, 30)}. Name those known at admission in "
-            "'cohort.baseline=[a,b]'. Give the others "
-            "a time, or leave them out with 'cohort.exclude=[c]': length of stay and billed diagnoses are "
-            "known only at discharge."
+            f"{some_of(places, 30)}. Name those known at admission in 'cohort.baseline=[a,b]'. Give the "
+            "others a time, or leave them out with 'cohort.exclude=[c]': length of stay and billed diagnoses "
+            "are known only at discharge."
         )
 
 

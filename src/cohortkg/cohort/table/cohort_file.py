@@ -22,7 +22,7 @@ __all__ = ["FORMAT", "CohortFile", "ColumnSpec", "EventsSpec", "FileFormat", "Ti
 
 FORMAT = 1
 MAX_FILE_BYTES = 2**24
-TimeUnit = Literal["minutes", "hours", "days", "weeks", "months", "years"]
+TimeUnit = Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"]
 
 _PREAMBLE = """\
 # How cohortkg reads a table. Edit this file, then pass it as cohort.file=FILE.

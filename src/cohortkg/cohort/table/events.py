@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
+from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS, ENCOUNTER_TIMES
 from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec, EventsSpec
 from cohortkg.cohort.table.infer import infer
-from cohortkg.cohort.table.levels import one_spelling, recoded, warn_of_lookalikes
+from cohortkg.cohort.table.levels import as_listed, one_spelling, recoded
 from cohortkg.cohort.table.missing import NO, marked_missing, with_missing
 from cohortkg.cohort.table.names import code_in, is_patient_id
 from cohortkg.cohort.table.observations import Block, Reader, feature_of
-from cohortkg.cohort.table.times import Times, time_unit_in
+from cohortkg.cohort.table.times import Clock, Times, time_unit
 from cohortkg.errors import InputError, some_of
 from cohortkg.files import Cells
 from cohortkg.files.cells import words
@@ -66,10 +66,7 @@ class EventTable:
         )
         patients = _patients(self.column("patient"), ids, reader.cleaning)
         times, known = Times.fixed(np.nan, len(patients)), patients >= 0
-        assert self.spec.time is not None
-        column = self.column("time").select(known)
-        unit = self.spec.time_unit or time_unit_in(self.spec.time) or "hours"
-        read = reader.clock.read(column, ColumnSpec(), unit, patients[known])
+        read = self._times("time", known, patients[known], reader.clock)
         times.hours[known], times.whole_day[known] = read.hours, read.whole_day
 
         for name in _other_columns(self.cells, self.spec):
@@ -104,6 +101,27 @@ class EventTable:
                 block = block[~denied[column.codes]]
         return replace(block, in_events=True)[block.patients >= 0]
 
+    def encounters(self, blocks: Sequence[Block], clock: Clock) -> pd.DataFrame:
+        """The encounter columns of the observations that come from this file, indexed as `pooled` does."""
+        index = np.flatnonzero(np.repeat([block.in_events for block in blocks], list(map(len, blocks))))
+        at = np.searchsorted(self.cells.rows, np.concatenate([block.rows for block in blocks])[index])
+        patients = np.concatenate([block.patients for block in blocks])[index]
+        names = self.column("encounter").select(at)
+        columns = {"encounter": names.texts.mask(marked_missing(names)).to_numpy(object)[names.codes]}
+        for role in (role for role in ENCOUNTER_TIMES if getattr(self.spec, role)):
+            times = self._times(role, at, patients, clock)
+            # A bare date may be any time until the next midnight, so an encounter lasts until then.
+            columns[role] = times.hours + 24 * (times.whole_day & (role == "encounter_end"))
+        return pd.DataFrame(columns, index)
+
+    def _times(
+        self, role: str, cells: Mask | NDArray[np.intp], patients: NDArray[np.intp], clock: Clock
+    ) -> Times:
+        column = self.column(role).select(cells)
+        unit = self.spec.time_unit or time_unit(column)
+        unit = unit or (time_unit(self.column("time")) if role != "time" else None)
+        return clock.read(column, ColumnSpec(), unit or "hours", patients)
+
 
 def resolve_events(
     cells: Cells,
@@ -123,14 +141,14 @@ def resolve_events(
     names.refuse(names.blank, "names no feature. Fill it in, or delete the row.")
     if len(names.distinct) > MAX_FEATURES:
         raise InputError(
-            f"{cells.path}: {spec.feature!r} has more than {MAX_FEATURES:,} different "
-            "features. Group the codes, "
-            "or name the right column with cohort.events_feature=COLUMN."
+            f"{cells.path}: {spec.feature!r} has more than {MAX_FEATURES:,} different features. Group the "
+            "codes, or name the right column with cohort.events_feature=COLUMN."
         )
     cleaning = Cleaning()
-    spelled = _as_listed(names, spec, cleaning)
-    warn_of_lookalikes(names, spelled.where(~spelled.isin(spec.features)), cleaning)
-    names = names.respelled(spelled.tolist())
+    listed = as_listed(names, names.texts, spec.features, cleaning)
+    keep = "list both under `events: features` in the cohort file"
+    others = one_spelling(names, names.texts.where(listed.isna()), cleaning, keep)
+    names = names.respelled(listed.fillna(others).tolist())
     by_feature = np.split(np.argsort(names.codes, kind="stable"), np.cumsum(names.counts)[:-1])
     positions = dict(sorted(zip(names.texts, by_feature, strict=True), key=lambda pair: pair[0]))
     all_values = Column.of(cells, spec.value) if spec.value else None
@@ -198,18 +216,6 @@ def _refuse_unnamed_values(cells: Cells, spec: EventsSpec) -> None:
             f"{cells.path}: does {some_of(map(repr, others))} hold the values? Say "
             "cohort.events_value=COLUMN, or else 'cohort.events_unused=[COLUMN]'."
         )
-
-
-def _as_listed(names: Column, spec: EventsSpec, cleaning: Cleaning) -> pd.Series:
-    """Each name as the cohort file spells it, or else as most rows do."""
-    listed = names.texts.isin(spec.features)
-    by_case = {name.casefold(): name for name in spec.features}
-    matched = names.texts.where(listed, names.texts.str.casefold().map(by_case))
-    cleaning.cells(
-        names, (matched.notna() & ~listed).to_numpy(), "other letter case read as the listed feature"
-    )
-    keep = "list both under `events: features` in the cohort file"
-    return matched.fillna(one_spelling(names, names.texts.where(matched.isna()), cleaning, keep))
 
 
 def _patients(column: Column, ids: Column, cleaning: Cleaning) -> NDArray[np.intp]:

@@ -8,7 +8,7 @@ from cohortkg.cohort.table.levels import RANGE
 from cohortkg.cohort.table.missing import missing_levels, missing_numbers
 from cohortkg.cohort.table.units import known_unit, split_unit
 from cohortkg.files.column import Column, Mask
-from cohortkg.files.dates import dates_in
+from cohortkg.files.dates import COMPACT_DAY, dates_in
 from cohortkg.files.typed import is_number
 
 __all__ = ["IDENTIFIER", "MAX_LEVELS", "infer"]
@@ -17,7 +17,7 @@ IDENTIFIER = "it looks like an identifier"
 MAX_LEVELS = 1000
 # Below this many distinct texts, a column is a category however few rows it has.
 _FEW_LEVELS = 20
-_COMPACT_DATE = r"(?:18|19|20|21)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\d{4}|\d{6})?(?:\.0)?"
+_COMPACT_DATE = rf"{COMPACT_DAY}(?:\d{{4}}|\d{{6}})?(?:\.0)?"
 # A spreadsheet counts days from 1900. These are the years 1990 to 2039.
 _SERIAL_DATES = (32_874, 51_135)
 

@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cohortkg.cohort.table.cohort_file import FileFormat
+from cohortkg.cohort.table.extra_rows import without_extra_rows
 from cohortkg.cohort.table.missing import marked_missing
 from cohortkg.errors import InputError
 from cohortkg.files import Cells, frame_cells, read_cells
@@ -24,7 +23,6 @@ __all__ = ["PathOrFrame", "read_table"]
 PathOrFrame: TypeAlias = str | Path | pd.DataFrame
 
 _PART = re.compile(r"\{([^{}]+)\}")
-_SUMMARY = r"(?i)(?:grand )?(?:totals?|sum|mean|average|summe|gesamt):?"
 
 
 def read_table(table: PathOrFrame, file_format: FileFormat, prefix: str, frame_name: str) -> Cells:
@@ -44,7 +42,7 @@ def read_table(table: PathOrFrame, file_format: FileFormat, prefix: str, frame_n
         raise InputError(f"{cells.path} has column names, but no rows. Export the table again.")
     if file_format.names:
         cells = _named(cells, file_format.names)
-    _refuse_totals_and_repeated_headers(cells)
+    cells = without_extra_rows(cells)
     for name, template in file_format.split.items():
         cells = _split(cells, cells.require(name, "under split"), template)
     return cells
@@ -59,24 +57,6 @@ def _named(cells: Cells, names: tuple[str, ...]) -> Cells:
         )
     refuse_repeated_names(names, "The cohort file's names")
     return replace(cells, columns=dict(zip(names, cells.columns.values(), strict=False)))
-
-
-def _refuse_totals_and_repeated_headers(cells: Cells) -> None:
-    first_name, *other_names = cells.columns
-    first = Column.of(cells, first_name)
-    summary = first.matching(_SUMMARY) & (first.counts == 1)
-    if summary[first.codes[-1]]:
-        first.refuse(summary, "looks like a row of totals. Delete the row.")
-    # The first name may have been made up, for a column that had none.
-    again = np.arange(len(cells.rows))
-    for name in other_names or [first_name]:
-        if not len(again) or not pa.types.is_large_string(cells.columns[name].type):
-            return
-        again = again[pc.equal(cells.columns[name].take(again), name).to_numpy(False)]
-    if len(again):
-        raise InputError(
-            f"{cells.path}, row {cells.rows[again[0]]} repeats the column names. Delete the row."
-        )
 
 
 def _split(cells: Cells, name: str, template: str) -> Cells:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.errors import InputError
-from cohortkg.files.cells import words
+from cohortkg.files.cells import find_name
 
 __all__ = ["NOT_KNOWN", "only_known"]
 
@@ -35,10 +35,8 @@ def only_known(known: Sequence[str], *sections: Mapping[str, ColumnSpec]) -> lis
 
 def _match(wanted: str, names: set[str]) -> str:
     for spelling in (wanted, measurement_of(wanted)):
-        if spelling in names:
-            return spelling
-        if len(alike := [name for name in names if words(name) == words(spelling)]) == 1:
-            return alike[0]
+        if found := find_name(spelling, names):
+            return found
     close = get_close_matches(wanted, sorted(names), n=1)
     hint = f"Did you mean {close[0]!r}?" if close else "`cohortkg describe` lists the features."
     raise InputError(f"cohort.known lists {wanted!r}, which is not a feature. {hint}")

@@ -1,6 +1,8 @@
 """Read a column as categories, or as whether something happened."""
 
+import unicodedata
 from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -12,15 +14,7 @@ from cohortkg.cohort.table.missing import NO, YES, missing_levels, missing_numbe
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column, Mask
 
-__all__ = [
-    "RANGE",
-    "one_spelling",
-    "read_levels",
-    "read_presence",
-    "recoded",
-    "warn_of_lookalikes",
-    "with_levels",
-]
+__all__ = ["RANGE", "as_listed", "one_spelling", "read_levels", "read_presence", "recoded", "with_levels"]
 
 RANGE = r"\d+ ?(?:[-–/]|to) ?\d+"
 # What a spreadsheet makes of "5-10" or "SEPT2": a date, which it may save as 05-Oct or Oct-05.
@@ -51,11 +45,17 @@ def read_levels(
     if spec.levels is None:
         _refuse_dates_among_levels(column, ~missing)
         levels = one_spelling(column, texts, cleaning, "list both under `levels` in the cohort file")
-        warn_of_lookalikes(column, levels, cleaning)
         if outcome:
             _check_classes(column, levels, cleaning)
     else:
-        levels = _listed(column, texts, spec.levels, cleaning)
+        # A listed level such as 1.0 is meant as it is written.
+        is_listed = column.texts.isin(spec.levels) & texts.notna() & ~texts.isin(spec.levels)
+        levels = as_listed(column, texts.mask(is_listed, column.texts), spec.levels, cleaning)
+        column.refuse(
+            (texts.notna() & levels.isna()).to_numpy(bool),
+            f"is not one of the levels {some_of(map(repr, spec.levels))}. Correct the cell, or add it to "
+            "`levels`, `missing` or `recode` in the cohort file.",
+        )
     distinct = pd.Categorical(levels)
     return pd.Categorical.from_codes(distinct.codes[column.codes], dtype=distinct.dtype)
 
@@ -85,31 +85,46 @@ def read_presence(column: Column, spec: ColumnSpec, cleaning: Cleaning) -> Mask:
 
 
 def one_spelling(column: Column, texts: pd.Series, cleaning: Cleaning, how_to_keep: str) -> pd.Series:
-    """Give `male`, `Male` and `MALE` their commonest spelling. `Aa` and `aa` may be two genotypes."""
+    """Give `male`, `Male` and `male.` their commonest spelling. `Aa` and `aa` may be two genotypes."""
     counts = pd.Series(column.counts).groupby(texts).sum()
     spellings = defaultdict(list)
     for text in counts.sort_values(ascending=False, kind="stable").index:
-        spellings[text.casefold()].append(text)
+        spellings[_folded(text)].append(text)
     usual: dict[str, str] = {}
     for folded, (commonest, *others) in spellings.items():
         if not others:
             continue
         is_word = folded in _SHORT_WORDS or sum(map(str.isalpha, folded)) > 2
-        ordinary = all(_is_ordinary(text) for text in others)
-        if not (is_word and ordinary):
+        if not (is_word and all(_is_ordinary(text) or _plain(text) == _plain(commonest) for text in others)):
             column.refuse(
                 texts.isin(others).to_numpy(bool),
-                f"differs from {commonest!r} only in letter case. Write them alike, or {how_to_keep}.",
+                f"differs from {commonest!r} only in letter case or form, which may matter in a code. "
+                f"Write them alike, or {how_to_keep}.",
             )
         usual |= dict.fromkeys(others, commonest)
     respelled = texts.isin(usual).to_numpy(bool)
     cleaning.cells(
-        column,
-        respelled,
-        "other letter case read as the commonest spelling",
-        f"If they differ, {how_to_keep}.",
+        column, respelled, "other spelling read as the commonest", f"If they differ, {how_to_keep}."
     )
     return texts.mask(respelled, texts.map(usual)) if usual else texts
+
+
+def as_listed(column: Column, texts: pd.Series, listed: Collection[str], cleaning: Cleaning) -> pd.Series:
+    """Each text as the cohort file spells it; NaN unless it is, or is like, exactly one of those listed."""
+    by_fold = pd.Series(list(listed), index=list(map(_folded, listed)), dtype="str")
+    exact = texts.where(texts.isin(listed))
+    alike = texts.map(_folded, na_action="ignore").map(by_fold[~by_fold.index.duplicated(keep=False)])
+    cleaning.cells(column, np.asarray(exact.isna() & alike.notna()), "other spelling read as the listed one")
+    return exact.fillna(alike.astype("str"))
+
+
+def _plain(text: str) -> str:
+    """Without a final full stop, full-width letters or unusual spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).removesuffix(".")
+
+
+def _folded(text: str) -> str:
+    return _plain(text).casefold()
 
 
 def _refuse_dates_among_levels(column: Column, present: Mask) -> None:
@@ -153,19 +168,8 @@ def _check_classes(column: Column, classes: pd.Series, cleaning: Cleaning) -> No
         )
 
 
-def warn_of_lookalikes(column: Column, levels: pd.Series, cleaning: Cleaning) -> None:
-    """`female.` beside `female` is most likely one level, but `m²` beside `m2` need not be."""
-    counts = pd.Series(column.counts).groupby(levels).sum().sort_values(ascending=False, kind="stable")
-    bare = counts.index.astype("str").str.normalize("NFKC").str.rstrip(".").str.casefold()
-    cleaning.cells(
-        column,
-        levels.isin(counts.index[bare.duplicated()]).to_numpy(bool),
-        "text like a commoner one but for a full stop or the form of a letter, and kept apart",
-        "If they are one, write them alike. In the cohort file, `recode` joins levels, and `name` features.",
-    )
-
-
 def _is_ordinary(text: str) -> bool:
+    """Unlike `aB`, whose capital was hardly an accident."""
     return text in (text.lower(), text.upper(), text.title(), text.capitalize())
 
 
@@ -180,17 +184,3 @@ def _canonical(column: Column, present: Mask, outcome: bool, cleaning: Cleaning)
         cleaning.cells(column, present & column.matching(r".*[.,]0+"), "'x.0' read as the level x")
         return texts.str.replace(r"[.,]0+$", "", regex=True)
     return texts
-
-
-def _listed(column: Column, texts: pd.Series, levels: tuple[str, ...], cleaning: Cleaning) -> pd.Series:
-    folded = pd.Series(levels, index=[level.casefold() for level in levels], dtype="str")
-    exact = texts.where(texts.isin(levels), column.texts.where(column.texts.isin(levels) & texts.notna()))
-    found = exact.fillna(texts.str.casefold().map(folded[~folded.index.duplicated(keep=False)]))
-    column.refuse(
-        (texts.notna() & found.isna()).to_numpy(bool),
-        f"is not one of the levels {some_of(map(repr, levels))}. Correct the cell, or add it to `levels`, "
-        "`missing` or `recode` in the cohort file.",
-    )
-    respelled = np.asarray(found.notna() & exact.isna())
-    cleaning.cells(column, respelled, "other letter case read as the listed level")
-    return found

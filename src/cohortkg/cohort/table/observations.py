@@ -47,16 +47,8 @@ class Block:
 
     def __getitem__(self, kept: Mask) -> "Block":
         values, levels = (None if part is None else part[kept] for part in (self.values, self.levels))
-        return Block(
-            self.feature,
-            self.path,
-            self.rows[kept],
-            self.patients[kept],
-            self.times[kept],
-            values,
-            levels,
-            self.in_events,
-        )
+        rows, patients, times = self.rows[kept], self.patients[kept], self.times[kept]
+        return replace(self, rows=rows, patients=patients, times=times, values=values, levels=levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,14 +129,8 @@ def _one_feature(alike: Sequence[Feature]) -> Feature:
     if len(alike) == 1:
         return alike[0]
     name = alike[0].name
-    blank: dict[str, Any] = {
-        "kind": None,
-        "group": "other",
-        "label": name,
-        "unit": None,
-        "code": None,
-        "plausible": None,
-    }
+    blank: dict[str, Any] = {"group": "other", "label": name}
+    blank = dict.fromkeys(["kind", "unit", "code", "plausible"]) | blank
     agreed = {}
     for key, unsaid in blank.items():
         said = [getattr(feature, key) for feature in alike if getattr(feature, key) != unsaid]

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort.dataset import MAX_CLASSES, Exclusion, FollowUp
 from cohortkg.cohort.landmark import spelled_hours
-from cohortkg.cohort.table.cohort_file import TimeUnit
+from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.columns import PatientTable
 from cohortkg.cohort.table.identifiers import value_codes
 from cohortkg.cohort.table.infer import infer
 from cohortkg.cohort.table.levels import read_levels
 from cohortkg.cohort.table.observations import Reader
 from cohortkg.cohort.table.quantities import read_quantity
-from cohortkg.cohort.table.times import time_unit_in
+from cohortkg.cohort.table.times import time_unit
 from cohortkg.errors import InputError, some_of
 from cohortkg.files.column import Column, Mask
 from cohortkg.files.dates import dates_in
@@ -90,47 +90,43 @@ def read_outcome(table: PatientTable, reader: Reader) -> pd.Categorical | None:
         return None
     column = table.columns[table.spec.outcome]
     if is_numeric_outcome(table, column.name):
-        values = read_quantity(column, table.spec_of(column.name), None, reader.clock.marks, reader.cleaning)[
-            0
-        ]
+        spec = table.spec_of(column.name)
+        values, _ = read_quantity(column, spec, None, reader.clock.marks, reader.cleaning)
         return pd.Categorical(values + 0.0).rename_categories(partial(np.format_float_positional, trim="-"))
     classes = read_levels(column, table.spec_of(column.name), reader.cleaning, outcome=True)
     if len(classes.categories) > MAX_CLASSES:
         raise InputError(
-            f"{column.cells.path}: the outcome {column.name!r} has "
-            f"{len(classes.categories):,} different values, "
-            f"and at most {MAX_CLASSES} classes are taken. Group them, in the table or with `recode`."
+            f"{column.cells.path}: the outcome {column.name!r} has {len(classes.categories):,} different "
+            f"values, and at most {MAX_CLASSES} classes are taken. Group them, in the table or with `recode`."
         )
     return classes
 
 
 def entering(
-    table: PatientTable, classes: pd.Categorical | None, landmark: float | None, reader: Reader
+    table: PatientTable,
+    classes: pd.Categorical | None,
+    follow_up: FollowUp | None,
+    landmark: float | None,
+    cleaning: Cleaning,
 ) -> tuple[Mask, tuple[Exclusion, ...]]:
     """Which rows enter, and why the others do not."""
+    # A reason, the rows to which it applies, and the column that would have to be filled in.
     steps: list[tuple[str, Mask, str | None]] = []
     if classes is not None:
-        steps.append(
-            ("outcome not recorded", classes.codes < 0, f"Fill in {table.spec.outcome!r} to keep them.")
-        )
-    if landmark is not None and (end := _end_of_follow_up(table, reader)) is not None:
-        steps.append(
-            (
-                "end of follow-up not recorded",
-                np.isnan(end),
-                f"Fill in {table.spec.follow_up!r} to keep them.",
-            )
-        )
-        steps.append((f"no longer at risk at {spelled_hours(landmark)}", end <= landmark, None))
+        steps.append(("outcome not recorded", classes.codes < 0, table.spec.outcome))
+    if landmark is not None and follow_up:
+        steps.append(("end of follow-up not recorded", np.isnan(follow_up.times), follow_up.name))
+        steps.append((f"no longer at risk at {spelled_hours(landmark)}", follow_up.times <= 0, None))
     kept, exclusions = np.ones(len(table.cells.rows), bool), []
-    for reason, fails, remedy in steps:
+    for reason, fails, empty in steps:
         if (out := kept & fails).any():
             exclusions.append(Exclusion(reason, int(out.sum())))
             kept &= ~out
-            if remedy:
+            if empty:
                 rows = f"row{'s' * int(out.sum() > 1)} {some_of(table.cells.rows[out])}"
-                reader.cleaning.warn(
-                    f"{table.cells.path}, {rows}: {reason}, so {out.sum():,} left out. {remedy}"
+                cleaning.warn(
+                    f"{table.cells.path}, {rows}: {reason}, so {out.sum():,} left out. Fill in {empty!r} to "
+                    "keep them."
                 )
     if not kept.any():
         flow = "; ".join(f"{step.reason}: {step.patients:,}" for step in exclusions)
@@ -164,32 +160,19 @@ def row_ids(
     return np.array([f"{name}-{n + 1}" if n or ids is not None else name for name, n in named], dtype=object)
 
 
-def read_follow_up(
-    table: PatientTable, reader: Reader, rows: NDArray[np.intp], landmark: float | None
-) -> FollowUp | None:
-    """The follow-up of these rows. Only a landmark needs its unit, so plain numbers may stay as they are."""
+def read_follow_up(table: PatientTable, reader: Reader, landmark: float | None) -> FollowUp | None:
+    """Of every row. Only a landmark needs its unit, so without one plain numbers stay as they are."""
     if (name := table.spec.follow_up) is None:
+        if landmark is not None and not table.spec.all_at_risk:
+            raise InputError(
+                "Under a landmark, only patients who are still at risk may enter. Name the column that says "
+                "when each one died, left or had the outcome: cohort.follow_up=COLUMN. If nobody did before "
+                "the landmark, say cohort.all_at_risk=true."
+            )
         return None
-    column, unit = table.columns[name], _follow_up_unit(table, name)
-    times = reader.clock.read(column, table.spec_of(name), unit or "hours", np.arange(len(column.codes)))
+    column, spec = table.columns[name], table.spec_of(name)
+    unit = table.spec.follow_up_unit or time_unit(column, spec)
+    assumed = "hours" if landmark is None else None
+    times = reader.clock.read(column, spec, unit or assumed, np.arange(len(column.codes)))
     in_hours = unit is not None or bool(dates_in(column).any() or column.matching(r"\d+:\d.*").any())
-    return FollowUp(name, times.hours[rows] - (landmark or 0), in_hours)
-
-
-def _follow_up_unit(table: PatientTable, name: str) -> TimeUnit | None:
-    return table.spec.follow_up_unit or time_unit_in(table.spec_of(name).unit or "") or time_unit_in(name)
-
-
-def _end_of_follow_up(table: PatientTable, reader: Reader) -> NDArray[np.float64] | None:
-    name = table.spec.follow_up
-    if name is None:
-        if table.spec.all_at_risk:
-            return None
-        raise InputError(
-            "Under a landmark, only patients who are still at risk may enter. Name the column that says when "
-            "each one died, left or had the outcome: cohort.follow_up=COLUMN. If nobody did before the "
-            "landmark, say cohort.all_at_risk=true."
-        )
-    spec, unit = table.spec_of(name), _follow_up_unit(table, name)
-    column = table.columns[name]
-    return reader.clock.read(column, spec, unit, np.arange(len(column.codes))).hours
+    return FollowUp(name, times.hours - (landmark or 0), in_hours)

@@ -66,6 +66,8 @@ def read_quantity(
     )
 
     per_cell, unit = values[column.codes], spec.unit
+    if unit_cells is None and column.unit:
+        unit_cells = column.respelled([column.unit] * len(column.distinct))
     if unit_cells is not None or any(suffixes):
         written = column.respelled(np.array(suffixes)[numbers.suffix].tolist())
         per_cell, unit = _in_one_unit(column, spec, per_cell, written, unit_cells, cleaning)

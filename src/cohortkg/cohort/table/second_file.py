@@ -28,8 +28,7 @@ def with_test_set(first: First, test: Dataset, spec: CohortFile, prefix: str) ->
     if shared := sorted(set(first.cohort.patients) & set(added)):
         raise InputError(
             f"Both tables have the patients {some_of(shared)}, who would be trained and tested on. Remove "
-            "them "
-            "from one. If the tables only number their patients alike, say cohort.test_prefix=test-."
+            "them from one. If the tables only number their patients alike, say cohort.test_prefix=test-."
         )
     cohort, ids = _joined_cohort(first.cohort, test.cohort, added), [*first.cohort.patients, *added]
     order = pd.Index(ids).get_indexer(cohort.patients)
@@ -72,8 +71,8 @@ def _joined_cohort(first: Cohort, test: Cohort, added: list[str]) -> Cohort:
         if theirs[name].unit not in (None, known[name].unit):
             raise InputError(
                 f"{name!r} is in {theirs[name].unit} in the test set, and in "
-                f"{known[name].unit or 'no stated unit'} "
-                "in the first table. Give its `unit`, and how to `convert` the other, in the cohort file."
+                f"{known[name].unit or 'no stated unit'} in the first table. Give its `unit`, and how to "
+                "`convert` the other, in the cohort file."
             )
         known[name] = replace(
             known[name], level_codes={**theirs[name].level_codes, **known[name].level_codes}

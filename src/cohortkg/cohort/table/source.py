@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from cohortkg.arguments import listed, typed
 from cohortkg.cohort.dataset import Dataset
@@ -53,11 +54,16 @@ class TableDataset(Dataset):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableSource:
-    """Tables whose types are settled, but whose cells have not yet been checked."""
+    """Tables whose types are settled, but whose cells have not yet been checked.
+
+    Attributes:
+        missing: The texts that mean "not recorded" in every column, and so in a second table too.
+    """
 
     patients: PatientTable
     events: EventTable | None
     files: tuple[Path, ...] = ()
+    missing: Sequence[str] = ()
 
     @cached_property
     def cohort_file(self) -> CohortFile:
@@ -84,7 +90,7 @@ class TableSource:
         spec = table.spec.model_copy(update={"columns": {**table.spec.columns, **columns}})
         if events:
             events = replace(events, spec=events.spec.model_copy(update={"features": features}))
-        return TableSource(replace(table, spec=spec), events, self.files)
+        return replace(self, patients=replace(table, spec=spec), events=events)
 
     def load(
         self,
@@ -106,7 +112,8 @@ class TableSource:
             )
         # The same columns, in a file whose own layout is found anew.
         changes = {**dict.fromkeys(["separator", "sheet", "first_row"]), "other_columns": "ignore"}
-        second = open_table(test_path, file=self.cohort_file.model_copy(update=changes), events=test_events)
+        file = self.cohort_file.model_copy(update=changes)
+        second = open_table(test_path, file=file, events=test_events, missing=self.missing)
         first, test = (source.load(landmark, "single") for source in (self, second))
         joined = replace(
             with_test_set(first, test, self.cohort_file, test_prefix), files=first.files + test.files
@@ -121,16 +128,12 @@ def open_table(
     *,
     file: str | Path | CohortFile | None = None,
     events: PathOrFrame | None = None,
-    exclude: Sequence[str] = (),
-    categories: Sequence[str] = (),
-    quantities: Sequence[str] = (),
     missing: Sequence[str | int] = (),
-    baseline: Sequence[str] = (),
     known: Sequence[str] = (),
-    not_identifiers: Sequence[str] = (),
     **settings: Any,
 ) -> TableSource:
     """Read the tables and infer what the cohort file leaves open. The arguments are those of `load_table`."""
+    lists = {setting: listed(settings.pop(setting, ())) for setting in _EDITS}
     stored = file if isinstance(file, CohortFile) else CohortFile.read(file) if file else CohortFile()
     spec = _without_former_roles(stored, stored.overridden({**settings, "known": listed(known) or None}))
     if events is not None and spec.visit_time:
@@ -139,14 +142,6 @@ def open_table(
         )
     if events is None and spec.events is not None and not spec.visit_time:
         raise InputError("The cohort file describes events. Add cohort.events=FILE, or remove that section.")
-    lists = {
-        "quantities": quantities,
-        "categories": categories,
-        "baseline": baseline,
-        "not_identifiers": not_identifiers,
-        "exclude": exclude,
-    }
-    lists = {setting: listed(names) for setting, names in lists.items()}
     edits: dict[str, dict[str, object]] = defaultdict(dict)
     for setting, names in lists.items():
         for name in names:
@@ -170,7 +165,7 @@ def open_table(
     files = [
         Path(name).expanduser().absolute() for name in (path, file, events) if isinstance(name, str | Path)
     ]
-    return TableSource(patients, long, tuple(files)).with_specs(columns, features)
+    return TableSource(patients, long, tuple(files), markers).with_specs(columns, features)
 
 
 def load_table(
@@ -220,22 +215,9 @@ def load_table(
         test_prefix: Put before the second table's identifiers, if the two number their patients alike.
         settings: Any other top-level key of a cohort file, such as `encoding` or `follow_up`.
     """
-    source = open_table(
-        path,
-        file=file,
-        events=events,
-        exclude=exclude,
-        categories=categories,
-        quantities=quantities,
-        missing=missing,
-        baseline=baseline,
-        outcome=outcome,
-        id=id,
-        group=group,
-        known=known,
-        not_identifiers=not_identifiers,
-        **settings,
-    )
+    settings |= {"outcome": outcome, "id": id, "group": group, "known": known, "missing": missing}
+    settings |= {"exclude": exclude, "categories": categories, "quantities": quantities, "baseline": baseline}
+    source = open_table(path, file=file, events=events, not_identifiers=not_identifiers, **settings)
     _log_types(source.known_only())
     return source.load(landmark, repeated, test_path, test_events, test_prefix)
 
@@ -250,12 +232,11 @@ def from_frame(
     >>> dataset.cohort.patients, dataset.outcome.classes, len(dataset.cohort.observations)
     (('007', '7'), ('no', 'yes'), 1)
     """
-    given = settings.pop("categories", ())
-    categories = [given] if isinstance(given, str) else list(given)
+    categories = list(listed(settings.pop("categories", ())))
     if settings.get("file") is None:
-        typed = frame.select_dtypes("category").columns
+        categorical = frame.select_dtypes("category").columns
         # Words are categories anyway, unless they are identifiers or free text.
-        numbered = [name for name in typed if pd.api.types.is_numeric_dtype(frame[name].cat.categories)]
+        numbered = [name for name in categorical if is_numeric_dtype(frame[name].cat.categories)]
         categories += [str(name).strip() for name in numbered if not is_patient_id(str(name))]
     return load_table(frame, outcome=outcome, id=id, categories=categories, **{"name": "table", **settings})
 

@@ -6,35 +6,25 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from cohortkg.cohort.landmark import MINUTES_PER
 from cohortkg.cohort.model import MILLISECONDS_PER_HOUR
-from cohortkg.cohort.table.cohort_file import ColumnSpec, TimeUnit
+from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.missing import marked_missing, missing_numbers
+from cohortkg.cohort.table.names import names_a_date
+from cohortkg.cohort.table.units import split_unit
 from cohortkg.files.cells import words
 from cohortkg.files.column import Column, Mask
 from cohortkg.files.dates import Moments, clock_hours, dates_in, day_comes_first, read_moments
 from cohortkg.files.decimals import DecimalMarks
 
-__all__ = ["Clock", "Times", "time_unit_in"]
+__all__ = ["Clock", "Times", "time_unit"]
 
-_HOURS_PER: dict[TimeUnit, float] = {
-    "minutes": 1 / 60,
-    "hours": 1,
-    "days": 24,
-    "weeks": 7 * 24,
-    "months": 1461 / 2,
-    "years": 1461 * 6,
-}
-_UNIT_WORDS: dict[TimeUnit, set[str]] = {
-    "minutes": {"min", "mins", "minute", "minutes"},
-    "hours": {"h", "hr", "hrs", "hour", "hours"},
-    "days": {"d", "day", "days"},
-    # Only in the plural, as a column named `year` or `month` is part of a date.
-    "weeks": {"weeks"},
-    "months": {"months"},
-    "years": {"years", "yrs"},
-}
 # A spreadsheet's day numbers pass this in 1954, and Unix times at once.
 _SERIAL_DATES_FROM = 20_000
+_SERIAL_DATE = (
+    "looks like a date stored as a number, which may count from 1900, 1904, 1960 or 1970. Format the column "
+    "as dates in the program that wrote it, and save the file again."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +42,11 @@ class Times:
         return Times(self.hours[cells], self.whole_day[cells])
 
 
-def time_unit_in(name: str) -> TimeUnit | None:
-    return next((unit for unit, spellings in _UNIT_WORDS.items() if spellings & set(words(name))), None)
+def time_unit(column: Column, spec: ColumnSpec | None = None) -> str | None:
+    """The unit of time that is stated for a column, or else the first that its name mentions."""
+    stated = (spec and spec.unit) or column.unit or split_unit(column.name)[1] or ""
+    named = (word for word in words(column.name) if word not in ("a", "s", "w", "y"))
+    return next((word for word in (*words(stated), *named) if word in MINUTES_PER), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +62,7 @@ class Clock:
     day_first: bool | None
     marks: DecimalMarks
 
-    def read(
-        self, column: Column, spec: ColumnSpec, unit: TimeUnit | None, patients: NDArray[np.intp]
-    ) -> Times:
+    def read(self, column: Column, spec: ColumnSpec, unit: str | None, patients: NDArray[np.intp]) -> Times:
         """`patients` gives each cell's position in the table of patients."""
         given = ~missing_numbers(column, spec)
         if (given & dates_in(column)).any():
@@ -87,13 +78,13 @@ class Clock:
             "is not a time. Give hours since admission as 23.5 or 23:30, or a date like 2024-03-31 14:30.",
         )
         if plain.any():
+            amounts = self.marks.read(column, plain)
+            # R counts days from 1970, and so reached the same number only in 2024.
+            if np.nanmin(amounts) > (3000 if names_a_date(column.name) else _SERIAL_DATES_FROM):
+                column.refuse(plain, _SERIAL_DATE)
             if unit is None:
                 column.refuse(plain, "has no unit. Say cohort.follow_up_unit=hours, days, months or years.")
-            assert unit is not None
-            amounts = self.marks.read(column, plain)
-            if np.nanmin(amounts) > _SERIAL_DATES_FROM:
-                column.refuse(plain, "looks like a date stored as a number. Format the column as dates.")
-            hours = np.where(plain, amounts * _HOURS_PER[unit], hours)
+            hours = np.where(plain, amounts * (MINUTES_PER[unit or "hours"] / 60), hours)
         hours = np.round(np.where(given, hours, np.nan) * MILLISECONDS_PER_HOUR) / MILLISECONDS_PER_HOUR
         return Times(hours[column.codes], np.zeros(len(column.codes), bool))
 
@@ -113,6 +104,7 @@ class Clock:
     @cached_property
     def _admitted(self) -> Moments:
         assert self.admission is not None
+        self.admission.refuse(self.admission.numbers.bare & ~dates_in(self.admission), _SERIAL_DATE)
         return read_moments(self.admission, ~marked_missing(self.admission), day_first=self._day_first)
 
     def _since_admission(self, column: Column, given: Mask, patients: NDArray[np.intp]) -> Times:

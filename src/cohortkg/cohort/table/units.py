@@ -1,6 +1,7 @@
 """Units as typed beside a number or in a column's name, and their UCUM spelling."""
 
 import re
+import unicodedata
 
 __all__ = ["known_unit", "split_unit", "ucum"]
 
@@ -75,6 +76,6 @@ def split_unit(name: str) -> tuple[str, str | None]:
     >>> split_unit("Creatinine (mg/dl)"), split_unit("Smoker (yes/no)")
     (('Creatinine', 'mg/dL'), ('Smoker (yes/no)', None))
     """
-    match = _IN_BRACKETS.fullmatch(name)
+    match = _IN_BRACKETS.fullmatch(unicodedata.normalize("NFKC", name))
     unit = known_unit(" " + match["unit"]) if match else None
     return (match["name"], unit) if match and unit else (name, None)

@@ -13,7 +13,7 @@ from cohortkg.cohort.table.names import is_patient_id
 from cohortkg.errors import InputError
 from cohortkg.files import Cells
 from cohortkg.files.column import Column
-from cohortkg.files.typed import as_text
+from cohortkg.files.typed import as_text, is_number
 
 __all__ = ["as_long", "split_visits"]
 
@@ -44,9 +44,8 @@ def split_visits(cells: Cells, spec: CohortFile) -> tuple[Cells, Cells, CohortFi
         if changes.any() and name in roles:
             raise InputError(
                 f"{cells.path}, row {cells.rows[changes][0]}: the {roles[name].replace('_', '-')} {name!r} "
-                "differs from that in the patient's first row. Give each patient one value. To predict "
-                "for each "
-                f"visit instead, say cohort.group={person.name} in place of cohort.visit_time."
+                "differs from that in the patient's first row. Give each patient one value. To predict for "
+                f"each visit instead, say cohort.group={person.name} in place of cohort.visit_time."
             )
         if name != time and (changes.any() or name in features):
             timed.append(name)
@@ -61,7 +60,7 @@ def split_visits(cells: Cells, spec: CohortFile) -> tuple[Cells, Cells, CohortFi
     )
     return (
         replace(cells, columns=patients, rows=cells.rows[first]),
-        replace(cells, columns=visits, title_rows=0),
+        replace(cells, columns=visits, cleaning={}),
         spec.model_copy(update={"id": person.name, "columns": columns, "events": events}),
     )
 
@@ -88,4 +87,6 @@ def as_long(cells: Cells, spec: EventsSpec, id_name: str) -> tuple[Cells, Events
         ),
     }
     roles = {"patient": patient, "time": time, "feature": _FEATURE, "value": _VALUE}
-    return replace(cells, columns=columns, rows=cells.rows[rows]), spec.model_copy(update=roles)
+    is_stored = cells.has_stored_numbers or any(is_number(cells.columns[name]) for name in texts)
+    long = replace(cells, columns=columns, rows=cells.rows[rows], has_stored_numbers=is_stored)
+    return long, spec.model_copy(update=roles)
