@@ -140,8 +140,8 @@ def test_every_way_of_leaving_the_cohort_is_counted(database):
         5: "died by the landmark",
         6: "had the outcome by the landmark",
         7: "observation ended by the landmark",
-        8: "died before the horizon, without the outcome",
-        9: "observation ended before the horizon",
+        8: "censored before the horizon, by death",
+        9: "censored before the horizon, as observation ended",
         10: "outcome recorded without a date",
     }
     ends = {4: "2019-12-31", 7: "2020-01-01", 9: "2020-01-30", 11: "2020-01-31"}
@@ -249,6 +249,7 @@ def test_a_visit_that_had_begun_groups_its_records_and_has_no_later_end(database
     for problem, place in {"visit that the source lacks": "exposure_id 2", "end before": "ence_id 3"}.items():
         assert any(problem in m and "are 1," in m and place in m for m in caplog.messages)
     first = load(path, landmark="3d", encounters=True, repeated="summaries")
+    assert first.cleaning["repeats of an event: only its first time is used"] == 2
     assert {row for row in observed(first) if row[:2] == ("2", "RXNORM:200")} == {
         ("2", "RXNORM:200", 0, 1, 0, 24)
     }

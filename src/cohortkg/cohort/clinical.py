@@ -12,9 +12,13 @@ from cohortkg.cohort.model import Cohort
 from cohortkg.cohort.summaries import Repeated, treat_repeats
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["AGE", "SEX", "apply_exclusions", "landmark_cohort"]
+__all__ = ["AGE", "CENSORED", "RARE", "SEX", "apply_exclusions", "landmark_cohort"]
 
 log = logging.getLogger(__name__)
+
+# The start of a reason for exclusion, and a cleaning step, that reports and saved models look for.
+CENSORED = "censored before"
+RARE = "records with a rare code, unit or answer: left out"
 
 AGE = Feature("age", "quantity", "age", "Age", "a", Code("LOINC", "30525-0"), baseline=True)
 SEX = Feature(

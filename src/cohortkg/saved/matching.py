@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.cohort import Cohort, Dataset, Feature
-from cohortkg.cohort.clinical import AGE, SEX
+from cohortkg.cohort.clinical import AGE, RARE, SEX
 from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.cohort.landmark import before_landmark
-from cohortkg.cohort.streams.extraction import RARE
 from cohortkg.cohort.summaries import first_events, measurement_of, summarise
 from cohortkg.cohort.table import TableDataset
 from cohortkg.cohort.table.missing import MISSING_CODES

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Dataset, FollowUp, Outcome
+from cohortkg.cohort.clinical import CENSORED
 from cohortkg.cohort.landmark import HOURS_IN, Duration, duration_hours, spelled_hours
 from cohortkg.errors import InputError, some_of
 
@@ -102,7 +103,7 @@ def at_horizon(dataset: Dataset, horizon: float) -> Dataset:
     assert follow_up is not None
     unknown: NDArray[np.bool_] = (outcome.labels == 0) & (follow_up.times < horizon)
     dataset = replace(dataset, outcome=replace(outcome, labels=outcome.labels * (follow_up.times <= horizon)))
-    return dataset.excluding(unknown, f"censored before {spelled_time(horizon, follow_up)}")
+    return dataset.excluding(unknown, f"{CENSORED} {spelled_time(horizon, follow_up)}")
 
 
 def time_unit(time: float, follow_up: FollowUp) -> tuple[str, float]:

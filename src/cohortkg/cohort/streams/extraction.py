@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from cohortkg.cohort.clinical import AGE, SEX, landmark_cohort
+from cohortkg.cohort.clinical import AGE, RARE, SEX, landmark_cohort
 from cohortkg.cohort.dataset import Dataset, FollowUp, Outcome
 from cohortkg.cohort.features import GROUPS, Feature, Group
 from cohortkg.cohort.landmark import log_left_out
@@ -18,14 +18,13 @@ from cohortkg.cohort.streams.definition import CohortDefinition
 from cohortkg.cohort.streams.selection import Selection, middle_of
 from cohortkg.cohort.streams.stream import Description, EventStream
 
-__all__ = ["RARE", "Extract", "extract"]
+__all__ = ["Extract", "extract"]
 
 log = logging.getLogger(__name__)
 
 _YEAR = pd.Timedelta(days=365.25)
 _LATE = "records from after the landmark"
 _UNDATED = "records without a date"
-RARE = "records with a rare code, unit or answer: left out"
 
 # Without `least`, a time in the last half millisecond would be rounded onto the landmark.
 _PLACED = """
@@ -151,6 +150,8 @@ def extract(stream: EventStream, definition: CohortDefinition, selection: Select
         ),
     )
     parts = [stream.database.execute(_OBSERVATIONS).df()] if len(variants) else []
+    repeats = int(variants["records"].sum()) - sum(map(len, parts))
+    stream.cleaning["repeats of an event: only its first time is used"] = repeats
     age = (people["start"] - middle_of(people, "birth")) / _YEAR
     baseline = {
         AGE.name: {"value": age.clip(lower=0).round(2).dropna()},

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cohortkg.cohort.clinical import apply_exclusions
+from cohortkg.cohort.clinical import CENSORED, apply_exclusions
 from cohortkg.cohort.dataset import Exclusion
 from cohortkg.cohort.landmark import spelled_hours
 from cohortkg.cohort.streams.definition import DEATH, FIRST_VISIT, CohortDefinition
 from cohortkg.cohort.streams.stream import EventStream
 from cohortkg.errors import InputError
 
-__all__ = ["CLASSES", "Selection", "middle_of", "select"]
+__all__ = ["Selection", "middle_of", "select"]
 
 log = logging.getLogger(__name__)
 
@@ -104,10 +104,9 @@ def select(
         rows["follow_up"] = to_event.where(has_event, to_censoring)
     else:
         # The rest get no follow-up: without those censored early, survival estimates would be biased.
-        steps["died before the horizon, without the outcome"] = (
-            ~has_event & (to_death < horizon) & (to_death <= to_censoring)
-        )
-        steps["observation ended before the horizon"] = ~has_event & (to_censoring < horizon)
+        is_censored = ~has_event & (to_censoring < horizon)
+        steps[f"{CENSORED} the horizon, by death"] = is_censored & (to_death <= to_censoring)
+        steps[f"{CENSORED} the horizon, as observation ended"] = is_censored
 
     after_index = (rows["event_until"] >= rows["start"]) & (to_event <= horizon)
     log.info(

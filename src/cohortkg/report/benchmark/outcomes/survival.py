@@ -54,11 +54,12 @@ class _Binned(NamedTuple):
 
 class SurvivalView(OutcomeView):
     linear_model = "ridge Cox regression"
-    output = "the risk of the event by the horizon, under proportional hazards"
+    output = "the risk of the event by the horizon, under proportional hazards and without competing events"
     scores = (
         "Harrell's C is the chance that, of two patients, the one whose event came first was given the "
         "higher risk: a half is chance. Uno's C, the time-dependent AUC and the Brier score are taken at the "
-        "horizon, with weights that allow for censoring. For the Brier score, less is better."
+        "horizon, with weights that allow for censoring. For the Brier score, less is better. A competing "
+        "event, such as death from another cause, counts as censoring, so risks are those in its absence."
     )
     calibration = (
         "The slope is the coefficient of the predicted log hazard in a Cox model: 1 is ideal, and less is "

@@ -63,6 +63,10 @@ class OutcomeView(ABC):
     def figures(self) -> Iterator[Figure]:
         """The curves of the best runs, from each tested person's first row."""
 
+    def cautions(self) -> Iterator[str]:
+        """What the reader must know of this outcome before trusting the scores."""
+        return iter(())
+
     def groups(self) -> tuple[NDArray[np.int64], tuple[str, ...]]:
         """The columns of Table 1: each person's position in the names, and the names."""
         return self.outcome.labels, self.outcome.classes
