@@ -230,6 +230,11 @@ class OutputFolder:
             raise InputError(f"Cannot write to {root}: {error.strerror}. Choose another out=.") from error
         return folder
 
+    def refuse_replacing(self, *, report: Iterable[str] = (), private: Iterable[str] = ()) -> None:
+        """Check all the files that a command is about to write, so that a refusal changes nothing."""
+        for path in (*map(self.report.joinpath, report), *map(self.private.joinpath, private)):
+            _refuse_replacing(path)
+
     def _create(self) -> None:
         if self.report.is_dir() and any(self.report.iterdir()):
             raise InputError(f"{self.report} holds files, and is no folder of results. Choose another out=.")
