@@ -30,6 +30,8 @@ def typed(value: Any, annotation: Any, key: str) -> Any:
         # Inside a tuple, as pydantic accepts no configuration for a bare dataclass.
         return TypeAdapter(tuple[annotation], config=_LENIENT).validate_python((value,))[0]
     except ValidationError as error:
+        if value is None:
+            raise InputError(f"{key} is required. Add {key}=...") from error
         problem = error.errors()[0]
         reason = problem["msg"].replace("Input should be", "it should be")
         if problem["type"] in _NOT_A_LIST:

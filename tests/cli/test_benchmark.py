@@ -179,7 +179,7 @@ def test_a_setting_is_for_the_models_that_have_it():
     ],
 )
 def test_a_mistake_gets_a_message_and_trains_nothing(overrides, message, cli, tmp_path):
-    done = cli("benchmark", *SMALL, *overrides)
+    done = cli("benchmark", *SMALL, "schema=sphn", "model=rgcn", *overrides)
     assert done.status == 2
     assert message in done.err
     assert not list(tmp_path.rglob("fold-*"))

@@ -95,6 +95,30 @@ def test_a_setting_can_be_for_one_model():
     assert not any("rgcn" in job["model"] for job in found)
 
 
+def test_a_users_config_comes_before_a_packaged_one_and_that_is_said(mine, caplog):
+    folder = mine("model/mlp.yaml", "_target_: sklearn.tree.DecisionTreeClassifier")
+    (job,) = jobs("model=mlp", command="fit", config_dir=folder)
+    assert "max_depth" in job["model"] and "mlp.yaml takes the place" in caplog.text
+    mine("model/logreg.yaml", "_target_: sklearn.tree.DecisionTreeClassifier")
+    with pytest.raises(InputError, match=r"logreg\.yaml has the name of a packaged config that is a default"):
+        jobs(command="fit", config_dir=folder)
+
+
+def test_folders_can_be_named_after_the_overrides():
+    found = jobs(
+        "time=none,both",
+        "hydra.sweep.dir=b",
+        "hydra.sweep.subdir=${hydra.job.override_dirname}",
+        command="build",
+    )
+    assert [job["out"] for job in found] == ["b/time=none", "b/time=both"]
+
+
+@pytest.mark.parametrize("query", ["ASK { ?a ?b 'x', \"y\" }", "a\nb ${c} \\${d} \\\\' \\", "a,b"])
+def test_a_query_is_taken_as_typed(query):
+    assert jobs(f"sparql={query}", command="query")[0]["sparql"] == query
+
+
 def test_the_parameters_of_an_estimator_are_keys(mine):
     folder = mine("model/tree.yaml", "_target_: sklearn.tree.DecisionTreeClassifier\ncriterion: entropy")
     tree, _ = jobs("schema=sphn", "model=tree,logreg", "model.max_depth=3", config_dir=folder)
@@ -103,7 +127,7 @@ def test_the_parameters_of_an_estimator_are_keys(mine):
     assert run.metric == "auprc"
     mine("model/tree.yaml", "_target_: xgboost.XGBClassifier\nmax_dept: 3")
     with pytest.raises(InputError, match=r"Did you mean model\.max_depth"):
-        jobs("model=tree", config_dir=folder)
+        jobs("schema=sphn", "model=tree", config_dir=folder)
 
 
 def test_a_config_of_ones_own_by_name(mine, cli):
@@ -167,11 +191,13 @@ def test_build_and_validate_sweep(cli, tmp_path):
         ("benchmark hydra.job.chdir=true", "hydra.job.chdir has no effect"),
         ("benchmark hydra.sweep.dir=a out=b", "both name the folder"),
         ("benchmark schema=glob(x*)", "matches none"),
-        ("benchmark +fold.n=5", "Did you mean folds?"),
-        ("benchmark folds.k=5", "no setting folds.k"),
-        ("benchmark +checks.alow=[reach]", "Did you mean checks.allow?"),
-        ("benchmark model=logreg model.rgcn.width=8", "No model of this sweep"),
+        ("benchmark schema=sphn model=rgcn +fold.n=5", "Did you mean folds?"),
+        ("benchmark schema=sphn model=rgcn folds.k=5", "no setting folds.k"),
+        ("benchmark schema=sphn model=rgcn +checks.alow=[reach]", "Did you mean checks.allow?"),
+        ("benchmark schema=sphn model=logreg model.rgcn.width=8", "No model of this sweep"),
         ("benchmark ~importence", "Did you mean importance?"),
+        ("build hydra.searchpath=[mine]", "--config-dir"),
+        ("query sparql=x.rq cohort=omop cohort.path=null", "cohort.path is required"),
         ("build +graph=own.ttl", "no setting graph"),
         ("build model.width=8", "no setting model"),
         ("build +output.x=1", "no setting output.x"),

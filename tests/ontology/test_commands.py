@@ -15,7 +15,7 @@ SMALL = ("cohort.patients=150", "folds.n=3", "folds.only=[0]", "model=rgcn", "mo
 @pytest.mark.slow
 def test_every_arm_runs_and_changes_the_predictions(cli, tiny_model, athena):
     pytest.importorskip("owlready2")
-    arms = Invocation("benchmark").choices("ontology")
+    arms = list(Invocation("benchmark").composer.files("ontology"))
     settings = (f"ontology.model={tiny_model}", f"ontology.path='{athena}'", "ontology.epochs=1")
     done = cli("benchmark", *SMALL, "schema=sphn,caresm", f"ontology={','.join(arms)}", *settings, "out=out")
 

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omegaconf import MISSING
-
 from cohortkg.arguments import typed_arguments
 from cohortkg.cli.composing import Composer
+from cohortkg.cli.quoting import key_of
 from cohortkg.cli.signatures import import_target
 from cohortkg.cli.sweeping import Settings, expand
 from cohortkg.errors import InputError
@@ -44,25 +44,26 @@ class Invocation:
     multirun: bool = False
     settings: Settings | None = field(default=None, repr=False)
 
-    @property
+    @cached_property
     def composer(self) -> Composer:
         return Composer(self.command, self.config_dir, self.config_name)
 
+    @property
+    def sections_given(self) -> set[str]:
+        """The top-level keys that the command line sets, or sets a part of."""
+        return {key_of(override).partition(".")[0] for override in self.overrides}
+
     def jobs(self) -> list[Settings]:
         """The settings of each job, as plain values."""
-        composer = self.composer
-        with composer.hydra():
-            for path in composer.replacements:
+        with self.composer.hydra():
+            for path in self.composer.replacements():
                 log.warning(f"{path} takes the place of the packaged config of that name.")
-            return expand(composer, self.overrides, multirun=self.multirun)
+            return expand(self.composer, self.overrides, multirun=self.multirun)
 
     def config(self) -> Settings:
         """The settings of this one job, as plain values."""
         (settings,) = self.jobs() if self.settings is None else [deepcopy(self.settings)]
         return settings
-
-    def choices(self, group: str) -> list[str]:
-        return list(self.composer.files(group))
 
 
 def input_files(settings: Any) -> Iterator[str]:
@@ -83,9 +84,6 @@ def create(settings: Settings, group: str, **given: Any) -> Any:
         raise InputError(f"The {group} config needs a `_target_`: the class or function that it configures.")
     target = import_target(name)
     for key, value in options.items():
-        if value == MISSING:
-            # OmegaConf overlooks a missing value that an interpolation gave.
-            raise InputError(f"{group}.{key} is required. Add {group}.{key}=... to the command.")
         if isinstance(value, dict) and "_target_" in value:
             options[key] = create({f"{group}.{key}": value}, f"{group}.{key}")
     accepted = inspect.signature(target).parameters

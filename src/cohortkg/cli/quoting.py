@@ -2,10 +2,11 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from cohortkg.errors import InputError
@@ -22,7 +23,7 @@ def key_of(override: str) -> str:
 
 
 def quoted(text: str) -> str:
-    return "'" + text.replace("'", "\\'") + "'"
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def parsed(override: str) -> Override:
@@ -38,6 +39,10 @@ def parseable(override: str) -> str:
     key, equals, value = override.partition("=")
     if not equals and not key.startswith("~"):
         raise InputError(f"{override!r} is not KEY=VALUE. Leave no space around = or after a comma.")
+    if key == "sparql":
+        # A query is taken as typed, with its commas, quotes and `${`.
+        query = value[1:-1] if re.fullmatch(r"(?s)(['\"]).*\1", value) else value
+        return "sparql=" + quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", query))
     if value.startswith(("{", "'", '"')):
         return override
     if value.startswith("["):
@@ -64,6 +69,7 @@ def _has_comma_on_disk(value: str) -> bool:
     return any("," in part.name and os.path.exists(part) for part in (path, *path.parents))  # noqa: PTH110
 
 
+@cache
 def _parses(override: str) -> bool:
     try:
         OverridesParser.create().parse_override(override)

@@ -9,13 +9,13 @@ from itertools import product
 from typing import Any
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
+from cohortkg.cli.composing import ROOT
 from cohortkg.cli.config import Invocation
-from cohortkg.cli.keys import DECLARED_IN_CODE, all_keys, section_signature
+from cohortkg.cli.keys import DECLARED_IN_CODE, job_keys, section_signature
 from cohortkg.cli.signatures import Signature
-from cohortkg.cli.sweeping import axes_of
+from cohortkg.cli.sweeping import axes_of, current_job
 from cohortkg.errors import InputError
 
 __all__ = ["completions", "config_text", "help_text", "run_hydra"]
@@ -29,10 +29,9 @@ def help_text(invocation: Invocation) -> str:
     composer = invocation.composer
     with composer.hydra():
         config = next(_configs(invocation))
-    sources = {"": (composer.folders[0] / f"{composer.primary}.yaml").read_text(encoding="utf-8")}
-    for group, choice in config.hydra.runtime.choices.items():
-        if path := composer.files(group).get(choice):
-            sources[group] = path.read_text(encoding="utf-8")
+    chosen = {"": composer.name, **config.hydra.runtime.choices}
+    paths = {group: composer.files(group).get(choice) for group, choice in chosen.items()}
+    sources = {group: path.read_text(encoding="utf-8") for group, path in paths.items() if path}
     for name in DECLARED_IN_CODE:
         if signature := section_signature(config, name):
             sources[name] = _as_comments(signature) + sources.get(name, "")
@@ -53,27 +52,21 @@ def config_text(invocation: Invocation, part: str, package: str | None, *, resol
                 shown = OmegaConf.select(shown, package, default=...)
             if shown is ...:
                 raise InputError(f"--package {package} is not in the config.")
-            if not OmegaConf.is_config(shown):
-                documents.append(f"{shown}\n")
-                continue
-            HydraConfig.instance().set_config(config)
-            try:
-                documents.append(OmegaConf.to_yaml(shown, resolve=resolve))
-            finally:
-                HydraConfig.instance().cfg = None
+            with current_job(config):
+                is_value = not OmegaConf.is_config(shown)
+                documents.append(f"{shown}\n" if is_value else OmegaConf.to_yaml(shown, resolve=resolve))
     return "---\n".join(documents)
 
 
 def run_hydra(invocation: Invocation, flags: Sequence[str]) -> None:
     """Leave a flag that runs no job, such as `--info`, to Hydra's own entry point."""
-    composer = invocation.composer
+    (composer := invocation.composer).register()
     first = [values[0] for values in axes_of(composer, invocation.overrides).values()]
-    overrides = first if "--shell-completion" in flags else composer.hydra_overrides(first)
     # Hydra's entry point reads its arguments from nowhere else.
-    arguments, sys.argv = sys.argv, ["cohortkg", *overrides, *flags]
+    arguments, sys.argv = sys.argv, ["cohortkg", *composer.hydra_overrides(first), *flags]
     level, handlers = logging.root.level, list(logging.root.handlers)
     try:
-        hydra.main(str(composer.folders[0]), composer.primary, version_base="1.3")(_no_job)()
+        hydra.main(str(composer.folder), ROOT, version_base="1.3")(lambda config: None)()
     finally:
         sys.argv, logging.root.handlers = arguments, handlers
         logging.root.setLevel(level)
@@ -88,17 +81,13 @@ def completions(invocation: Invocation, word: str) -> list[str]:
         found = {start + choice for choice in composer.files(key)}
     else:
         with composer.hydra():
-            keys = {*all_keys(next(_configs(invocation))), *composer.groups}
+            keys = {*job_keys(next(_configs(invocation))), *composer.groups}
         sections = {key.rpartition(".")[0] for key in keys}
         found = {f"{key}." for key in sections - {""}} | {
             f"{key}=" for key in keys - (sections - {*composer.groups})
         }
         found = {text for text in found if text[:-1].count(".") == word.count(".") and "_target_" not in text}
     return sorted(text for text in found if text.startswith(word))
-
-
-def _no_job(config: DictConfig) -> None:
-    raise AssertionError("Hydra was only asked for information.")
 
 
 def _configs(invocation: Invocation) -> Iterator[DictConfig]:

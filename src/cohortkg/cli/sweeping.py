@@ -13,13 +13,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from cohortkg.arguments import typed
 from cohortkg.cli.composing import Composer
-from cohortkg.cli.hydra_node import JOINT_COMMANDS, SWEEPING_COMMANDS, changed_settings, refuse_unsupported
+from cohortkg.cli.hydra_node import JOINT_COMMANDS, SWEEPING_COMMANDS, changed_settings
 from cohortkg.cli.keys import section_signature, unknown_keys
 from cohortkg.cli.quoting import key_of, parsed
 from cohortkg.errors import InputError
 from cohortkg.sweep.grid import MAX_RUNS, expand_grid
 
-__all__ = ["Settings", "axes_of", "expand", "sweep_wide"]
+__all__ = ["Settings", "axes_of", "current_job", "expand", "sweep_wide"]
 
 Settings = dict[str, Any]
 # The choices in these groups have different settings, so `model.layers=4` is for the models that have layers.
@@ -45,8 +45,9 @@ def expand(composer: Composer, overrides: Sequence[str], *, multirun: bool = Fal
     # A benchmark's other overrides may fit only once `sweep` and `runs` have chosen a cohort.
     first = sweep_wide(overrides) if composer.command == "benchmark" else [axis[0] for axis in given.values()]
     base = composer.compose(first)
-    changed = changed_settings(base)
-    refuse_unsupported(changed, composer.command, "out" in composer.packaged)
+    # No packaged config has a setting under `hydra`.
+    may_differ = composer.config_dir or any(key.startswith("hydra") for key in given)
+    changed = changed_settings(base, composer.command) if may_differ else {}
     grids = [axes | given for axes in _configured_axes(composer, base, changed)]
     jobs = [list(job.values()) for job in expand_grid(*grids)]
 
@@ -74,7 +75,7 @@ def axes_of(composer: Composer, overrides: Sequence[str]) -> dict[str, list[str]
     for override in _with_params_spelled_out(overrides):
         key, stem = key_of(override), override.partition("=")[0]
         axes.pop(key, None)
-        if key == "sparql" or not (axis := parsed(override)).is_sweep_override():
+        if not (axis := parsed(override)).is_sweep_override():
             axes[key] = [override]
         elif isinstance(pattern := axis.value(), Glob):
             # `as_is` suits one kind of cohort alone, so it is asked for by name.
@@ -162,22 +163,21 @@ def _drop_settings_of_other_choices(configs: Sequence[DictConfig], jobs: Sequenc
 
 
 def _resolved(composer: Composer, config: DictConfig, job: Sequence[str], folder_keys: list[str]) -> Settings:
-    unknown = list(unknown_keys(config, composer.packaged, composer.groups))
+    unknown = unknown_keys(config, composer.packaged, composer.groups)
     # A key of the user's own is read if an interpolation names it.
     text = OmegaConf.to_yaml(config) if unknown else ""
     for key in unknown:
         if "." in key or not re.search(rf"\$\{{(oc\.select:)?{re.escape(key)}[.,}}]", text):
             raise composer.unknown_setting(key, job)
-    with _as_current_job(config):
+    with current_job(config):
         settings = {str(key): _plain(config[key]) for key in config if key not in ("hydra", *unknown)}
         if folder_keys:
             settings["out"] = str(Path(*(str(OmegaConf.select(config, key)) for key in folder_keys)))
-    # The query is taken as it was typed.
-    return settings | dict(override.split("=", 1) for override in job if override.startswith("sparql="))
+    return settings
 
 
 @contextmanager
-def _as_current_job(config: DictConfig) -> Iterator[None]:
+def current_job(config: DictConfig) -> Iterator[None]:
     """Let `${hydra:...}` refer to this job."""
     HydraConfig.instance().set_config(config)
     try:

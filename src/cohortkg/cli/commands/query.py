@@ -8,9 +8,7 @@ graph: SERVICE and updates are refused. Its results are patient-level data.
 """
 
 import logging
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cohortkg.arguments import typed
 from cohortkg.cli.config import Invocation, chosen_template, create
@@ -27,18 +25,18 @@ def run(invocation: Invocation) -> int:
 
     from cohortkg.api.query import query
 
-    config, sparql = _settings(invocation)
+    config = invocation.config()
     rows, output = (
         typed(config["rows"], NonNegativeInt, "rows"),
         typed(config["output"], Path | None, "output"),
     )
     graph = typed(config["graph"], str | list[str] | None, "graph")
-    given = {override.lstrip("+~").partition("=")[0].partition(".")[0] for override in invocation.overrides}
+    given = invocation.sections_given
     if graph and "cohort" in given:
         raise InputError("graph= is queried as it is, so cohort settings do not apply. Leave one out.")
     result = query(
         graph or create(config, "cohort"),
-        sparql,
+        str(config["sparql"]),
         schema=chosen_template(config),
         time=config["time"] if not graph or "time" in given else None,
         union=config["union"],
@@ -56,13 +54,3 @@ def run(invocation: Invocation) -> int:
         more = f"These are the first {rows:,} results. Give output=FILE for all of them."
         print(more if len(first) > rows else f"Results: {len(first):,}")
     return 0
-
-
-def _settings(invocation: Invocation) -> tuple[dict[str, Any], str]:
-    """The query is taken as typed, since Hydra would read its commas, quotes and `${` as its own syntax."""
-    key = "sparql="
-    typed_in = [override[len(key) :] for override in invocation.overrides if override.startswith(key)]
-    others = [f"{key}given" if override.startswith(key) else override for override in invocation.overrides]
-    config = replace(invocation, overrides=tuple(others)).config()
-    sparql = typed_in[-1] if typed_in else str(config["sparql"])
-    return config, sparql[1:-1] if len(sparql) > 1 and sparql[0] == sparql[-1] in "'\"" else sparql

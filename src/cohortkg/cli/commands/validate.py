@@ -34,7 +34,7 @@ def run(invocation: Invocation) -> int:
     from cohortkg.checks.conformance import Conformance
 
     config = invocation.config()
-    given = {override.lstrip("+~").partition("=")[0].partition(".")[0] for override in invocation.overrides}
+    given = invocation.sections_given
     graph, out = typed(listed(config["graph"]), list[str], "graph"), typed(config["out"], str, "out")
     if graph and "cohort" in given:
         raise InputError("graph= is checked as it is, so cohort settings do not apply. Leave one out.")
