@@ -6,13 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cohortkg
 from cohortkg.checks import check_cohort_leakage, verify
 from cohortkg.cohort import Cohort, Feature
 from cohortkg.cohort.landmark import before_landmark
+from cohortkg.cohort.summaries import treat_repeats
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph, build_graph, read_back
 from cohortkg.models import Flattening
+from cohortkg.models.rgcn import RGCN
+from cohortkg.report.benchmark.answer import answer
+from cohortkg.report.benchmark.precision import Precision
 from cohortkg.storage import OutputFolder
 from cohortkg.sweep.snapshots import load_dataset, save_dataset
 from cohortkg.template import load_template
@@ -155,3 +160,31 @@ def test_the_tables_are_told_which_facts_share_an_encounter():
         alone = flattening.transform(cohort.select_patients(np.array([patient])))
         np.testing.assert_array_equal(alone.cells.toarray()[0], cells.loc[patient])
     assert "encounters, total length" not in Flattening.fit(cohort, "none")[1].names
+
+
+def test_summaries_say_that_they_lose_the_grouping(caplog):
+    treat_repeats(cohort_of(ROWS), "single")
+    treat_repeats(cohort_of(ROWS[2:]).select_features(["sodium"]), "summaries")
+    assert not caplog.text
+    treat_repeats(cohort_of(ROWS), "summaries")
+    assert "3 of 5 observations" in caplog.text and "cohort.repeated=single" in caplog.text
+
+
+def test_the_report_says_who_was_told_of_the_encounters(tmp_path):
+    def report(visits, **settings):
+        dataset = generate_stays(80, visits=visits, codes_per_family=1)
+        settings |= {
+            "folds": cohortkg.Folds(n=2, only=(0,)),
+            "importance": False,
+            "features": ["age", "drug"],
+        }
+        (study,) = cohortkg.benchmark(dataset, out=tmp_path, **settings).studies
+        return [sentence for sentence in answer(Precision(study)) if "encounters" in sentence]
+
+    tables, graphs = report(2, schemas=["omop", "meds"], models=[RGCN(steps=1), "logreg"])
+    assert "tabular models were given their number, their times, and how often two facts shared" in tables
+    assert "leave the encounters out: rgcn/meds" in graphs and "omop" not in graphs
+    assert tables in (tmp_path / "report/index.html").read_text()
+    (untimed,) = report(2, models=["logreg"], times=["none"])
+    assert "their number" in untimed and "their times" not in untimed
+    assert report(0, models=["logreg"]) == []

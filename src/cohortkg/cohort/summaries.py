@@ -1,5 +1,6 @@
 """Turn repeated measurements into a fixed set of summaries."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
@@ -25,6 +26,8 @@ __all__ = [
     "summary_name",
     "treat_repeats",
 ]
+
+log = logging.getLogger(__name__)
 
 Repeated = Literal["summaries", "single"]
 SUMMARIES = (
@@ -66,7 +69,14 @@ def treat_repeats(cohort: Cohort, repeated: Repeated) -> Cohort:
         return cohort
     if repeated != "summaries":
         raise InputError(f"repeated={repeated!r} is neither 'summaries' nor 'single'.")
-    return first_events(summarise(cohort))
+    treated = first_events(summarise(cohort))
+    before, after = (own.observations.get("encounter", pd.Series()).count() for own in (cohort, treated))
+    if after < before:
+        log.warning(
+            f"{before - after:,} of {before:,} observations in encounters were summarised as repeats, and "
+            "a summary belongs to no encounter. To keep the grouping, give cohort.repeated=single."
+        )
+    return treated
 
 
 def first_events(cohort: Cohort) -> Cohort:
