@@ -1,6 +1,7 @@
 """The package's layers, its public names, and what using it leaves behind."""
 
 import ast
+import inspect
 import re
 import subprocess
 import sys
@@ -50,6 +51,20 @@ def test_imports_run_down_the_table_in_the_manual():
     }
     assert found == {}
     assert upward_imports("cohort", "def late():\n    from cohortkg import report", layers) == {"report"}
+
+
+def test_only_the_command_line_imports_hydra_and_nothing_internal_of_it():
+    for file in PACKAGE.rglob("*.py"):
+        for module in re.findall(r"(?m)^ *(?:from|import) ((?:hydra|omegaconf)\b\S*)", file.read_text()):
+            assert file.is_relative_to(PACKAGE / "cli") and "._" not in module, (file, module)
+
+
+def test_the_reference_has_every_public_name_with_its_real_parameters():
+    rows = dict(re.findall(r"(?m)^\| `(\w+)(\(.*?\))?`", MANUAL.with_name("api.md").read_text()))
+    assert sorted(rows) == dir(cohortkg)
+    for name, shown in rows.items():
+        parameters = inspect.signature(getattr(cohortkg, name)).parameters
+        assert set(re.findall(r"\w+", shown)) <= set(parameters), name
 
 
 @pytest.mark.parametrize("name", dir(cohortkg))
