@@ -145,7 +145,7 @@ def test_cfg_and_info_print_and_run_nothing(cli, tmp_path):
     shown = cli("benchmark", "model.width=8,16", "device=cpu", "--cfg", "job", "-p", "model", "--resolve").out
     models = list(yaml.safe_load_all(shown))
     assert [(model["width"], model["device"]) for model in models] == [(8, "cpu"), (16, "cpu")]
-    assert list(yaml.safe_load(cli("build", "-c", "hydra").out)) == ["hydra"]
+    assert list(yaml.safe_load(cli("build", "-c", "hydra", "--resolve").out)) == ["hydra"]
     assert "schema/caresm" in cli("build", "schema=caresm", "--info", "defaults").out
     assert not list(tmp_path.iterdir())
 
@@ -198,6 +198,7 @@ def test_build_and_validate_sweep(cli, tmp_path):
         ("benchmark ~importence", "Did you mean importance?"),
         ("build hydra.searchpath=[mine]", "--config-dir"),
         ("query sparql=x.rq cohort=omop cohort.path=null", "cohort.path is required"),
+        ("build -cn study", "no study.yaml"),
         ("build +graph=own.ttl", "no setting graph"),
         ("build model.width=8", "no setting model"),
         ("build +output.x=1", "no setting output.x"),

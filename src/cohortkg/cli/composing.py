@@ -80,6 +80,10 @@ class Composer:
         """Store the config `ROOT`, with which Hydra searches the user's folder and then the package."""
         if not self.folder.is_dir():
             raise InputError(f"--config-dir {self.config_dir} is not a folder.")
+        if not any((folder / f"{self.name}.yaml").exists() for folder in (self.folder, _PACKAGED)):
+            raise InputError(
+                f"There is no {self.name}.yaml. Give the folder that has it as --config-dir DIR."
+            )
         clashes = [path for path in self.replacements() if path.stem == self.groups[path.parent.name]]
         if clashes and not (self.folder / f"{self.name}.yaml").exists():
             raise InputError(

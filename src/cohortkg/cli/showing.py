@@ -46,13 +46,13 @@ def config_text(invocation: Invocation, part: str, package: str | None, *, resol
     """What Hydra's `--cfg` prints, with the defaults that the code declares; a document for each job."""
     documents = []
     with invocation.composer.hydra():
-        for config in _configs(invocation):
-            shown = _part(config, part)
-            if package not in (None, "_global_"):
-                shown = OmegaConf.select(shown, package, default=...)
-            if shown is ...:
-                raise InputError(f"--package {package} is not in the config.")
-            with current_job(config):
+        for number, config in enumerate(_configs(invocation)):
+            with current_job(config, number):
+                shown = _part(config, part)
+                if package not in (None, "_global_"):
+                    shown = OmegaConf.select(shown, package, default=...)
+                if shown is ...:
+                    raise InputError(f"--package {package} is not in the config.")
                 is_value = not OmegaConf.is_config(shown)
                 documents.append(f"{shown}\n" if is_value else OmegaConf.to_yaml(shown, resolve=resolve))
     return "---\n".join(documents)

@@ -61,8 +61,8 @@ def expand(composer: Composer, overrides: Sequence[str], *, multirun: bool = Fal
     for number, (config, job) in enumerate(zip(configs, jobs, strict=True)):
         # `${now:...}` is cached in each config, and should be one moment for the whole sweep.
         OmegaConf.copy_cache(base, config)
-        config.hydra.job.num, config.hydra.job.id = number, str(number)
-        settings.append(_resolved(composer, config, job, folder_keys))
+        with current_job(config, number):
+            settings.append(_resolved(composer, config, job, folder_keys))
         OmegaConf.copy_cache(config, base)
     if len(jobs) > 1 and composer.command not in JOINT_COMMANDS:
         _keep_outputs_apart(settings, jobs)
@@ -169,16 +169,16 @@ def _resolved(composer: Composer, config: DictConfig, job: Sequence[str], folder
     for key in unknown:
         if "." in key or not re.search(rf"\$\{{(oc\.select:)?{re.escape(key)}[.,}}]", text):
             raise composer.unknown_setting(key, job)
-    with current_job(config):
-        settings = {str(key): _plain(config[key]) for key in config if key not in ("hydra", *unknown)}
-        if folder_keys:
-            settings["out"] = str(Path(*(str(OmegaConf.select(config, key)) for key in folder_keys)))
+    settings = {str(key): _plain(config[key]) for key in config if key not in ("hydra", *unknown)}
+    if folder_keys:
+        settings["out"] = str(Path(*(str(OmegaConf.select(config, key)) for key in folder_keys)))
     return settings
 
 
 @contextmanager
-def current_job(config: DictConfig) -> Iterator[None]:
+def current_job(config: DictConfig, number: int) -> Iterator[None]:
     """Let `${hydra:...}` refer to this job."""
+    config.hydra.job.num, config.hydra.job.id = number, str(number)
     HydraConfig.instance().set_config(config)
     try:
         yield
