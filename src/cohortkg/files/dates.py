@@ -1,7 +1,8 @@
 """Dates as people write them. The order of day and month is proved by the data or named by the user.
 
-pandas parses the days, by explicit formats. Its own guessing (`format="mixed"`) is 30 times slower, reads
-2024-02-01 as 2 January under `dayfirst`, and takes a bare 8:30 for today.
+pandas parses the days, by explicit formats. Of the eight spellings in the tests, its `guess_datetime_format`
+fails on two, and `format="mixed"` under `dayfirst` on three: it reads 2024-02-01 as 2 January. It also takes
+02/13/2024 among day-first dates, and a bare 8:30 for today, without an error.
 """
 
 from collections.abc import Callable, Sequence

@@ -90,8 +90,8 @@ def _reader(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
 def _likeliest_separator(text: str) -> str:
     """The one that splits most of the first rows into equally many fields.
 
-    Of 15 ways to save one table, `csv.Sniffer` fails on 4, such as a title or empty rows, and DuckDB's
-    sniffer on 3. After one short row, DuckDB reads the whole file as a single column without an error.
+    Of 38 ways to save two tables, DuckDB's sniffer gets 4 wrong. `csv.Sniffer` fails on a title, a short row
+    and decimal commas. CleverCSV gets them all right, but takes 0.9 s to our 0.04 s on 2,000 columns.
     """
 
     def agreement(separator: str) -> float:

@@ -1,7 +1,7 @@
 """Find the table in a grid: below any title, with a name for each column.
 
-DuckDB's sniffer does not serve here: it takes a title that is padded with separators for the header, and
-cannot read a workbook's rows.
+DuckDB's sniffer finds the wrong header in 8 of 38 ways to save two tables, such as below a padded title or
+a row of group names, and says nothing. Nor can it be given a workbook's rows.
 """
 
 from collections import Counter
