@@ -2,15 +2,18 @@ import gzip
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from cohortkg import Folds, benchmark
 from cohortkg.checks import verify
-from cohortkg.cohort import Code, Feature
+from cohortkg.cohort import Code, Cohort, Dataset, Feature, Outcome
 from cohortkg.cohort.codes import ancestors_in_code, code_of
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph, build_graph
 from cohortkg.graph.messages import message_graph
 from cohortkg.models.networks.plan import compact
+from cohortkg.models.rgcn import RGCN
 from cohortkg.ontology import CodeAncestors
 from cohortkg.ontology.ancestors import FALLS_UNDER
 from cohortkg.template import load_template, shipped_templates
@@ -108,6 +111,20 @@ def test_ancestors_send_to_the_record_in_the_published_direction_too(ward):
     messages = message_graph(PatientGraph.from_graph(graph), "published")
     links = messages.relations == messages.relation_names.index(FALLS_UNDER)
     assert set(messages.depths[messages.receivers[links]]) == {1}
+
+
+def test_ancestors_that_hang_on_the_patient_have_an_importance_of_their_own(tmp_path):
+    """Only the family of a patient's one code tells the outcome, as no two patients have the same code."""
+    died = np.arange(120) % 2
+    codes = [Code("ICD10CM", f"{'IJ'[dead]}60.{number:03}") for number, dead in enumerate(died)]
+    ids = [f"P{number:03}" for number in range(120)]
+    features = [Feature("diagnosis", "category", level_codes={code.value: code for code in codes})]
+    rows = pd.DataFrame({"patient": ids, "feature": "diagnosis", "category": [code.value for code in codes]})
+    dataset = Dataset("families", Cohort.create(ids, features, rows), Outcome("died", ("no", "yes"), died))
+    settings = {"ontology": CodeAncestors(), "folds": Folds(n=2, only=(0,)), "out": tmp_path, "threads": 1}
+    results = benchmark(dataset, schemas="bipartite", models=RGCN(steps=20), **settings)
+    importance = results.importance.set_index("feature")["importance"]
+    assert importance["the ancestors of codes"] > 0.35 > 0.05 > importance["diagnosis"]
 
 
 def test_a_code_without_ancestors_is_named_in_the_log_and_counted_for_the_report(ward, caplog):

@@ -20,6 +20,7 @@ from cohortkg.graph.grouping import first_of_each
 from cohortkg.graph.leaks import template_vocabulary
 from cohortkg.graph.messages import MessageGraph, message_graph
 from cohortkg.graph.model import Provenance
+from cohortkg.graph.terms import CKG
 from cohortkg.progress import track
 from cohortkg.template import Direction, Template, TimeSetting, assign_layouts
 from cohortkg.template.layout import recorded_of
@@ -100,7 +101,10 @@ def verify(
         shared_triples.update(zip(*map(graph.texts, columns), strict=True))
         triples += len(graph) - len(common)
         if receive:
-            receive(message_graph(graph, direction, found.feature_of_triple))
+            # Several features may share an ancestor, so all ancestors count as one further feature.
+            is_ancestor = graph.has_predicate([f"<{CKG.fallsUnder}>"])
+            features = np.where(is_ancestor, len(batch.features), found.feature_of_triple)
+            receive(message_graph(graph, direction, features))
 
     if template.shapes:
         sample = _structure_sample(cohort, examples, template, time)

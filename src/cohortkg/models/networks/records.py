@@ -42,6 +42,8 @@ class GraphRecords:
         terms = graph.inputs["term"][graph.inputs["term"] != ""].tolist()
         vectors = source.vectors(terms, seed)
         measurements = [measurement_of(feature.name) for feature in source.cohort.features]
+        if (graph.edge_features == len(measurements)).any():
+            measurements.append("the ancestors of codes")
         features, names = pd.factorize(np.array(measurements, dtype=object))
         return cls(
             graph,
