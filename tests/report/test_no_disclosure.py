@@ -4,13 +4,11 @@ import csv
 import re
 import shutil
 from html import unescape
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import Bounds, LinearConstraint, milp
 from sklearn.metrics import roc_curve
 
 from cohortkg.cli.main import main
@@ -19,9 +17,8 @@ from cohortkg.report.benchmark.outcomes import classification
 
 SOURCE, NO_OUTCOME, LEFT_EARLY = 307, 3, 4
 IDS = [f"QZ{7919 * number + 100_003}" for number in range(SOURCE)]
-# Each is had by a few patients only: a level, an event, a measurement and two single values.
-SECRETS = ("Tristan da Cunha", "kuru", "ceruloplasmin", "987.65", "0.0137")
-FEW = r"(?<![\d.,<>−+-])(?:[1-9]|10)(?![\d%]|[.,]\d)"
+# Each is had by a few patients only: a level, an event, two measurements and two single values.
+SECRETS = ("Tristan da Cunha", "kuru", "ceruloplasmin", "987.65", "0.0137", "porphyrin")
 QUICK = ("folds.n=3", "model.steps=6", "schema=sphn", "threads=1")
 
 
@@ -52,6 +49,8 @@ def write_hospital(folder):
             (patient, 3, "ceruloplasmin", value)
             for patient, value in zip(dead, [20, 31, "", 25], strict=False)
         ),
+        # This one comes too late to be a feature, and one of its cells is cleaned.
+        *((patient, 30, "porphyrin", value) for patient, value in zip(dead, [7, "<2"], strict=False)),
         *((patient, 4, "oxygen", "") for patient in IDS[6:]),
         *((patient, 6, "dialysis", "") for patient in IDS[::5]),
         *((patient, 30, "dialysis", "") for patient in IDS[1:4]),
@@ -92,111 +91,26 @@ def benchmarks(tmp_path_factory):
     return folder
 
 
-def disclosures(out):
-    """All that can be learnt from `report/` alone."""
-    files = {
-        file: unescape(file.read_text(encoding="utf-8"))
-        for file in (out / "report").rglob("*")
-        if file.is_file()
-    }
-    found = [
-        f"{file.name} names {word}"
-        for file, text in files.items()
-        for word in IDS
-        if word in f"{file.name} {text}"
-    ]
-    page = files[out / "report/index.html"]
-    words = re.sub(r"<style.*?</style>|<[a-z/!][^<>]*>", " ", page, flags=re.DOTALL)
-    figures = [re.sub(r"<[^<>]*>", " ", text) for file, text in files.items() if file.suffix == ".svg"]
-    others = [text for file, text in files.items() if file.suffix not in (".html", ".svg")]
-    readable = " ".join([words, *figures, *others])
-    found += [
-        f"the report names {word}"
-        for word in SECRETS
-        if re.search(rf"(?<!\d){re.escape(word)}(?!\d)", readable)
-    ]
-    found += [
-        f"a sentence says {said}" for said in re.findall(rf"{FEW} (?:of \S+ |of its \S+ )?patients?\b", words)
-    ]
-    tables = {tuple(rows[0][:2]): rows for rows in tables_of(page)}
-    flow, one = tables["Step", "Patients"], tables["Feature", "Measure"]
-    counted = [
-        *(row[1] for row in flow[1:]),
-        *(cell for row in one[1:] if "median" not in row[1] for cell in row[2:]),
-        *(row[1] for row in tables.get(("Cleaning step", "Cells or rows"), [])),
-        *(row[2] for row in tables.get(("Feature", "Plausible"), [])),
-    ]
-    found += [f"a cell says {cell}" for cell in counted if re.search(FEW, cell.split("(")[0])]
-    # The source's total stands over a single row of parts.
-    if provably_few(
-        [[number(row[1]) for row in flow[2:]]], [number(flow[1][1])], [None] * len(flow[2:]), None
-    ):
-        found.append("the flow gives a count by subtraction")
-    found += [f"Table 1 gives a count of {name} by subtraction" for name in exposed_features(one)]
-    found += [f"a step of a ROC curve is {step} patients" for step in small_steps(page, one)]
-    return found
+@pytest.fixture(scope="module")
+def disclosures(small_counts):
+    """Gives all that can be learnt from an output folder's `report/` alone."""
 
-
-def tables_of(page):
-    for table in re.findall(r"<table>.*?</table>", page, flags=re.DOTALL):
-        yield [re.findall(r"<t[hd]>(.*?)</t[hd]>", row) for row in re.findall(r"<tr>.*?</tr>", table)]
-
-
-def number(cell):
-    return int(cell.split()[0].replace(",", "")) if cell[:1].isdigit() else None
-
-
-def provably_few(cells, row_totals, column_totals, total):
-    """Whether an integer programme over the known numbers pins a cell or a total between 1 and 10."""
-    index = np.arange(len(cells) * len(cells[0])).reshape(len(cells), -1)
-    sums = np.array(
-        [np.isin(index.ravel(), part) for part in (*index.ravel(), *index, *index.T, index)], float
-    )
-    stated = np.array([*(cell for row in cells for cell in row), *row_totals, *column_totals, total], float)
-    known = ~np.isnan(stated)
-    given = LinearConstraint(sums[known], stated[known], stated[known])
-
-    def least(weights):
-        return round(milp(weights, constraints=given, integrality=1, bounds=Bounds(0, 10_000)).fun)
-
-    return any(-least(-weights) <= 10 and least(weights) >= 1 for weights in sums[~known])
-
-
-def exposed_features(one):
-    total, *sizes = map(number, one[1][2:])
-    names = pd.Series([row[0] or None for row in one[1:]]).ffill()
-    for name, block in groupby(zip(names, one[1:], strict=True), key=lambda pair: pair[0]):
-        rows = [
-            list(map(number, row[2:]))
-            for _, row in block
-            if row[1] not in ("median [quartiles]", "not listed")
+    def found_in(out):
+        files = {file: unescape(file.read_text(encoding="utf-8")) for file in (out / "report").iterdir()}
+        found = [
+            f"{file.name} names {word}"
+            for file, text in files.items()
+            for word in sorted(set(IDS) & set(re.findall(r"QZ\d+", f"{file.name} {text}")))
         ]
-        # The patients of no listed row, such as those without an event, make a row that is never shown.
-        rows.append([None] * (len(sizes) + 1))
-        if provably_few([row[1:] for row in rows], [row[0] for row in rows], sizes, total):
-            yield name
+        readable = re.sub(r"(?s)<style.*?</style>|<[a-z/!][^<>]*>", " ", " ".join(files.values()))
+        secrets = [word for word in SECRETS if re.search(rf"(?<!\d){re.escape(word)}(?!\d)", readable)]
+        return found + [f"the report names {word}" for word in secrets] + small_counts(out)
 
-
-def roc_curves(page):
-    """The vertices of each curve that runs from corner to corner, as rates."""
-    for figure in re.findall(r'<svg role="img" aria-label="ROC.*?</svg>', page, flags=re.DOTALL):
-        paths = re.findall(r'<path d="(M[\d\s.L]+)"([^>]*)>', figure)
-        lines = [(np.array(re.findall(r"[\d.]+", d), float).reshape(-1, 2), style) for d, style in paths]
-        for start, end in (points for points, style in lines if "dasharray" in style and len(points) == 2):
-            for points, _ in lines:
-                if len(points) > 2 and np.allclose(points[[0, -1]], [start, end]):
-                    yield (points - start) / (end - start)
-
-
-def small_steps(page, one):
-    sizes = list(map(number, one[1][3:]))
-    for curve in roc_curves(page) if len(sizes) == 2 else ():
-        steps = np.rint(np.diff(curve, axis=0) * sizes)
-        yield from steps[(steps > 0) & (steps <= 10)].astype(int)
+    return found_in
 
 
 @pytest.mark.parametrize("name", ["mixed", "small class", "refused"])
-def test_no_report_gives_a_patient_or_a_small_count_away(benchmarks, name):
+def test_no_report_gives_a_patient_or_a_small_count_away(benchmarks, disclosures, tables_of, name):
     out = benchmarks / name
     assert disclosures(out) == []
     # Every other file repeats a part of the page, which is searched more thoroughly.
@@ -215,7 +129,7 @@ def test_no_report_gives_a_patient_or_a_small_count_away(benchmarks, name):
     assert others == {"index.html", "folds.csv", "comparisons.csv", "importance.csv"}
 
 
-def test_there_was_something_to_give_away(benchmarks):
+def test_there_was_something_to_give_away(benchmarks, roc_curves):
     out = benchmarks / "mixed"
     page = (out / "report/index.html").read_text(encoding="utf-8")
     assert "refused by the checks: reach" in page
@@ -279,7 +193,7 @@ def only_small_cells(counts):
     ],
 )
 def test_the_scan_finds_what_a_careless_report_would_show(
-    benchmarks, cli, monkeypatch, module, faults, expected
+    benchmarks, disclosures, cli, monkeypatch, module, faults, expected
 ):
     shutil.copytree(benchmarks / "mixed", "out")
     for name, careless in faults.items():
@@ -297,7 +211,7 @@ def test_the_scan_finds_what_a_careless_report_would_show(
         ("index.html", "<p>7 of 300 patients left.</p>", "a sentence says 7 of 300 patients"),
     ],
 )
-def test_the_scan_finds_what_is_planted(benchmarks, tmp_path, file, text, expected):
+def test_the_scan_finds_what_is_planted(benchmarks, disclosures, tmp_path, file, text, expected):
     shutil.copytree(benchmarks / "refused/report", tmp_path / "report")
     with (tmp_path / "report" / file).open("a", encoding="utf-8") as planted:
         planted.write(text)
