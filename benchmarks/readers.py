@@ -2,8 +2,9 @@
 
 python benchmarks/readers.py [omop|fhir] [SIZE ...]
 
-A patient has 500 OMOP rows or 100 resources, over five years from a first visit. The cohort is everyone at a
-landmark of 90 days. The plain readers only parse the files and count the records after the landmark.
+A patient has 500 OMOP rows or 100 resources, over five years from a first visit, and each refers to a visit.
+The cohort is everyone at a landmark of 90 days. The plain readers only parse the files and count the records
+after the landmark.
 """
 
 import json
@@ -32,7 +33,7 @@ TABLES = {
 
 
 def write_omop(folder: Path, rows: int) -> None:
-    people = rows // ROWS_PER_PATIENT
+    people, visits = rows // ROWS_PER_PATIENT, rows // 10
     queries = {
         "person": f"""SELECT i AS person_id, 8507 + i % 2 * 25 AS gender_concept_id,
             1940 + i % 60 AS year_of_birth FROM range({people}) _(i)""",
@@ -41,15 +42,16 @@ def write_omop(folder: Path, rows: int) -> None:
             'S' AS standard_concept, i AS concept_code FROM range(1, 40000) _(i)""",
     }
     for number, (table, (prefix, dated, share, codes)) in enumerate(TABLES.items()):
-        value = ", hash(i) % 2000 / 10 AS value_as_number, 'mg/dL' AS unit_source_value" * (
-            prefix == "measurement"
-        )
+        more = "" if prefix == "visit" else f", i % {visits} AS visit_occurrence_id"
+        if prefix == "measurement":
+            more += ", hash(i) % 2000 / 10 AS value_as_number, 'mg/dL' AS unit_source_value"
         queries[table] = f"""
             SELECT i AS {table}_id, i % {people} AS person_id,
                 {10000 * number + 1} + hash(i, 1) % {codes} AS {prefix}_concept_id,
-                DATE '2015-01-01' + if(i < {people}, 0, hash(i, 2) % {DAYS})::INT AS {dated}_date,
+                DATE '2015-01-01' + if(i % {visits} < {people}, 0, hash(i % {visits}, 2) % {DAYS})::INT
+                    AS {dated}_date,
                 {dated}_date + INTERVAL 8 HOUR AS {dated}_datetime, 32817 AS {prefix}_type_concept_id,
-                'S' || {prefix}_concept_id AS {prefix}_source_value {value}
+                'S' || {prefix}_concept_id AS {prefix}_source_value {more}
             FROM range({int(rows * share)}) _(i)"""
     with duckdb.connect(config={"threads": 1}) as database:
         database.execute("SET enable_progress_bar = false")
@@ -67,6 +69,8 @@ def write_fhir(folder: Path, resources: int) -> None:
             elapsed = timedelta(days=0 if own == 1 else number * 7919 % DAYS, seconds=patient + own)
             time = (START + elapsed).isoformat()
             resource = {"id": f"{number:036}", "subject": {"reference": f"Patient/{patient:036}"}}
+            if own > 10:
+                resource["encounter"] = {"reference": f"Encounter/{number - own + 1 + own % 10:036}"}
             if own == 0:
                 resource = {"resourceType": "Patient", "id": f"{patient:036}", "birthDate": "1960-01-01"}
                 resource |= {"gender": "male"} | ({} if patient % 10 else {"deceasedDateTime": "2020-06-01"})

@@ -102,6 +102,7 @@ def test_the_demo_has_two_haemorrhage_patients(shared):
     )
 
 
+@pytest.mark.slow
 def test_the_demos_icu_cohort_matches_a_plain_calculation(shared):
     demo = shared / "data/mimic-iv-demo"
     dataset = configured("mimic_icu", demo)

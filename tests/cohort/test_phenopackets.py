@@ -126,6 +126,7 @@ def test_bad_input(load, second, message):
         load(case("a"), second)
 
 
+@pytest.mark.slow
 def test_the_phenopacket_store_agrees_with_plain_json(shared):
     file = shared / "data/phenopackets/phenopackets.jsonl.gz"
     dataset = load_phenopackets(file, min_cases=20, min_publications=5)

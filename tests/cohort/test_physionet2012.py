@@ -120,6 +120,7 @@ def test_wrong_settings(folder, settings, message):
         load_physionet2012(folder, **{"set": "c", **settings})
 
 
+@pytest.mark.slow
 def test_every_row_of_set_a_is_accounted_for(shared):
     dataset = load_physionet2012(shared / "data/physionet-2012", repeated="single")
     left_out = sum(count for key, count in dataset.cleaning.items() if not key.endswith("kept"))

@@ -12,6 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import cohortkg
 from cohortkg import Folds
+from cohortkg.models.catalogue import shipped_models
+from cohortkg.report.benchmark.methods import MODELS
 from cohortkg.report.benchmark.outcomes import survival, view_of
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.disclosure import is_small, risk_bins
@@ -109,6 +111,17 @@ def test_survival_from_the_command_and_from_python(frame, cli, tmp_path, monkeyp
     list(view_of(Precision(results.studies[0], is_shared=True)).figures())
     assert max(map(len, drawn)) > 4
     assert not any(map(is_small, np.concatenate([np.diff(passed) for passed in drawn])))
+
+
+def test_a_horizon_that_leaves_out_many_censored_patients_is_a_caution(frame):
+    dataset = cohortkg.from_frame(frame, outcome="died", follow_up="days", known=["marker"])
+    for horizon, count in (("120d", 0), ("3y", 1)):
+        results = cohortkg.benchmark(dataset, horizon=horizon, folds=Folds(n=2), **QUICK)
+        assert len(list(view_of(Precision(results.studies[0], is_shared=True)).cautions())) == count
+
+
+def test_the_methods_describe_every_shipped_model():
+    assert sorted([*MODELS, "logreg"]) == shipped_models()
 
 
 def test_regression_along_a_learning_curve(frame, tmp_path):

@@ -95,6 +95,7 @@ def test_the_command_reports_under_disclosure_control(saved, cli):
     assert len(rows) == 3 and rows[2] == "hidden" and rows.count("hidden") == 2
 
 
+@pytest.mark.slow
 def test_rotterdams_clusters_are_assigned_to_gbsg(shared, tmp_path):
     rotterdam, gbsg = (pd.read_csv(shared / f"data/survival/{name}.csv") for name in ("rotterdam", "gbsg"))
     columns = ["pid", "age", "meno", "size", "grade", "nodes", "pgr", "er", "hormon"]

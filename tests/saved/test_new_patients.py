@@ -141,6 +141,7 @@ def test_another_source_is_read_with_the_saved_settings(cli):
     assert len(pd.read_csv("results/predict/private/predictions.csv")) == 150
 
 
+@pytest.mark.slow
 def test_an_omop_patient_is_scored_as_in_training_whatever_the_rare_codes(shared, cli):
     from cohortkg import load_model, load_omop
     from cohortkg.models import tabulate

@@ -14,14 +14,30 @@ from cohortkg import Folds, from_frame
 from cohortkg.checks.proxies.outcomes import check_dataset_proxies
 from cohortkg.errors import InputError
 from cohortkg.models import TableModel, Training, as_model, tabulate
-from cohortkg.models.estimators import MLP, RandomForest
+from cohortkg.models.catalogue import default_model, shipped_models
 from cohortkg.tasks import Splits, prepare_outcome, task_of
 
 SETTINGS = {
     "survival": {"outcome": "died", "follow_up": "days", "exclude": ["pressure"]},
     "regression": {"outcome": "pressure", "exclude": ["died", "days"]},
 }
-MODELS = {"mlp": MLP(penalties=(3,)), "random_forest": RandomForest(trees=25, leaves=(10,))}
+# The settings that make each model quick.
+FOREST = {"trees": 25, "leaves": (10,)}
+MODELS = {
+    **{name: {} for name in ("logreg", "best_feature", "xgboost", "rgcn", "hgt")},
+    "mlp": {"penalties": (3,)},
+    "random_forest": FOREST,
+    "read_back": FOREST,
+    "bag": {"steps": 60},
+    "sage": {"epochs": 20},
+    "gat": {"epochs": 15},
+}
+SLOW = {"hgt"}
+TRANSDUCTIVE = {
+    "rdf2vec": ({"walks": 10}, "gensim"),
+    "rgcn_published": ({"epochs": 40, "learning_rate": 0.01}, "torch"),
+    "transe": ({"epochs": 3, "dimensions": 8}, "pykeen"),
+}
 ESTIMATORS = {"survival": PoissonRegressor(alpha=0.01), "regression": Ridge()}
 
 
@@ -30,29 +46,63 @@ def posed(frame, name):
     return dataset, task_of(dataset.outcome, name=name, horizon=horizon)
 
 
+def test_no_shipped_model_is_left_out():
+    assert sorted([*MODELS, *TRANSDUCTIVE, "tfidf"]) == shipped_models()
+
+
+@pytest.fixture
+def trained(trial, verified):
+    """Gives the task, the test patients' labels and markers, and a model's predictions for them."""
+
+    def train(name, model, patients=900):
+        frame = trial(patients)
+        dataset, task = posed(frame, name)
+        labels, split = task.labels(dataset), Splits.create(Folds(test_share=0.3), dataset, task)[0]
+        if isinstance(model, TableModel):
+            data = tabulate(dataset.cohort)
+        else:
+            data = model.prepare(verified(dataset, model, "meds"), 0)
+        fitted = model.fit(data[split.development], Training.create(data, labels, split, task, 0))
+        marker = frame["marker"].to_numpy()[split.test, None]
+        return task, labels[split.test], marker, fitted.predict(data[split.test])
+
+    return train
+
+
 @pytest.mark.parametrize("name", SETTINGS)
 @pytest.mark.parametrize(
-    "model", ["logreg", "xgboost", "mlp", "random_forest", "best_feature", "own", "rgcn"]
+    "model", [pytest.param(key, marks=[pytest.mark.slow] * (key in SLOW)) for key in [*MODELS, "own"]]
 )
-def test_a_model_comes_near_the_truth_and_is_calibrated(trial, verified, name, model):
-    frame = trial(900)
-    dataset, task = posed(frame, name)
-    model = as_model(ESTIMATORS[name] if model == "own" else MODELS.get(model, model))
-    labels, split = task.labels(dataset), Splits.create(Folds(test_share=0.3), dataset, task)[0]
-    data = (
-        tabulate(dataset.cohort)
-        if isinstance(model, TableModel)
-        else model.prepare(verified(dataset, model), 0)
-    )
-    fitted = model.fit(data[split.development], Training.create(data, labels, split, task, 0))
-    predictions, marker = fitted.predict(data[split.test]), frame["marker"].to_numpy()[split.test, None]
+def test_a_model_comes_near_the_truth_and_is_calibrated(trained, name, model):
+    model = as_model(ESTIMATORS[name]) if model == "own" else replace(default_model(model), **MODELS[model])
+    task, labels, marker, predictions = trained(name, model)
     truth = (
         13_000 + 2000 * marker if name == "regression" else -np.expm1(-task.horizon / 24_000 * np.exp(marker))
     )
-    assert task.score(labels[split.test], predictions) > task.score(labels[split.test], truth) - 0.06
+    assert task.score(labels, predictions) > task.score(labels, truth) - 0.06
     # A forest predicts in steps, and its survival times are weighed by the whole cohort's baseline hazard.
-    bound = 0.45 if (name, model.name) == ("survival", "random_forest") else 0.35
+    bound = 0.45 if name == "survival" and model.name in ("random_forest", "read_back") else 0.35
     assert np.abs(predictions - truth).mean() < bound * truth.std()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("model", TRANSDUCTIVE)
+def test_a_model_that_reads_no_number_well_still_predicts_on_the_outcomes_scale(trained, name, model):
+    settings, library = TRANSDUCTIVE[model]
+    pytest.importorskip(library)
+    task, labels, _, predictions = trained(name, replace(default_model(model), **settings), 400)
+    if (name, model) == ("survival", "rgcn_published"):
+        # It keeps the epoch that ranks best, as published, however far off that epoch's risks are.
+        assert ((predictions > 0) & (predictions < 1)).all()
+        return
+    baseline = task.for_training(labels).baseline(labels, 1).item()
+    assert predictions.mean() == pytest.approx(baseline, rel=0.05 if name == "regression" else 0.3)
+
+
+def test_tfidf_only_classifies(trained):
+    with pytest.raises(InputError, match="only classifies"):
+        trained("survival", default_model("tfidf"), 100)
 
 
 def test_regression_scores_are_those_of_scikit_learn_and_its_scale_is_the_training_patients(trial):

@@ -12,9 +12,9 @@ from cohortkg.report.benchmark.style import feature_labels
 from cohortkg.sweep.single_features import seen_cohort
 from cohortkg.sweep.study import Study
 
-__all__ = ["glossary", "methods", "tripod_table"]
+__all__ = ["MODELS", "glossary", "methods", "tripod_table"]
 
-_MODELS = {
+MODELS = {
     "xgboost": "gradient-boosted decision trees",
     "random_forest": "a random forest",
     "mlp": "a neural network on the table",
@@ -44,7 +44,7 @@ _MOST_NAMED = 60
 
 def glossary(view: OutcomeView) -> pd.DataFrame:
     """Each model and schema in the runs' names, in a few words."""
-    rows, models = {}, {**_MODELS, "logreg": view.linear_model}
+    rows, models = {}, {**MODELS, "logreg": view.linear_model}
     for run in view.study.runs:
         model, kind = run.record.settings["model"], "Graph model" if run.is_graph else "Tabular model"
         rows[kind, model] = models.get(model, "a model supplied by the user")

@@ -54,7 +54,7 @@ class _Binned(NamedTuple):
 
 class SurvivalView(OutcomeView):
     linear_model = "ridge Cox regression"
-    output = "the risk of the event by the horizon, under proportional hazards and without competing events"
+    output = "the risk by the horizon, under proportional hazards and with competing events as censoring"
     scores = (
         "Harrell's C is the chance that, of two patients, the one whose event came first was given the "
         "higher risk: a half is chance. Uno's C, the time-dependent AUC and the Brier score are taken at the "
@@ -111,7 +111,7 @@ class SurvivalView(OutcomeView):
         assert follow_up is not None
         assert horizon is not None
         unit, length = time_unit(horizon, follow_up)
-        runs = list(binned)[:_MOST_PANELS]
+        runs, since = list(binned)[:_MOST_PANELS], " after the landmark" if self.study.landmark else ""
         with plotting(min(9, 5.5 * len(runs)), 3.6) as figure:
             panels = figure.subplots(1, len(runs), sharex=True, sharey=True, squeeze=False)[0]
             for axes, run in zip(panels, runs, strict=True):
@@ -127,7 +127,7 @@ class SurvivalView(OutcomeView):
                     )
                 axes.axvline(horizon / length, color=MUTED, linewidth=0.6)
                 axes.set(title=short(marked(run), 30), ylim=(0, 1.01))
-                axes.set_xlabel(f"{unit.capitalize()}s" if unit else follow_up.name)
+                axes.set_xlabel((f"{unit.capitalize()}s" if unit else follow_up.name) + since)
                 axes.legend(loc="lower left")
             panels[0].set_ylabel("Patients without the event")
             panels[0].yaxis.set_major_formatter(PercentFormatter(1))
