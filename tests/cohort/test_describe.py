@@ -28,6 +28,11 @@ def test_they_refuse_the_same_cell(cli):
     assert refusal.value.description.save("cohort.yaml").exists()
 
 
+def test_levels_are_shown_as_they_are_read(tmp_path):
+    (tmp_path / "t.csv").write_text("id,sex\na,M\nb,m\nc,M\nd,F\n")
+    assert cohortkg.describe(tmp_path / "t.csv").columns["values"].iloc[1] == "M (3), F (1)"
+
+
 def test_what_a_notebook_shows_names_nobody(tmp_path):
     (tmp_path / "t.csv").write_text(TABLE.format(3))
     description = cohortkg.describe(tmp_path / "t.csv", outcome="died")

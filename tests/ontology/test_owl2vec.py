@@ -146,7 +146,8 @@ def test_nodes_outside_the_ontology_are_reported(cohort_of, caplog):
     assert halves.any(axis=2).tolist() == [[False, False], [False, True], [True, False]]
 
 
-def test_two_processes_give_the_same_vectors_and_two_seeds_do_not(tmp_path):
+def test_two_processes_give_the_same_vectors_and_two_seeds_do_not(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "own.ttl").write_text(
         PREFIXES + f":A rdfs:subClassOf :C, {SOME}, {SOME.replace(':B', ':D')} ."
     )
@@ -160,14 +161,11 @@ for seed in (0, 1):
     vectors = arm.vectors(["<https://example.org/A>"], cohort, load_template("sphn"), "none", seed)
     print(sha256(vectors).hexdigest())
 """
-    first, second = (
-        subprocess.check_output(
-            [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}
-        )
-        for seed in "12"
-    )
-    assert first == second
-    assert len(set(first.split())) == 2
+    # This process has another order of sets, as its hashes are seeded at random.
+    other = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": "1"})
+    exec(script, {})
+    assert capsys.readouterr().out == other.decode()
+    assert len(set(other.split())) == 2
 
 
 @pytest.mark.slow

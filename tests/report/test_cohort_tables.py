@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cohortkg.cohort import Cohort, Dataset, Exclusion, Feature
 from cohortkg.cohort.rarity import rare_features
 from cohortkg.cohort.summaries import summarise
-from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
+from cohortkg.report.cohort_tables import cleaning_table, feature_title, flow_table, table_one
 from cohortkg.report.exact_table import exact_table_one
 
 
@@ -113,6 +113,15 @@ def test_rare_levels_are_pooled_and_never_named():
 def test_a_small_rest_joins_the_rarest_level(ward, name):
     table = described(with_levels(["icu"] * (99 - ward) + ["ward"] * ward + [None]))
     assert table[-1][:2] == [name, f"{ward + 1} ({ward + 1}.0%)"]
+
+
+def test_a_level_that_nearly_all_have_is_not_said_to_be_everyones():
+    assert described(with_levels(["no"] * 55 + ["yes"] * 5))[1:] == [["no", ">49", "hidden", "hidden"]]
+
+
+@pytest.mark.parametrize(("label", "title"), [("Age", "Age (years)"), ("Age (y)", "Age (y)")])
+def test_a_unit_is_said_once(label, title):
+    assert feature_title(Feature("age", "quantity", label=label, unit="a")) == title
 
 
 def test_a_patient_may_have_several_levels():

@@ -165,41 +165,36 @@ def only_small_cells(counts):
     return ["hidden" if 0 < count <= 10 else str(count) for count in counts]
 
 
+EVERY_CELL = {
+    (cohort_tables, "shown_grid"): lambda grid: [list(map(str, row)) for row in grid],
+    (classification, "roc_points"): lambda *cases: roc_curve(*cases)[:2],
+}
+NO_COVER = {
+    (cohort_tables, "shown_grid"): lambda grid: list(map(only_small_cells, grid)),
+    (cohort_tables, "is_small"): lambda count: False,
+    (cohort_tables, "_is_tight"): lambda parts: False,
+    (cohort_tables, "shown_partition"): lambda counts: [
+        "hidden" if count == NO_OUTCOME else str(count) for count in counts
+    ],
+}
+
+
 @pytest.mark.parametrize(
-    ("module", "faults", "expected"),
+    ("faults", "expected"),
     [
-        (cohort_tables, {"shown_grid": lambda grid: [list(map(str, row)) for row in grid]}, "a cell says"),
-        (
-            cohort_tables,
-            {"shown_grid": lambda grid: list(map(only_small_cells, grid))},
-            "count of smoker by subtraction",
-        ),
-        (
-            cohort_tables,
-            {
-                "is_small": lambda count: False,
-                "_is_tight": lambda parts: False,
-                "shown_partition": lambda counts: [
-                    "hidden" if count == NO_OUTCOME else str(count) for count in counts
-                ],
-            },
-            "the flow gives a count by subtraction",
-        ),
-        (
-            classification,
-            {"roc_points": lambda *cases: roc_curve(*cases)[:2]},
-            "a step of a ROC curve is 1 patients",
-        ),
+        (EVERY_CELL, ["a cell says", "a step of a ROC curve is 1 patients"]),
+        (NO_COVER, ["count of smoker by subtraction", "the flow gives a count by subtraction"]),
     ],
 )
 def test_the_scan_finds_what_a_careless_report_would_show(
-    benchmarks, disclosures, cli, monkeypatch, module, faults, expected
+    benchmarks, disclosures, cli, monkeypatch, faults, expected
 ):
     shutil.copytree(benchmarks / "mixed", "out")
-    for name, careless in faults.items():
-        monkeypatch.setattr(module, name, careless)
+    for target, careless in faults.items():
+        monkeypatch.setattr(*target, careless)
     cli("report", "out=out")
-    assert any(expected in finding for finding in disclosures(Path("out")))
+    findings = " ".join(disclosures(Path("out")))
+    assert [text for text in expected if text not in findings] == []
 
 
 @pytest.mark.parametrize(

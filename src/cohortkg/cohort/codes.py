@@ -7,6 +7,7 @@ from cohortkg.cohort.features import Code, Feature
 from cohortkg.cohort.model import Cohort
 
 __all__ = [
+    "EXCLUDED",
     "ICD9_PROCEDURES",
     "ancestors_in_code",
     "code_of",
@@ -18,6 +19,8 @@ __all__ = [
 
 # ICD-9-CM numbers its procedures apart from its diagnoses: 39.50 is no form of 395.0.
 ICD9_PROCEDURES = "ICD9Proc"
+# The system of findings that were ruled out. That says nothing of their ancestors, so they have none.
+EXCLUDED = "Excluded"
 
 _ATC = re.compile(r"[A-Z](\d\d([A-Z]([A-Z](\d\d)?)?)?)?")
 _PCS = re.compile(r"[0-9A-HJ-NP-Z]{1,7}")

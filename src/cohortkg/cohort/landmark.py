@@ -106,9 +106,10 @@ def log_left_out(landmark: float, late: int, total: int) -> None:
     """Say how much a landmark drops, so that one given in the wrong unit is noticed."""
     if late:
         days = f" ({landmark / 24:.4g} days)" if landmark > 48 else ""
+        hint = " A landmark without a unit is in hours; days are written like 30d."
         log.warning(
             f"The landmark at {landmark:g} hours{days} leaves out {late:,} of {total:,} observations "
-            f"({late / total:.0%}). A landmark without a unit is in hours; days are written like 30d."
+            f"({late / total:.0%}).{hint if 'hour' in spelled_hours(landmark) else ''}"
         )
 
 
@@ -119,7 +120,7 @@ def refuse_untimed(cohort: Cohort) -> None:
     if unplaced := [repr(feature.name) for feature in untimed if not feature.baseline]:
         raise InputError(
             f"With a landmark at {cohort.landmark:g} hours, observations without a time may come from after "
-            f"it: {some_of(unplaced, shown=20)}. Declare a feature `baseline` if it is known at admission; "
-            "otherwise give it times or leave it out. Length of stay and billed diagnoses are known only "
-            "at discharge."
+            f"it: {some_of(unplaced, shown=20)}. Declare a feature `baseline` if it is known at admission, "
+            "as with 'cohort.baseline=[a,b]'; otherwise give it times or leave it out. Length of stay and "
+            "billed diagnoses are known only at discharge."
         )

@@ -47,9 +47,11 @@ def _refuse_inflating(content: bytes, path: Path) -> None:
 
 def _chosen_sheet(book: CalamineWorkbook, name: str | None, path: Path, prefix: str) -> CalamineSheet:
     if name is not None:
-        if name not in book.sheet_names:
+        # A workbook cannot have two sheets whose names differ only in case.
+        titles = {title.casefold(): title for title in book.sheet_names}
+        if name.casefold() not in titles:
             raise InputError(f"{path} has no sheet {name!r}. It has {some_of(map(repr, book.sheet_names))}.")
-        return _sheet(book, name)
+        return _sheet(book, titles[name.casefold()])
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     filled = [sheet for sheet in (_sheet(book, title) for title in visible) if sheet.height]
     # A single row or column is a note beside the table.

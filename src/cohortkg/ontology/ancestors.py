@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cohortkg.arguments import listed
 from cohortkg.cohort import Code, Cohort
-from cohortkg.cohort.codes import code_of, codes_of
+from cohortkg.cohort.codes import EXCLUDED, code_of, codes_of
 from cohortkg.cohort.hierarchy import Hierarchy, load_hierarchy
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph import Graph, read_back
@@ -47,7 +47,7 @@ class Ancestors(Ontology, ABC):
         return {code: sorted({*found.get(code, ()), *({code} & headings)}) for code in codes}
 
     def coverage(self, cohort: Cohort, template: Template, time: TimeSetting) -> Coverage:
-        lineages = self.lineages(cohort)
+        lineages = {code: own for code, own in self.lineages(cohort).items() if code.system != EXCLUDED}
         lacking = [str(code) for code, lineage in lineages.items() if not lineage]
         if len(lacking) == len(lineages):
             raise InputError(

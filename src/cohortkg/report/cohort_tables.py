@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Feature
 from cohortkg.cohort.rarity import one_per_person, patients_per_feature, rare_features, without_subject
-from cohortkg.cohort.summaries import leading_features
+from cohortkg.cohort.summaries import SUMMARIES, leading_features
+from cohortkg.cohort.table.units import split_unit
 from cohortkg.report.disclosure import (
     HIDDEN,
     SMALLEST_COUNT,
@@ -35,6 +36,8 @@ MOST_FEATURES = 80
 MOST_LEVELS = 12
 # Among fewer patients, "at least 11 have it" says that 10 or fewer do not.
 _ROOM_FOR_TWO = 2 * SMALLEST_COUNT
+# The UCUM spellings that a reader of a paper would not know.
+_UNIT_NAMES: dict[str | None, str] = {"a": "years", "mo": "months", "Cel": "°C", "mm[Hg]": "mmHg"}
 
 
 def flow_table(dataset: Dataset) -> pd.DataFrame:
@@ -185,6 +188,9 @@ def _category(rows: pd.DataFrame, columns: _Columns) -> Iterator[list[str]]:
     if is_small(rest):
         # The rarest named level covers for the rest, and keeps its name if that leaves room for doubt.
         cover = levels.pop()
+        if not levels:
+            yield [cover, *columns.count(level_of == cover)]
+            return
         pool = f"{cover} and the rest" if sizes[cover] + rest >= _ROOM_FOR_TWO else pool
     names = sorted(levels)
     row_of = pd.Index(names, dtype=object).get_indexer(level_of)
@@ -228,7 +234,10 @@ def _band(count: int, totals: Sequence[int]) -> str:
 
 
 def feature_title(feature: Feature) -> str:
-    return f"{feature.label} ({feature.unit})" if feature.unit not in (None, "1") else feature.label
+    """The label with its unit, unless it says one already."""
+    if feature.unit in (None, "1") or split_unit(feature.label.removesuffix(f", {SUMMARIES[0]}"))[1]:
+        return feature.label
+    return f"{feature.label} ({_UNIT_NAMES.get(feature.unit, feature.unit)})"
 
 
 def with_share(count: int, total: int) -> str:

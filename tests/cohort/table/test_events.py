@@ -26,7 +26,7 @@ def test_only_what_is_strictly_before_the_landmark_stays(load, seen, times, sett
     dataset = load(PATIENTS, events=events, **AT_24, **settings)
     assert seen(dataset, "ATC:C08CA06", "hours") == [("a", pytest.approx(23 + 59 / 60))]
     assert dataset.cleaning["observation at or after the landmark left out"] == 2
-    assert dataset.cohort.landmark == 24
+    assert (dataset.cohort.landmark, dataset.cohort.features[0].group) == (24, "drug")
     assert [(f.name, f.kind, str(f.code)) for f in dataset.cohort.features] == [
         ("ATC:C08CA06", "event", "ATC:C08CA06"),
         ("age", "quantity", "None"),

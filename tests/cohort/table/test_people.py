@@ -125,3 +125,7 @@ def test_only_known_features_stay_and_they_are_baseline(load):
     assert names(load(table, file=saved, known=["stay"], **settings)) == {"Stay"}
     with pytest.raises(InputError, match=r"'bil', which is not a feature\. Did you mean 'bill'"):
         load(table, known=["bil"], **settings)
+    assert names(load('id,Age (years),"Weight, kg",x\na,61,70,3\n', known=["age", "weight"])) == {
+        "Age (years)",
+        "Weight, kg",
+    }

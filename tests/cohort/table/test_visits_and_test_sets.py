@@ -76,6 +76,11 @@ def test_a_second_table_that_does_not_fit_is_refused(second, message):
         from_frame(ward(range(30), crea="1.5 mg/dL"), outcome="died", test_path=second)
 
 
+def test_the_second_table_needs_only_the_known_columns():
+    first = ward(range(30), year=[1990.5, 1991.5] * 15)
+    assert from_frame(first, outcome="died", known=["age"], test_path=ward(range(40, 44))).is_test.sum() == 4
+
+
 def test_a_code_for_missing_may_occur_in_the_second_table_alone():
     second = ward(range(40, 44)).assign(age=[50, 61, -99, 72])
     dataset = from_frame(ward(range(30)), outcome="died", test_path=second, missing=[-99])

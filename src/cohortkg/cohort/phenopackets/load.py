@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from cohortkg.arguments import typed
 from cohortkg.cohort.clinical import AGE, SEX, apply_exclusions
+from cohortkg.cohort.codes import EXCLUDED
 from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.features import Code, Feature
 from cohortkg.cohort.model import Cohort
@@ -135,7 +136,7 @@ def _facts(
             label = f"{term.label or term.id}, excluded" if is_excluded else term.label or term.id
             # Labels change between releases, so the choice among them must not depend on the cases' order.
             if name not in features or label < features[name].label:
-                code = Code("Excluded", term.id) if is_excluded else Code.parse(term.id)
+                code = Code(EXCLUDED, term.id) if is_excluded else Code.parse(term.id)
                 group = "other" if is_excluded else "diagnosis"
                 features[name] = Feature(name, "event", group, label, code=code, baseline=True)
             yield name, None, None

@@ -14,7 +14,7 @@ from cohortkg.cohort.table.cohort_file import ColumnSpec, EventsSpec
 from cohortkg.cohort.table.infer import infer
 from cohortkg.cohort.table.levels import as_listed, one_spelling, recoded
 from cohortkg.cohort.table.missing import NO, marked_missing, with_missing
-from cohortkg.cohort.table.names import code_in, is_patient_id
+from cohortkg.cohort.table.names import code_in, group_of_code, is_patient_id
 from cohortkg.cohort.table.observations import Block, Reader, feature_of
 from cohortkg.cohort.table.times import Clock, Times, time_unit
 from cohortkg.errors import InputError, some_of
@@ -164,8 +164,9 @@ def resolve_events(
             values[name] = recoded(all_values.select(at, name), known)
             features[name] = infer(values[name], name, with_missing(values[name], known, missing))
         else:
+            group = known.group or (None if known.type else group_of_code(name))
             features[name] = known.model_copy(
-                update={"type": known.type or "event", "code": known.code or code_in(name)}
+                update={"type": known.type or "event", "code": known.code or code_in(name), "group": group}
             )
     return EventTable(
         cells, spec.model_copy(update={"features": features}), positions, values, cleaning.counts

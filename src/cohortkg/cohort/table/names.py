@@ -8,6 +8,7 @@ from cohortkg.files.cells import words
 
 __all__ = [
     "code_in",
+    "group_of_code",
     "is_patient_id",
     "names_a_birth_date",
     "names_a_code",
@@ -41,6 +42,7 @@ _AGES = {
     "anchorage",
 }
 _SEXES = {"sex", "gender", "patientsex", "administrativesex", "sexatbirth"}
+_GROUPS_OF_SYSTEMS = {"ATC": "drug", "RXNORM": "drug", "ICD10CM": "diagnosis", "ICD10PCS": "procedure"}
 
 
 def is_patient_id(name: str) -> bool:
@@ -84,6 +86,11 @@ def names_a_birth_date(name: str) -> bool:
 def special_group(name: str) -> Group | None:
     plain = "".join(words(split_unit(name)[0]))
     return "age" if plain in _AGES else "sex" if plain in _SEXES else None
+
+
+def group_of_code(name: str) -> str | None:
+    """A feature named like `ATC:C08CA06` is a drug."""
+    return _GROUPS_OF_SYSTEMS.get((code_in(name) or "").partition(":")[0])
 
 
 def code_in(name: str) -> str | None:

@@ -1,10 +1,14 @@
 """One line for each column of a table: what it is taken to be, and what is in it."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
+from cohortkg.cohort.table.cleaning import Cleaning
 from cohortkg.cohort.table.cohort_file import ColumnSpec
 from cohortkg.cohort.table.columns import ROLES
+from cohortkg.cohort.table.levels import read_levels
 from cohortkg.cohort.table.missing import missing_levels, missing_numbers
 from cohortkg.cohort.table.source import TableSource
 from cohortkg.errors import InputError, some_of
@@ -40,9 +44,10 @@ def overview(source: TableSource) -> tuple[pd.DataFrame, pd.DataFrame]:
 def _line(column: Column, spec: ColumnSpec, role: str | None, marks: DecimalMarks) -> list[str]:
     if role == "outcome" or (role is None and spec.type == "category"):
         present = ~missing_levels(column, spec, outcome=role == "outcome")
-        counts = pd.Series(column.counts, index=column.texts)[present].sort_values(
-            ascending=False, kind="stable"
-        )
+        levels = column.texts.where(present).take(column.codes)
+        with suppress(InputError):
+            levels = pd.Series(read_levels(column, spec, Cleaning(quiet=True), outcome=role == "outcome"))
+        counts = levels.value_counts()
         values = some_of((f"{shortened(level)} ({count:,})" for level, count in counts.items()), 4)
     else:
         present = ~missing_numbers(column, spec)

@@ -112,7 +112,7 @@ class TableSource:
             )
         # The same columns, in a file whose own layout is found anew.
         changes = {**dict.fromkeys(["separator", "sheet", "first_row"]), "other_columns": "ignore"}
-        file = self.cohort_file.model_copy(update=changes)
+        file = self.known_only().cohort_file.model_copy(update=changes)
         second = open_table(test_path, file=file, events=test_events, missing=self.missing)
         first, test = (source.load(landmark, "single") for source in (self, second))
         joined = replace(

@@ -43,7 +43,7 @@ _SPELLINGS = {
     "{pound}": "£",
 }
 _UCUM = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_IN_BRACKETS = re.compile(r"(?P<name>.+?)\s*[(\[](?P<unit>[^()\[\]]+)[)\]]")
+_AFTER_NAME = re.compile(r"(?P<name>.+?)\s*(?:[(\[](?P<bracketed>[^()\[\]]+)[)\]]|, (?P<last>\S\S+))")
 _RATIO = re.compile(r"[\w^*%]*/(?:\d*[^\W\d_][\w.²/]*)")
 
 
@@ -71,11 +71,11 @@ def known_unit(suffix: str) -> str | None:
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
-    """A column's name without the unit in its brackets, and that unit.
+    """A column's name without the unit in its brackets or after its comma, and that unit.
 
-    >>> split_unit("Creatinine (mg/dl)"), split_unit("Smoker (yes/no)")
-    (('Creatinine', 'mg/dL'), ('Smoker (yes/no)', None))
+    >>> split_unit("Creatinine (mg/dl)"), split_unit("Weight, kg"), split_unit("Smoker (yes/no)")
+    (('Creatinine', 'mg/dL'), ('Weight', 'kg'), ('Smoker (yes/no)', None))
     """
-    match = _IN_BRACKETS.fullmatch(unicodedata.normalize("NFKC", name))
-    unit = known_unit(" " + match["unit"]) if match else None
+    match = _AFTER_NAME.fullmatch(unicodedata.normalize("NFKC", name))
+    unit = known_unit(" " + (match["bracketed"] or match["last"])) if match else None
     return (match["name"], unit) if match and unit else (name, None)
