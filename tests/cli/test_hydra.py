@@ -142,7 +142,9 @@ def test_a_config_of_ones_own_by_name(mine, cli):
 
 
 def test_cfg_and_info_print_and_run_nothing(cli, tmp_path):
-    shown = cli("benchmark", "model.width=8,16", "device=cpu", "--cfg", "job", "-p", "model", "--resolve").out
+    shown = cli(
+        "benchmark", *ONE, "model.width=8,16", "device=cpu", "--cfg", "job", "-p", "model", "--resolve"
+    ).out
     models = list(yaml.safe_load_all(shown))
     assert [(model["width"], model["device"]) for model in models] == [(8, "cpu"), (16, "cpu")]
     assert list(yaml.safe_load(cli("build", "-c", "hydra", "--resolve").out)) == ["hydra"]
@@ -199,6 +201,7 @@ def test_build_and_validate_sweep(cli, tmp_path):
         ("build hydra.searchpath=[mine]", "--config-dir"),
         ("query sparql=x.rq cohort=omop cohort.path=null", "cohort.path is required"),
         ("build -cn study", "no study.yaml"),
+        ("benchmark schema=sphn model=sage model.sage.widht=16 --cfg job", "Did you mean model.width?"),
         ("build +graph=own.ttl", "no setting graph"),
         ("build model.width=8", "no setting model"),
         ("build +output.x=1", "no setting output.x"),

@@ -15,7 +15,7 @@ from cohortkg.cli.composing import ROOT
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.keys import DECLARED_IN_CODE, job_keys, section_signature
 from cohortkg.cli.signatures import Signature
-from cohortkg.cli.sweeping import axes_of, current_job
+from cohortkg.cli.sweeping import axes_of, compose_jobs, current_job
 from cohortkg.errors import InputError
 
 __all__ = ["completions", "config_text", "help_text", "run_hydra"]
@@ -46,6 +46,7 @@ def config_text(invocation: Invocation, part: str, package: str | None, *, resol
     """What Hydra's `--cfg` prints, with the defaults that the code declares; a document for each job."""
     documents = []
     with invocation.composer.hydra():
+        compose_jobs(invocation.composer, invocation.overrides)  # It refuses what the command would.
         for number, config in enumerate(_configs(invocation)):
             with current_job(config, number):
                 shown = _part(config, part)

@@ -19,7 +19,7 @@ from cohortkg.cli.quoting import key_of, parsed
 from cohortkg.errors import InputError
 from cohortkg.sweep.grid import MAX_RUNS, expand_grid
 
-__all__ = ["Settings", "axes_of", "current_job", "expand", "sweep_wide"]
+__all__ = ["Settings", "axes_of", "compose_jobs", "current_job", "expand", "sweep_wide"]
 
 Settings = dict[str, Any]
 # The choices in these groups have different settings, so `model.layers=4` is for the models that have layers.
@@ -30,7 +30,28 @@ _OUTPUT_FILES = ("output", "outcomes")
 
 
 def expand(composer: Composer, overrides: Sequence[str], *, multirun: bool = False) -> list[Settings]:
-    """The settings of each job. Call it inside `composer.hydra()`.
+    """The settings of each job. Call it inside `composer.hydra()`."""
+    jobs, configs, changed = compose_jobs(composer, overrides)
+    folder_keys = _folder_keys(changed, multirun or len(jobs) > 1 or composer.command == "benchmark")
+    if folder_keys and "out" in map(key_of, overrides):
+        raise InputError(f"out= and {folder_keys[0]} both name the folder of results. Leave one out.")
+    names, settings = [*composer.packaged, *composer.groups], []
+    for number, config in enumerate(configs):
+        # `${now:...}` is cached in each config, and should be one moment for the whole sweep.
+        OmegaConf.copy_cache(configs[max(number - 1, 0)], config)
+        with current_job(config, number):
+            settings.append({str(key): _plain(config[key]) for key in config if key in names})
+            if folder_keys:
+                settings[-1]["out"] = str(Path(*(str(OmegaConf.select(config, key)) for key in folder_keys)))
+    if len(jobs) > 1 and composer.command not in JOINT_COMMANDS:
+        _keep_outputs_apart(settings, jobs)
+    return settings
+
+
+def compose_jobs(
+    composer: Composer, overrides: Sequence[str]
+) -> tuple[list[list[str]], list[DictConfig], dict[str, Any]]:
+    """Each job's overrides and config, and what was changed under `hydra`. An unknown key is refused.
 
     A key on the command line replaces the same key in an entry of `runs`, which replaces it in
     `hydra.sweeper.params`, which replaces it in `sweep`.
@@ -50,23 +71,15 @@ def expand(composer: Composer, overrides: Sequence[str], *, multirun: bool = Fal
     changed = changed_settings(base, composer.command) if may_differ else {}
     grids = [axes | given for axes in _configured_axes(composer, base, changed)]
     jobs = [list(job.values()) for job in expand_grid(*grids)]
-
-    is_sweep = multirun or len(jobs) > 1
-    folder_keys = _folder_keys(changed, is_sweep or composer.command == "benchmark")
-    if folder_keys and "out" in given:
-        raise InputError(f"out= and {folder_keys[0]} both name the folder of results. Leave one out.")
     configs = [base] if jobs == [first] else [composer.compose(job) for job in jobs]
     _drop_settings_of_other_choices(configs, jobs)
-    settings = []
-    for number, (config, job) in enumerate(zip(configs, jobs, strict=True)):
-        # `${now:...}` is cached in each config, and should be one moment for the whole sweep.
-        OmegaConf.copy_cache(base, config)
-        with current_job(config, number):
-            settings.append(_resolved(composer, config, job, folder_keys))
-        OmegaConf.copy_cache(config, base)
-    if len(jobs) > 1 and composer.command not in JOINT_COMMANDS:
-        _keep_outputs_apart(settings, jobs)
-    return settings
+    for config, job in zip(configs, jobs, strict=True):
+        for key in unknown_keys(config, composer.packaged, composer.groups):
+            # A key of the user's own is read if an interpolation names it.
+            interpolation = rf"\$\{{(oc\.select:)?{re.escape(key)}[.,}}]"
+            if "." in key or not re.search(interpolation, OmegaConf.to_yaml(config)):
+                raise composer.unknown_setting(key, job)
+    return jobs, configs, changed
 
 
 def axes_of(composer: Composer, overrides: Sequence[str]) -> dict[str, list[str]]:
@@ -160,19 +173,6 @@ def _drop_settings_of_other_choices(configs: Sequence[DictConfig], jobs: Sequenc
                 f"No {group} of this sweep has the setting {min(unused)!r}, or is called that. "
                 f"Their settings: {', '.join(sorted(known)) or 'none'}."
             )
-
-
-def _resolved(composer: Composer, config: DictConfig, job: Sequence[str], folder_keys: list[str]) -> Settings:
-    unknown = unknown_keys(config, composer.packaged, composer.groups)
-    # A key of the user's own is read if an interpolation names it.
-    text = OmegaConf.to_yaml(config) if unknown else ""
-    for key in unknown:
-        if "." in key or not re.search(rf"\$\{{(oc\.select:)?{re.escape(key)}[.,}}]", text):
-            raise composer.unknown_setting(key, job)
-    settings = {str(key): _plain(config[key]) for key in config if key not in ("hydra", *unknown)}
-    if folder_keys:
-        settings["out"] = str(Path(*(str(OmegaConf.select(config, key)) for key in folder_keys)))
-    return settings
 
 
 @contextmanager

@@ -50,7 +50,8 @@ def _print_and_save(description: "Description", settings: dict[str, Any]) -> Non
         _print(description.events, str(settings["cohort"]["events"]))
     if output := typed(settings["output"], str | None, "output"):
         saved = description.save(output, overwrite=typed(settings["overwrite"], bool, "overwrite"))
-        print(f"Saved {saved}. Edit it, then pass it as cohort.file={saved}.")
+        source = "rdf" if settings["cohort"]["_target_"].endswith("load_rdf") else "table"
+        print(f"Saved {saved}. Edit it, then give cohort={source} with cohort.path= and cohort.file={saved}.")
 
 
 def _print(table: "pd.DataFrame", title: str) -> None:
