@@ -1,6 +1,7 @@
 """The page of one patient's graph, and the diagram of a template."""
 
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -50,6 +51,20 @@ def test_markup_in_a_label_stays_text(tmp_path):
     assert {f"“{text}”" for text in MARKUP} <= {text.text for text in svg.iter("text")}
     assert path.read_text().count("<script") == 1 and "<img" not in path.read_text()
     assert path.parent.name == "private" and MARKUP[0] not in repr(drawing)
+
+
+@pytest.mark.browser
+def test_in_a_browser_the_slider_moves_the_shade_and_markup_does_nothing(page, tmp_path):
+    features = [replace(f, label=MARKUP[0]) if f.name == "sodium" else f for f in EXAMPLE.cohort.features]
+    dataset = Dataset(MARKUP[4], replace(EXAMPLE.cohort, features=tuple(features)))
+    drawing = cohortkg.draw_patient(dataset, schemas=["sphn", "omop"], features=["sodium"], layers=2)
+    page.goto(drawing.save(tmp_path).as_uri())
+    sphn, omop = page.locator(".panels section").all()
+    assert "leaves out the encounters" in sphn.inner_text() and "leaves out" not in omop.inner_text()
+    assert MARKUP[0] in sphn.text_content() and page.locator("script, img").count() == 1
+    assert sphn.locator(".node.beyond", has_text="131.5").count() == 1
+    sphn.locator("input.layers").fill("3")
+    assert sphn.locator(".node.beyond", has_text="131.5").count() == 0
 
 
 def test_an_unknown_patient_and_an_unreadably_large_graph_are_refused():

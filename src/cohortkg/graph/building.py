@@ -19,7 +19,12 @@ from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
 from cohortkg.template.parsing import PATTERN_NAMESPACES
-from cohortkg.template.placeholders import BASE, CONCEPT_PLACEHOLDERS, FEATURE_BASE, TIME_COLUMNS, XSD, escape
+from cohortkg.template.placeholders import (
+    CONCEPT_PLACEHOLDERS,
+    OWN_PREFIXES,
+    TIME_COLUMNS,
+    escape,
+)
 from cohortkg.template.terms import RDF_TYPE
 
 __all__ = ["batch_size", "build_batches", "build_graph", "graph_prefixes", "patient_terms"]
@@ -62,7 +67,7 @@ def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timesta
 def graph_prefixes(template: Template) -> dict[str, str]:
     """The template's prefixes, less those of its placeholders, and ours for what fills them."""
     instances = template.manifest.instances.partition("$(")[0]
-    ours = {"data": instances, "feature": FEATURE_BASE, "ckg": f"{BASE}terms#", "xsd": XSD}
+    ours = {"data": instances, **OWN_PREFIXES}
     return ours | {name: iri for name, iri in template.prefixes.items() if iri not in PATTERN_NAMESPACES}
 
 

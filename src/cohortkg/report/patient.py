@@ -33,11 +33,13 @@ class Panel:
 
     Attributes:
         needed: The layers that a model needs for every observation.
+        drops_encounters: Whether the patient has encounters, and the schema no pattern for them.
     """
 
     schema: str
     triples: int
     needed: int
+    drops_encounters: bool
     nodes: list[DrawnNode] = field(repr=False)
     edges: list[DrawnEdge] = field(repr=False)
 
@@ -69,9 +71,8 @@ class _Names:
             return f"“{lexical_form(text)}”", role
         if node and node.concept:
             label = node.label if node.is_labelled else node.concept.full_label
-            return label if text.startswith(
-                f"<{FEATURE_BASE}"
-            ) else f"{label} ({unquote(local_name(text))})", role
+            is_code = not text.startswith(f"<{FEATURE_BASE}")
+            return f"{label} ({unquote(local_name(text))})" if is_code else label, role
         short = prefixed_name(text, graph.prefixes)
         return self._labels.get(text) or unquote(local_name(text) if short == text else short), role
 
@@ -123,7 +124,8 @@ def panel_of(
         edges.append(
             DrawnEdge(near, far, names.of(graph.predicates[at])[0], forward, bool(is_order[at]), needs)
         )
-    return Panel(template.name, len(graph), needed, nodes, edges)
+    drops_encounters = cohort.has_encounters and not template.holds_encounters
+    return Panel(template.name, len(graph), needed, drops_encounters, nodes, edges)
 
 
 def _joins_encounter(nodes: Sequence[DrawnNode], ends: Sequence[int]) -> bool:

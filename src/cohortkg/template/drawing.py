@@ -64,6 +64,9 @@ def draw(nodes: Sequence[DrawnNode], edges: Sequence[DrawnEdge]) -> Element:
         graph.add_node(at, id=f"n{at}", label=r"\n".join(map(_plain, node.lines)), fillcolor=FILLS[node.role])
     for at, edge in enumerate(edges):
         style = {"style": "dashed", "color": "#d55e00"} if edge.is_order else {}
+        if edge.is_order and nodes[edge.far].hops is not None:
+            # Otherwise each event would lie a column further out than the one before it.
+            style["constraint"] = "false"
         direction = "forward" if edge.forward else "back"
         graph.add_edge(edge.near, edge.far, id=f"e{at}", label=_plain(edge.label), dir=direction, **style)
     svg = fromstring(graph.draw(format="svg", prog="dot"))

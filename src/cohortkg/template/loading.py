@@ -16,7 +16,7 @@ from cohortkg.resources import data_folder
 from cohortkg.storage import digest
 from cohortkg.template.ontology import read_ontology, refuse_unknown_terms
 from cohortkg.template.parsing import MAX_PATTERN_TRIPLES, MAX_TEMPLATE_BYTES, PatternReader
-from cohortkg.template.placeholders import BASE, XSD
+from cohortkg.template.placeholders import BASE, OWN_PREFIXES
 from cohortkg.template.systems import CodeSystem, system_name
 from cohortkg.template.terms import Term, Triple, spell
 
@@ -123,7 +123,11 @@ class Template:
 
     def spell(self, term: Term) -> str:
         """A term as the pattern files write it, for messages and diagrams."""
-        return spell(term, self.spellings, {"xsd": XSD} | self.prefixes)
+        return spell(
+            term,
+            self.spellings,
+            OWN_PREFIXES | self.prefixes,
+        )
 
 
 def shipped_templates() -> list[str]:

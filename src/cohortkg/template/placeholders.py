@@ -21,6 +21,7 @@ __all__ = [
     "CONCEPT_PLACEHOLDERS",
     "FEATURE_BASE",
     "IDENTIFYING_PLACEHOLDERS",
+    "OWN_PREFIXES",
     "PLACEHOLDERS",
     "TIME_COLUMNS",
     "VARIABLES",
@@ -34,6 +35,7 @@ __all__ = [
 BASE = "https://cohortkg.example/"
 FEATURE_BASE = f"{BASE}feature/"
 XSD = "http://www.w3.org/2001/XMLSchema#"
+OWN_PREFIXES = {"feature": FEATURE_BASE, "ckg": f"{BASE}terms#", "xsd": XSD}
 # Every stay starts at this instant, so a graph holds no real date and a time is hours since admission.
 ADMISSION = np.datetime64("2000-01-01T00:00:00", "ms")
 
