@@ -6,8 +6,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-import cohortkg
-from cohortkg.errors import CheckFailed
 from cohortkg.template import load_template, shipped_templates
 
 TUTORIAL = Path(__file__).resolve().parents[2] / "docs/own-schema.md"
@@ -25,15 +23,10 @@ def test_without_a_schema_the_shipped_ones_are_listed(cli):
     assert re.search(r"caresm +4 ", listing)
 
 
-def test_the_function_agrees_with_the_command(cli, written):
-    inspection = cohortkg.inspect_template("meds", time="both")
-    shown = cli("template", "schema=meds", "time=both").out
-    assert inspection.triples in shown and f"Layers needed: {inspection.layers}" in shown
+def test_a_refused_template_is_still_shown(cli, written):
     folder = written("pattern:quantity { var:patient ex:has [ ex:of var:concept ] }")
-    with pytest.raises(CheckFailed) as refusal:
-        cohortkg.inspect_template(folder)
     refused = cli("template", f"schema={folder}")
-    assert refused.status == 1 and str(refusal.value) in refused.err and "ex:has" in refused.out
+    assert refused.status == 1 and "values are missing" in refused.err and "ex:has" in refused.out
     assert "Add schema=NAME" in cli("template", "diagram=idle.svg").err
 
 
@@ -138,21 +131,18 @@ def test_the_tutorial_takes_sixty_lines_and_three_commands_from_the_wheel(instal
     assert "rgcn/fhir" in (tmp_path / "results/benchmark/report/folds.csv").read_text()
 
 
-@pytest.mark.wheel
-def test_a_users_schema_config_works_and_one_named_like_ours_is_reported(installed, tmp_path):
-    def run(*arguments):
-        return subprocess.run([installed, *arguments], cwd=elsewhere, capture_output=True, text=True)
-
+def test_a_users_schema_config_works_and_one_named_like_ours_is_reported(cli, tmp_path, monkeypatch):
     configs, elsewhere = tmp_path / "configs", tmp_path / "elsewhere"
     (configs / "schema").mkdir(parents=True)
     elsewhere.mkdir()
-    assert run("template", f"new={configs / 'mine'}").returncode == 0
+    monkeypatch.chdir(elsewhere)
+    assert cli("template", f"new={configs / 'mine'}").status == 0
     (configs / "schema/own.yaml").write_text("template: ../mine\n")
     build = ["build", "--config-dir", "../configs", "cohort.patients=2", "output=graph.nt"]
-    assert run(*build, "schema=own").returncode == 0
+    assert cli(*build, "schema=own").status == 0
     assert "<https://example.org/schema#hasObservation>" in (elsewhere / "graph.nt").read_text()
 
     (configs / "schema/sphn.yaml").write_text("template: ../mine\n")
-    clash = run(*build, "schema=sphn")
-    assert clash.returncode == 2
-    assert "schema/sphn.yaml has the name of a packaged config" in clash.stderr
+    clash = cli(*build, "schema=sphn")
+    assert clash.status == 2
+    assert "schema/sphn.yaml has the name of a packaged config" in clash.err

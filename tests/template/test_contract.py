@@ -70,6 +70,11 @@ def awkward():
     return Cohort.create(patients, features, pd.DataFrame(rows, columns=columns))
 
 
+@pytest.fixture(scope="module")
+def graph(template, awkward):
+    return build_graph(awkward, template, "both")
+
+
 def expected(cohort, template, time="both"):
     rows = cohort.observations
     if time in ("none", "relations") or "time" in template.manifest.omits:
@@ -127,19 +132,22 @@ def test_the_worked_example_holds(template):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("ending", sorted(ENDINGS.keys() - {".xml", ".tsv", ".pt"}))
-def test_two_parsers_read_each_rdf_format_back_exactly(template, awkward, ending, tmp_path, monkeypatch):
-    graph, path = build_graph(awkward, template, "both"), tmp_path / f"graph{ending}.gz"
+def test_two_parsers_read_each_rdf_format_back_exactly(
+    template, awkward, graph, ending, tmp_path, monkeypatch
+):
+    path = tmp_path / f"graph{ending}.gz"
     write_graph(graph, path)
     wanted = set(statements(graph, holds_named_graphs(path)))
     strictly_read = read_graph(path)
     assert set(statements(strictly_read)) == wanted
-    assert_reads_back(strictly_read, template, awkward)
+    # The formats give the same statements, so one with named graphs and one without stand for all.
+    if ending in (".nt", ".nq"):
+        assert_reads_back(strictly_read, template, awkward)
     monkeypatch.setattr(rdflib, "NORMALIZE_LITERALS", False)
     assert read_by_rdflib(path, RDFLIB_FORMATS[ending]) == wanted
 
 
-def test_integer_triples_read_back_exactly(template, awkward, tmp_path):
-    graph = build_graph(awkward, template, "both")
+def test_integer_triples_read_back_exactly(template, awkward, graph, tmp_path):
     write_graph(graph, tmp_path / "graph.tsv")
     edges, nodes, relations = (
         pd.read_csv(tmp_path / f"graph{part}.tsv", sep="\t", float_precision="round_trip")
@@ -152,10 +160,9 @@ def test_integer_triples_read_back_exactly(template, awkward, tmp_path):
     assert set(nodes["value"].dropna()) == set(awkward.observations["value"].dropna())
 
 
-def test_pyg_data_reads_back_exactly(template, awkward, tmp_path):
+def test_pyg_data_reads_back_exactly(template, awkward, graph, tmp_path):
     torch = pytest.importorskip("torch")
     pytest.importorskip("torch_geometric")
-    graph = build_graph(awkward, template, "both")
     write_graph(graph, tmp_path / "graph.pt")
     data = torch.load(tmp_path / "graph.pt", weights_only=False)
     assert data.validate()

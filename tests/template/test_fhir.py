@@ -64,6 +64,7 @@ def triples_of(cohort, time="timestamps"):
 def test_every_resource_conforms(invalid):
     assert invalid(triples_of(probe_cohort(load_template("fhir")))) == (0, RESOURCES)
     assert invalid(triples_of(generate_stays(1, visits=2).cohort, "none"))[0] == 0
+    assert invalid(triples_of(example_cohort(load_template("fhir"))))[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -79,5 +80,4 @@ def test_every_resource_conforms(invalid):
 )
 def test_a_planted_defect_fails(invalid, pattern, defect):
     triples = triples_of(example_cohort(load_template("fhir")))
-    assert invalid(triples)[0] == 0
     assert invalid(re.sub(pattern, defect, triples, count=1))[0] > 0

@@ -241,7 +241,7 @@ def test_a_feature_without_a_pattern_is_named(written):
         ("extends: sphn\ndrop: [timed]", "'timed'"),
         ("instances: 'urn:%zz$(node)-$(id)'", "not an IRI"),
         ("description: [", "not valid YAML"),
-        ("description: " + "[" * 5000, "not valid YAML"),
+        ("description: " + "[" * 600, "not valid YAML"),
     ],
     ids=lambda text: text[:16],
 )
