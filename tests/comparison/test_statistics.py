@@ -1,12 +1,15 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit
+from statsmodels.stats.multitest import multipletests
 
 from cohortkg.comparison.jackknife import Jackknife
-from cohortkg.comparison.statistics import compare, estimate
+from cohortkg.comparison.statistics import Estimate, compare, estimate
 from cohortkg.tasks import Classification
 
 seeds = st.integers(0, 1000)
@@ -80,3 +83,12 @@ def test_the_jackknife_gives_the_variance_of_a_folds_score(rows_per_person):
         if number < 15:
             variances.append(jackknife.fold_variance(jackknife.replicates(folds)))
     assert np.mean(variances) == pytest.approx(np.var(scores), rel=0.25)
+
+
+@given(seeds)
+def test_holms_adjustment_is_that_of_statsmodels(seed):
+    means = np.random.default_rng(seed).normal(size=6).round(1)
+    tests = compare([Estimate(mean, 0.4, 0.4, 9) for mean in means], margin=0.01)
+    with mock.patch("gc.collect"):
+        theirs = multipletests([test.p_corrected for test in tests], method="holm")[1]
+    np.testing.assert_allclose([test.p_holm for test in tests], theirs)

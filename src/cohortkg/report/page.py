@@ -12,7 +12,9 @@ from typing import Any
 import jinja2
 import matplotlib as mpl
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from cohortkg.storage import write_text
 
@@ -21,13 +23,15 @@ __all__ = ["COLOURS", "MUTED", "colour", "plotting", "svg", "versions", "write_p
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and then some of Tol's.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933")
 MUTED = "#6b7280"
+_SVG_DPI = 72
 _STYLE = {
     "axes.edgecolor": MUTED,
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
-    "figure.constrained_layout.use": True,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.family": "sans-serif",
     "font.size": 9,
     "legend.frameon": False,
@@ -53,13 +57,15 @@ def colour(position: int) -> str:
 def plotting(width: float, height: float) -> Iterator[Figure]:
     """A figure in the reports' style, sized in inches. Call `svg` on it inside the block."""
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
-        yield Figure(figsize=(width, height))
+        yield Figure(figsize=(width, height), dpi=_SVG_DPI)
 
 
 def svg(figure: Figure, description: str) -> Markup:
     """A figure as an inline element, with a description for screen readers."""
-    text = io.StringIO()
-    figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    text, canvas = io.StringIO(), FigureCanvasSVG(figure)
+    # `savefig` would draw the whole figure twice, the first time only to lay it out.
+    ConstrainedLayoutEngine().execute(figure)
+    canvas.print_svg(text, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     element = re.sub(r"\A.*?<svg", "", text.getvalue(), count=1, flags=re.DOTALL)
     return Markup('<svg role="img" aria-label="{}"').format(description) + Markup(element)
 
