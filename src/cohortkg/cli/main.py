@@ -1,6 +1,8 @@
 """Entry point: choose a command, run it, and turn errors into messages and exit statuses."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -41,6 +43,8 @@ _INFO = ("config", "defaults", "defaults-tree", "plugins", "searchpath", "all")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0 when done, 1 if a check or job failed, 2 for bad input."""
+    if arguments is None:
+        _collect_garbage_rarely()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if arguments[:1] in (["-sc"], ["--shell-completion"]):
         return _complete(arguments[1:])
@@ -80,6 +84,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"cohortkg {name}: interrupted. Finished results are kept.", file=sys.stderr)
         return 130
+
+
+def _collect_garbage_rarely() -> None:
+    """The libraries make a million lasting objects, which each full collection searches in vain."""
+    gc.set_threshold(50_000, 20)
+    atexit.register(gc.freeze)
 
 
 def _run(command: ModuleType, invocation: "Invocation") -> int:
