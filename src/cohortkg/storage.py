@@ -179,8 +179,8 @@ def read_arrays(path: Path) -> tuple[Any, dict[str, Any]]:
     try:
         with zipfile.ZipFile(path) as archive:
             # Read whole, as the checksum is compared only at a member's end.
-            members = {Path(name).stem: io.BytesIO(archive.read(name)) for name in archive.namelist()}
-        arrays = {name: np.load(member) for name, member in members.items()}
+            names = archive.namelist()
+            arrays = {Path(name).stem: np.load(io.BytesIO(archive.read(name))) for name in names}
         return json.loads(arrays.pop("details").tobytes()), arrays
     except PermissionError:
         raise

@@ -15,7 +15,7 @@ from cohortkg.cohort.features import Feature
 from cohortkg.errors import InputError, some_of
 from cohortkg.storage import digest
 
-__all__ = ["MILLISECONDS_PER_HOUR", "Cohort"]
+__all__ = ["MILLISECONDS_PER_HOUR", "Cohort", "sorting_order"]
 
 MILLISECONDS_PER_HOUR = 3_600_000
 # Beyond this a float no longer holds whole milliseconds.
@@ -79,7 +79,7 @@ class Cohort:
             links = observations.reindex(columns=["patient", *ENCOUNTER_COLUMNS]).reset_index(drop=True)
             times = {name: _to_the_millisecond(links[name]) for name in ENCOUNTER_TIMES}
             table = table.join(numbered_encounters(links.assign(**times)))
-        table = table.sort_values(list(table), ignore_index=True)
+        table = table.take(sorting_order(table)).reset_index(drop=True)
         cohort = cls(ids, described, table, None if landmark is None else float(landmark))
         cohort._refuse_malformed()
         return cohort
@@ -177,6 +177,17 @@ def _to_the_millisecond(hours: pd.Series) -> NDArray[np.float64]:
     milliseconds = np.round(hours.to_numpy(float, na_value=np.nan) * MILLISECONDS_PER_HOUR)
     # Adding zero turns -0.0 into 0.0, which would otherwise be a second literal.
     return milliseconds / MILLISECONDS_PER_HOUR + 0.0
+
+
+def sorting_order(observations: pd.DataFrame) -> NDArray[np.intp]:
+    """The order of the rows by all columns. Only a patient's repeats of a feature need the slow sort."""
+    keys = observations["patient"].to_numpy(np.int64) << 32 | observations["feature"].to_numpy(np.int64)
+    order = np.argsort(keys, kind="stable")
+    is_repeat = np.diff(keys[order], prepend=-1) == 0
+    tied = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
+    repeats = observations.take(order[tied]).set_axis(order[tied])
+    order[tied] = repeats.sort_values(list(repeats)).index
+    return order
 
 
 def _refuse_repeats(names: Iterable[str], what: str) -> None:

@@ -50,8 +50,10 @@ def may_share_patients(first: Cohort, second: Cohort) -> bool:
 
 
 def patients_per_feature(cohort: Cohort) -> NDArray[np.int64]:
-    pairs = cohort.observations[["patient", "feature"]].drop_duplicates()
-    return np.bincount(pairs["feature"], minlength=len(cohort.features))
+    patient, feature = (cohort.observations[name].to_numpy() for name in ("patient", "feature"))
+    # Observations are sorted, so the repeats of a pair stand together.
+    is_first = (np.diff(patient, prepend=-1) != 0) | (np.diff(feature, prepend=-1) != 0)
+    return np.bincount(feature[is_first], minlength=len(cohort.features))
 
 
 def rare_features(cohort: Cohort) -> set[str]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError
+from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.literals import write_dates, write_hours, write_values
 from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Positions, Provenance, joined
 from cohortkg.graph.order import count_pairs, ordered_pairs
@@ -242,12 +243,10 @@ class _Block:
         return self._known[term]
 
     def _texts(self, term: Term) -> Filling:
-        choice = np.zeros(len(self._places), dtype=np.int64)
         if not term.placeholders:
-            return _column([term.text]), choice
+            return _column([term.text]), np.zeros(len(self._places), dtype=np.int64)
         fillings = {placeholder: self._fill(placeholder, term) for placeholder in sorted(term.placeholders)}
-        for texts, chosen in fillings.values():
-            choice = pd.factorize(choice * len(texts) + chosen)[0]
+        choice = group_ids(*(chosen for _, chosen in fillings.values()))
         example = np.empty(choice.max(initial=-1) + 1, dtype=np.int64)
         example[choice] = np.arange(len(choice))
         parts = [

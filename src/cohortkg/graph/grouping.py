@@ -15,10 +15,14 @@ def group_ids(*columns: Column) -> NDArray[np.int64]:
     >>> group_ids(np.array([7, 7, 2, 7]), np.array([0, 1, 0, 0])).tolist()
     [0, 1, 2, 0]
     """
-    groups = np.zeros(len(columns[0]), dtype=np.int64)
+    keys, bound = np.zeros(len(columns[0]), dtype=np.int64), 1
     for column in columns:
-        groups = pd.factorize(groups * (int(column.max(initial=0)) + 1) + column)[0]
-    return groups
+        width = int(column.max(initial=0)) + 1
+        # Hashing is the cost, so columns share one key for as long as it cannot overflow.
+        if bound * width > np.iinfo(np.int64).max:
+            keys, bound = pd.factorize(keys)[0], len(keys)
+        keys, bound = keys * width + column, bound * width
+    return pd.factorize(keys)[0]
 
 
 def first_of_each(*columns: Column) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -37,7 +37,9 @@ def write_values(values: NDArray[np.float64]) -> list[str]:
     >>> write_values(np.array([43.0, 12345.678912345, 1e-7]))
     ['43', '12345.678912345', '0.0000001']
     """
-    return [np.format_float_positional(value, trim="-") for value in values]
+    # Python writes the same digits in a third of the time, but for very large and small numbers.
+    texts = (repr(value).removesuffix(".0") for value in values.tolist())
+    return [np.format_float_positional(float(text), trim="-") if "e" in text else text for text in texts]
 
 
 def write_hours(hours: NDArray[np.float64]) -> list[str]:

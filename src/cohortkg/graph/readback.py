@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
+from cohortkg.cohort.model import sorting_order
 from cohortkg.graph.building import patient_terms
 from cohortkg.graph.literals import parse_hours, parse_values
 from cohortkg.graph.model import Graph
@@ -72,7 +73,7 @@ def read_back(graph: Graph, template: Template, cohort: Cohort, time: TimeSettin
         count += len(found[-1])
 
     observations = pd.concat(found, ignore_index=True)
-    observations = observations.sort_values(list(observations))
+    observations = observations.take(sorting_order(observations))
     carrying = pd.concat(carriers, ignore_index=True)
     carrying["observation"] = np.argsort(observations.index)[carrying["observation"]]
     return ReadBack(observations.reset_index(drop=True), carrying, feature_of_triple)
@@ -138,7 +139,7 @@ class _Index:
 
     def _fits(self, placement: Placement, term: Term, nodes: NDArray[np.int32]) -> NDArray[np.bool_]:
         if term.is_shared:
-            return np.isin(nodes, self._candidates(placement, term))
+            return self._graph.term_mask(self._candidates(placement, term))[nodes]
         choice, distinct = pd.factorize(nodes)
         texts = self._graph.terms.take(distinct)
         fits = pc.and_(pc.starts_with(texts, term.pieces[0]), pc.ends_with(texts, term.pieces[-1]))
@@ -148,7 +149,7 @@ class _Index:
         key = (forward, np.unique(predicates).tobytes())
         if key not in self._sorted:
             graph = self._graph
-            positions = np.flatnonzero(np.isin(graph.predicates, predicates))
+            positions = np.flatnonzero(graph.term_mask(predicates)[graph.predicates])
             if graph.contexts is not None:
                 # Several named graphs may each state the same triple.
                 stated = pd.DataFrame(np.c_[graph.subjects, graph.predicates, graph.objects][positions])
