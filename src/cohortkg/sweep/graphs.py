@@ -1,17 +1,14 @@
 """Build and check each graph once, however many runs, workers or sweeps want it."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
@@ -25,13 +22,13 @@ from cohortkg.models.networks.binding import binding_depth
 from cohortkg.models.networks.plan import CompactGraph, compact, concatenate
 from cohortkg.reanalysis.faults import with_outcome_edges
 from cohortkg.storage import OutputFolder, Unreadable, locked, read_arrays, write_arrays
+from cohortkg.sweep.memory import resident_memory
 from cohortkg.sweep.runs import GraphRecipe
 from cohortkg.template import Template, TimeSetting
 
 __all__ = ["GraphChecks", "VerifiedGraph", "load_checks"]
 
 log = logging.getLogger(__name__)
-_SECONDS_PER_SAMPLE = 0.02
 
 
 @dataclass(frozen=True)
@@ -135,7 +132,7 @@ class VerifiedGraph:
             if not any(depths):
                 depths.add(binding_depth(whole, MAX_LAYERS))
 
-        with _resident_memory() as samples:
+        with resident_memory() as samples:
             found = self._check(receive)
             messages, layers = concatenate(batches), found.layers
         log.info(f"Built and checked {recipe.template.name}: {found.triples:,} triples, {layers} layers.")
@@ -152,23 +149,6 @@ class VerifiedGraph:
             peak_bytes=max(samples),
         )
         return checks, messages
-
-
-@contextmanager
-def _resident_memory() -> Iterator[list[int]]:
-    """Samples of the process's size, since the system keeps only the peak of its whole life."""
-    process, is_done = psutil.Process(), threading.Event()
-    samples = [process.memory_info().rss]
-
-    def watch() -> None:
-        while not is_done.wait(_SECONDS_PER_SAMPLE):
-            samples.append(process.memory_info().rss)
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield samples
-    finally:
-        is_done.set()
 
 
 def _folder(folder: OutputFolder, key: str) -> Path:

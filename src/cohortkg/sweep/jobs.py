@@ -23,6 +23,7 @@ from cohortkg.progress import track
 from cohortkg.storage import OutputFolder, locked
 from cohortkg.sweep.as_is import verified_graph
 from cohortkg.sweep.graphs import VerifiedGraph
+from cohortkg.sweep.memory import resident_memory
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import load_dataset
 from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path, splits_path
@@ -83,7 +84,8 @@ class Job:
         splits = [stored[number] for number in self.missing_folds()]
         started = time.perf_counter()
         with threadpool_limits(1):
-            train = partial(self._train_fold, self._prepare(dataset), dataset)
+            data = self._prepare(dataset)
+            train = partial(self._train_fold, data, dataset, _unnameable(data, dataset))
             pool = ThreadPoolExecutor(self.threads or usable_cores())
             try:
                 for done in track(
@@ -115,7 +117,7 @@ class Job:
             return tabulate(cohort, run.time, run.ontology.meanings(cohort, run.template, run.time, run.seed))
         return run.model.prepare(self._graph(dataset), run.seed)
 
-    def _train_fold(self, data: Any, dataset: Dataset, split: Split) -> None:
+    def _train_fold(self, data: Any, dataset: Dataset, unnameable: set[str], split: Split) -> None:
         path, task = fold_path(self.folder, self.record.key, split.number), self.record.task_on(dataset)
         labels = task.labels(dataset)
         with locked(path):
@@ -123,24 +125,35 @@ class Job:
             if FoldResult.load(path) is not None:
                 return
             started = time.perf_counter()
-            training = Training.create(data, labels, split, task, self.run.seed)
-            fitted = self.run.model.fit(data[split.development], training)
-            seconds = time.perf_counter() - started
+            with resident_memory() as samples:
+                training = Training.create(data, labels, split, task, self.run.seed)
+                fitted = self.run.model.fit(data[split.development], training)
+            trained = time.perf_counter()
             predictions = _checked(fitted.predict(data[split.test]), split, task)
             held_out = fitted.predict(training.validation) if fitted.held_out is None else fitted.held_out
-            importance = {}
+            importance, predicted = {}, time.perf_counter()
             if self.run.importance and isinstance(data, Permutable):
                 sample = sample_patients(split.test, task.strata(labels))
                 importance = permutation_importance(fitted.predict, data[sample], labels[sample], task)  # type: ignore[index]
-            if importance and isinstance(data, Table):
-                # Only the table knows how many patients fall under an ancestor, whose name could disclose
-                # them.
-                counts = data[first_rows(dataset)].patients_per_feature()
-                rare = {data.feature_names[at] for at in np.flatnonzero(counts < SMALLEST_COUNT)}
-                importance = {name: loss for name, loss in importance.items() if name not in rare}
             FoldResult(
-                split.test, predictions, fitted.epochs, seconds, fitted.chosen, importance, held_out
+                split.test,
+                predictions,
+                epochs=fitted.epochs,
+                train_seconds=trained - started,
+                chosen=fitted.chosen,
+                importance={name: loss for name, loss in importance.items() if name not in unnameable},
+                validation=held_out,
+                importance_seconds=time.perf_counter() - predicted,
+                peak_bytes=max(samples),
             ).save(path)
+
+
+def _unnameable(data: Any, dataset: Dataset) -> set[str]:
+    """Only the table knows how many patients fall under an ancestor, whose name could disclose them."""
+    if not isinstance(data, Table):
+        return set()
+    counts = data[first_rows(dataset)].patients_per_feature()
+    return {data.feature_names[at] for at in np.flatnonzero(counts < SMALLEST_COUNT)}
 
 
 def _checked(predictions: Predictions, split: Split, task: Task) -> Predictions:

@@ -95,6 +95,7 @@ class FoldResult:
 
     Attributes:
         validation: Predictions for its validation patients, from a fit that did not train on them.
+        peak_bytes: The most resident memory that the whole process had while the fold was trained.
     """
 
     patients: NDArray[np.int64]
@@ -104,6 +105,8 @@ class FoldResult:
     chosen: dict[str, Any] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)
     validation: Predictions | None = None
+    importance_seconds: float = 0.0
+    peak_bytes: int | None = None
 
     def save(self, path: Path) -> None:
         details = dict(vars(self))

@@ -47,7 +47,7 @@ def _properties(shown: Precision, runs: list[RunResult]) -> Iterator[tuple[str, 
         )
         yield "Relations", str(graph.relations)
         yield "Seconds to build and check", f"{graph.seconds:.0f}"
-        yield "Peak GB of the process meanwhile", f"{graph.peak_bytes / 1e9:.1f}"
+        yield "Peak GB while building", f"{graph.peak_bytes / 1e9:.1f}"
     models = [run.record.settings["model"] for run in runs]
     for model, run in zip(models, runs, strict=True):
         name = (
@@ -57,3 +57,5 @@ def _properties(shown: Precision, runs: list[RunResult]) -> Iterator[tuple[str, 
         )
         yield f"{study.task.primary.label} of {name}", shown.text(study.score(run), run)
         yield f"Seconds to train {name}", f"{sum(fold.train_seconds for fold in run.folds.values()):.0f}"
+        if peak := max(fold.peak_bytes or 0 for fold in run.folds.values()):
+            yield f"Peak GB while training {name}", f"{peak / 1e9:.1f}"
