@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-from scipy import sparse
-from sklearn.linear_model import ridge_regression
+from scipy import linalg, sparse
+from scipy.stats.contingency import crosstab
 from threadpoolctl import threadpool_limits
 
 from cohortkg.cohort import Cohort
@@ -21,16 +21,16 @@ from cohortkg.storage import OutputFolder, Unreadable, read_arrays, write_arrays
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.runs import select_features
 from cohortkg.sweep.study import Study
-from cohortkg.tasks import Predictions, Split
+from cohortkg.tasks import Split
 from cohortkg.template import TimeSetting
 from cohortkg.template.layout import has_timestamps
 
-__all__ = ["FEW_PATTERNS", "SingleFeature", "seen_cohort", "single_features"]
+__all__ = ["SingleFeature", "cross_table", "seen_cohort", "single_features"]
 
 # With more distinct records than this, a score no longer stands for a small cross-table.
-FEW_PATTERNS = 12
+_FEW_PATTERNS = 12
 _SHORTLIST, _COLUMNS_PER_GROUP = 12, 100
-# More training patients would barely move so small a model.
+# More patients would barely move so small a model, or its score.
 _MOST_PATIENTS = 10_000
 
 Columns = NDArray[np.int64]
@@ -87,52 +87,52 @@ def single_features(study: Study, folder: OutputFolder) -> list[SingleFeature]:
         return found
 
 
+def cross_table(values: NDArray[np.floating], categories: NDArray[np.int64]) -> NDArray[np.int64] | None:
+    """Patients by value and category; None if the values are too many for a score to give those counts."""
+    patterns = np.unique(values, return_inverse=True)[1]
+    return crosstab(patterns, categories).count if patterns.max() < _FEW_PATTERNS else None
+
+
 def _screen(study: Study, cohort: Cohort, whole: Table, folds: list[int]) -> list[SingleFeature]:
     people = first_rows(study.dataset)
     recorded = np.bincount(whole[people].cells.indices, minlength=len(whole.names))
     table = whole.of_columns(np.flatnonzero(recorded >= SMALLEST_COUNT))
     if not table.names:
         return []
-    sample = _thinned(np.arange(len(table)))
+    splits = [study.splits[fold] for fold in folds]
+    sample = _thinned(np.unique(np.concatenate([split.development for split in splits])))
     sets = _sets(table, cohort, strongest_features(table[sample], study.labels[sample], study.task))
-    used = np.unique(np.concatenate(list(sets.values())))
-    table, sets = table.of_columns(used), {name: np.searchsorted(used, own) for name, own in sets.items()}
-    scores = {
-        fold: [
-            study.task.score(study.labels[study.splits[fold].test], predictions)
-            for predictions in _predict(study, table, list(sets.values()), study.splits[fold])
-        ]
-        for fold in folds
-    }
-    strata = study.task.categories(study.labels)[people]
-    return [
-        SingleFeature(
-            name,
-            kind,
-            (by_fold := {fold: scores[fold][at] for fold in folds}),
-            study.mean(pd.Series(by_fold)),
-            _has_small_cell(table[people].of_columns(own), strata),
-        )
-        for at, ((name, kind), own) in enumerate(sets.items())
-    ]
+    strata, found = study.task.categories(study.labels)[people], []
+    for (name, kind), columns in sets.items():
+        own = table.of_columns(columns)
+        scores = _scores(study, own, sample, splits)
+        is_small = _has_small_cell(own[people], strata)
+        found.append(SingleFeature(name, kind, scores, study.mean(pd.Series(scores)), is_small))
+    return found
 
 
-def _predict(study: Study, table: Table, sets: list[Columns], split: Split) -> list[Predictions]:
-    """One Newton step from the baseline: ridge regression of the task's residuals on each set of columns."""
-    train = _thinned(split.development)
-    task = study.task.for_training(study.labels[train])
-    design, labels = Design(table, table[train]), study.labels[train]
-    rows, test = (sparse.csc_array(design.smooth(table[part]), dtype=float) for part in (train, split.test))
-    residuals = task.residuals(labels)
-    steps, predictions = residuals / np.maximum(residuals.var(axis=0), 1e-9), []
-    for columns in sets:
-        own = np.flatnonzero(np.isin(design.smooth_columns, columns))
-        given = rows[:, own].toarray()
-        centre = given.mean(axis=0)
-        weights = ridge_regression(given - centre, steps, len(own) / 2, solver="cholesky", check_input=False)
-        weights = weights.reshape(-1, len(own)).T
-        predictions.append(task.link(test[:, own] @ weights - centre @ weights + task.initial_scores(labels)))
-    return predictions
+def _scores(study: Study, table: Table, sample: NDArray[np.int64], splits: list[Split]) -> dict[int, float]:
+    """One Newton step from the baseline: ridge regression of the task's residuals on the table.
+
+    The encoding uses no label, so the folds share it.
+    """
+    tests = [_thinned(split.test) for split in splits]
+    patients, design = np.unique(np.concatenate([sample, *tests])), Design(table, table[sample])
+    encoded, scores = design.smooth(table[patients]), {}
+    rows = encoded.toarray() if isinstance(encoded, sparse.csr_array) else encoded
+    for split, test in zip(splits, tests, strict=True):
+        train = sample[np.isin(sample, split.development)]
+        labels, given = study.labels[train], rows[np.searchsorted(patients, train)]
+        task, centre = study.task.for_training(labels), given.mean(axis=0)
+        given -= centre
+        residuals = task.residuals(labels)
+        steps = (residuals / np.maximum(residuals.var(axis=0), 1e-9)).astype(np.float32)
+        penalised = given.T @ given + np.eye(len(centre)) * len(centre) / 2
+        weights = linalg.cho_solve(linalg.cho_factor(penalised), given.T @ steps)
+        # Unlike a matrix product, this adds each patient's terms in one order, so equal records stay tied.
+        raw = np.einsum("pc,co->po", rows[np.searchsorted(patients, test)] - centre, weights)
+        scores[split.number] = task.score(study.labels[test], task.link(raw + task.initial_scores(labels)))
+    return scores
 
 
 def _sets(table: Table, cohort: Cohort, ranked: NDArray[np.int64]) -> dict[tuple[str, Kind], Columns]:
@@ -161,9 +161,8 @@ def _has_small_cell(table: Table, strata: NDArray[np.int64]) -> bool:
     cells = sparse.csr_array(
         (table.cells.data + np.pi, table.cells.indices, table.cells.indptr), table.cells.shape
     )
-    patterns = pd.factorize(cells @ np.random.default_rng(0).random(len(table.names)))[0]
-    counts = np.unique(patterns * (strata.max() + 1) + strata, return_counts=True)[1]
-    return bool(patterns.max() < FEW_PATTERNS and counts.min() < SMALLEST_COUNT)
+    counts = cross_table(cells @ np.random.default_rng(0).random(len(table.names)), strata)
+    return counts is not None and bool(counts[counts > 0].min() < SMALLEST_COUNT)
 
 
 def _thinned(patients: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from cohortkg.cohort.rarity import first_rows, may_share_patients
 from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, is_small, shown_partition
 from cohortkg.sweep.run_result import RunResult
-from cohortkg.sweep.single_features import FEW_PATTERNS
+from cohortkg.sweep.single_features import cross_table
 from cohortkg.sweep.study import Study
 
 __all__ = ["Precision"]
@@ -176,10 +176,10 @@ class Precision:
         def has_small_cell(run: RunResult) -> bool:
             tables = []
             for result in run.first_seed.values():
-                patterns = np.unique(result.predictions[:, -1].round(6), return_inverse=True)[1]
-                if patterns.max() >= FEW_PATTERNS:
+                table = cross_table(result.predictions[:, -1].round(6), self._categories[result.patients])
+                if table is None:
                     return False
-                tables.append(pd.crosstab(patterns, self._categories[result.patients]).to_numpy())
+                tables.append(table)
             # A cell of under 11 patients has, in some fold, no more than its share of them.
             is_uneven = len({table.shape for table in tables}) > 1
             is_thin = min(table.min() for table in tables) * len(self.study.splits) < SMALLEST_COUNT
