@@ -54,6 +54,7 @@ class XGBoost(TableModel):
         depths: The depths of tree to try, less any whose leaves would average under four events.
         learning_rate: For up to 4,000 training patients. Beyond that it rises with them, up to fourfold,
             and `patience` falls alike: small steps guard against noise, which large cohorts have less of.
+            With more than two classes it is at least doubled.
         columns: The share of columns that each tree may use, or at least three times their square root.
         rounds: The most boosting rounds.
         patience: Boosting stops when this many rounds have not lowered the validation loss.
@@ -69,7 +70,9 @@ class XGBoost(TableModel):
 
     def fit(self, table: Table, training: Training[Table]) -> Fitted[Table]:
         task, options = training.task, {"nthread": 1, "max_bin": _BINS}
-        rate_scale = float(np.clip(len(training.train) / _SMALL_COHORT, 1, _LARGEST_RATE_SCALE))
+        # XGBoost doubles the curvature of the loss of several classes, which would halve the steps.
+        least_scale = 2 if task.outputs > 1 else 1
+        rate_scale = float(np.clip(len(training.train) / _SMALL_COHORT, least_scale, _LARGEST_RATE_SCALE))
         # A leaf's weight is a sum of curvatures, of which a cohort with few events has little in all.
         events = task.events(training.train_labels)
         losses = [task.booster_loss(fold.train_labels) for fold in training.folds]

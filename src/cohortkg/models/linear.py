@@ -17,8 +17,6 @@ from cohortkg.tasks import Labels, Predictions, Task
 __all__ = ["PENALTIES", "Coefficients", "LinearPredictor", "Logistic", "RidgeFit", "fit_ridge"]
 
 PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
-# The penalty is lightened until the validation loss has failed to fall this many times.
-_PATIENCE = 2
 # The second fit of `Logistic` starts this far above the penalty of the first.
 _RESTART = 11
 
@@ -119,7 +117,8 @@ def fit_ridge(
         ]
         fits.append(RidgeFit(members, penalty, training.pooled_loss(predictions)))
         best = int(np.argmin([fit.loss for fit in fits]))
-        if len(fits) - best > _PATIENCE:
+        # Light penalties cost most, so the path ends where the loss turns up, but for a rise at its start.
+        if len(fits) - 1 > max(best, 1):
             break
     return fits[best]
 
