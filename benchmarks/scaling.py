@@ -1,5 +1,9 @@
-"""From a table to a report under CARE-SM at two sizes, and how quickly input past a limit is refused."""
+"""From a table to a report at several sizes, and how quickly input past a limit is refused.
 
+python benchmarks/scaling.py [--patients N ...] [KEY=VALUE ...]
+"""
+
+import argparse
 import contextlib
 import io
 import resource
@@ -8,7 +12,6 @@ from pathlib import Path
 
 from measure import measure
 
-SIZES = (10_000, 100_000)
 MEMORY_CAP = 4 * 2**30
 
 
@@ -28,52 +31,44 @@ def capped(*arguments: str) -> tuple[int, str]:
 def write_table(patients: int, path: Path) -> None:
     """Generated stays, with ten columns of noise to bring a patient to about 30 observations."""
     import numpy as np
-    import pandas as pd
+    import pyarrow as pa
+    from pyarrow import csv
 
     from cohortkg import generate_stays
 
-    dataset = generate_stays(patients, codes_per_family=1)
-    rows = dataset.cohort.to_frame()
-    rows["cell"] = (
-        rows["value"]
-        .astype(object)
-        .fillna(rows["category"].astype(object))
-        .fillna(rows["hours"])
-        .fillna("yes")
-    )
-    table = rows.pivot(index="patient", columns="feature", values="cell").set_axis(
-        [f.name for f in dataset.cohort.features], axis=1
-    )
-    noise = pd.DataFrame(
-        np.random.default_rng(0).normal(size=(patients, 10)).round(2), table.index
-    ).add_prefix("assay")
-    table.join(noise).assign(discharge=dataset.outcome.labels).to_csv(path)
+    dataset, rng = generate_stays(patients, codes_per_family=1), np.random.default_rng(0)
+    columns = {"patient": dataset.cohort.patients, "discharge": dataset.outcome.labels}
+    for position, rows in dataset.cohort.observations.groupby("feature"):
+        feature = dataset.cohort.features[position]
+        cells = rows[{"quantity": "value", "category": "category", "event": "hours"}[feature.kind]]
+        cells = cells.astype(str) if feature.kind == "category" else cells.fillna(1)
+        columns[feature.name] = pa.array(cells.set_axis(rows["patient"]).reindex(range(patients)))
+    columns |= {f"assay{number}": rng.normal(size=patients).round(2) for number in range(10)}
+    csv.write_csv(pa.table(columns), path)
 
 
-def sizes(folder: Path) -> None:
+def summary(out: Path) -> tuple[int, float]:
     from cohortkg import load_results
 
-    print(
-        "| Patients | Triples | CPU s | Of which training `rgcn` | Peak GB | Folder MB | Time ratio |\n"
-        + "|---" * 7
-        + "|"
-    )
-    seconds = []
-    for patients in SIZES:
+    (study,) = load_results(out).studies
+    return study.runs[0].graph.triples, study.score(study.runs[0])
+
+
+def sizes(folder: Path, counts: list[int], settings: list[str]) -> None:
+    print("| Patients | Triples | AUC | CPU s | CPU ms per patient | Peak GB | Folder MB |\n|" + "---:|" * 7)
+    for patients in counts:
         table, out = folder / f"{patients}.csv", folder / str(patients)
-        write_table(patients, table)
+        measure(write_table, patients, table)
         source = ["cohort=table", f"cohort.path={table}", "cohort.id=patient", "cohort.outcome=discharge"]
-        done = measure(
-            command, "benchmark", *source, "schema=caresm", "model=rgcn", "threads=1", f"out={out}"
-        )
+        job = ["schema=sphn", "model=rgcn", "threads=1", *settings]
+        done = measure(command, "benchmark", *source, *job, f"out={out}")
         assert done.result[0] == 0, done.result[1]
-        seconds.append(done.cpu_seconds)
-        (study,) = load_results(out).studies
-        share = study.scores["train_seconds"].sum() / done.wall_seconds
+        triples, score = summary(out)
         stored = sum(path.stat().st_size for path in out.rglob("*")) / 1e6
         print(
-            f"| {patients:,} | {study.runs[0].graph.triples:,} | {done.cpu_seconds:.0f} | {share:.0%} "
-            f"| {done.peak_gb:.1f} | {stored:.0f} | {done.cpu_seconds / seconds[0]:.1f} |"
+            f"| {patients:,} | {triples:,} | {score:.3f} | {done.cpu_seconds:.0f} "
+            f"| {1000 * done.cpu_seconds / patients:.2f} | {done.peak_gb:.1f} | {stored:.0f} |",
+            flush=True,
         )
 
 
@@ -106,9 +101,16 @@ def limits(folder: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--patients", type=int, nargs="+", help="by default 10,000 and 100,000, and the limits"
+    )
+    parser.add_argument("settings", nargs="*", help="for `cohortkg benchmark`, such as 'folds.only=[0]'")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        sizes(Path(folder))
-        limits(Path(folder))
+        sizes(Path(folder), options.patients or [10_000, 100_000], options.settings)
+        if not options.patients:
+            limits(Path(folder))
 
 
 if __name__ == "__main__":
