@@ -6,8 +6,10 @@ from scipy.special import expit
 
 import cohortkg
 from cohortkg.comparison.importance import permutation_importance
-from cohortkg.models import Table
-from cohortkg.tasks import Classification
+from cohortkg.models import Table, Training, tabulate
+from cohortkg.models.boosting import XGBoost
+from cohortkg.models.linear import Logistic
+from cohortkg.tasks import Classification, task_of
 
 
 def test_blocks_find_what_trying_every_feature_would_at_a_fraction_of_the_cost():
@@ -29,6 +31,22 @@ def test_blocks_find_what_trying_every_feature_would_at_a_fraction_of_the_cost()
     assert len(calls) < 70
     permuted = predict(table.permuted(np.array([999]), np.random.default_rng(0).permutation(200)))
     assert found["gene999"] == task.score(labels, predict(table)) - task.score(labels, permuted) > 0.03
+
+
+@pytest.mark.parametrize(
+    "model", [Logistic(penalties=(3,)), XGBoost(rounds=20)], ids=lambda model: model.name
+)
+@pytest.mark.parametrize("kept", [["age", "lactate", "fisher", "drain", "N18.000"], ["drain", "fisher"]])
+def test_the_shortcuts_give_what_predicting_each_permuted_table_gives(model, kept):
+    dataset, order = cohortkg.generate_stays(300), np.random.default_rng(0).permutation(300)
+    table = tabulate(dataset.cohort.select_features(kept), "none")
+    task, labels = task_of(dataset.outcome), dataset.outcome.labels
+    predict = model.fit(table, Training(table, labels, table, labels, task, 0)).predict
+    plain = {
+        name: task.score(labels, predict(table)) - task.score(labels, predict(table.permuted([at], order)))
+        for at, name in enumerate(table.feature_names)
+    }
+    assert permutation_importance(predict, table, labels, task) == pytest.approx(plain, abs=1e-9)
 
 
 @pytest.mark.parametrize(("seed", "model"), [(0, "xgboost"), (1, "logreg"), (2, "rgcn")])

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cohortkg.models.interface import Permutable
+from cohortkg.models.interface import Permutable, Permuting, Positions
+from cohortkg.models.table import Table, next_in
 from cohortkg.tasks import Labels, Predictions, Task
 
 __all__ = ["MAX_PATIENTS", "permutation_importance", "sample_patients"]
@@ -30,21 +31,43 @@ def permutation_importance(
     """By how much the score worsens when a feature is permuted among the patients (Breiman, 2001).
 
     A prediction for each of thousands of features would cost more than training. So features are permuted
-    in blocks, and a block is divided only if it moves the predictions, as in group testing. A feature that
-    matters is never missed, and the cost grows with the number of those and the logarithm of the rest.
-    A feature whose block moved nothing is not listed.
+    in blocks, and a block is divided only if it moves the predictions, as in group testing. The cost grows
+    with the number of features that matter and the logarithm of the rest. A feature is not listed if its
+    block moved the predictions by under 1% of what permuting everything would.
     """
-    names, order = patients.feature_names, np.random.default_rng(0).permutation(len(labels))
-    intact = predict(patients)
+    if not (names := patients.feature_names):
+        return {}
+    predict_permuted = _permuting(predict, patients, np.random.default_rng(0).permutation(len(labels)))
+    # By the same route as the others, so that a feature without any effect loses exactly nothing.
+    intact = predict_permuted(np.arange(0))
     score, full_effect = task.score(labels, intact), 2 * intact.var(axis=0).sum()
-    if not names or not full_effect or np.isnan(score):
+    if not full_effect or np.isnan(score):
         return {}
     importance, blocks = {}, np.array_split(np.arange(len(names)), min(len(names), _FIRST_BLOCKS))
     while blocks:
         block = blocks.pop()
-        permuted = predict(patients.permuted(block, order))
+        permuted = predict_permuted(block)
         if len(block) == 1:
             importance[names[block[0]]] = task.sign * (score - task.score(labels, permuted))
         elif ((permuted - intact) ** 2).mean(axis=0).sum() >= _LEAST_EFFECT * full_effect:
             blocks += np.array_split(block, min(len(block), _BRANCHES))
     return importance
+
+
+def _permuting(
+    predict: Callable[[Any], Predictions], patients: Permutable, order: Positions
+) -> Callable[[Positions], Predictions]:
+    if isinstance(predict, Permuting):
+        return predict.permuting(patients, order)
+    if not isinstance(patients, Table):
+        return lambda features: predict(patients.permuted(features, order))
+    intact, donors = np.asarray(predict(patients)), next_in(order)
+
+    def predict_changed_rows(features: Positions) -> Predictions:
+        """Permuting a rare code changes the rows of few patients."""
+        before, predictions = patients.fingerprints(patients.columns_of(features)), intact.copy()
+        if len(changed := np.flatnonzero(before != before[donors])):
+            predictions[changed] = predict(patients.permuted(features, order)[changed])
+        return predictions
+
+    return predict_changed_rows

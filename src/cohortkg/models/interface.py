@@ -22,6 +22,7 @@ __all__ = [
     "GraphSource",
     "Model",
     "Permutable",
+    "Permuting",
     "Positions",
     "TableModel",
     "Training",
@@ -45,6 +46,14 @@ class Permutable(Protocol):
 
     def permuted(self, features: Positions, order: Positions) -> Self:
         """The data in which each patient has these features from the next patient in `order`."""
+
+
+@runtime_checkable
+class Permuting(Protocol):
+    """A `Fitted.predict` that need not start afresh for each permutation of the same patients."""
+
+    def permuting(self, patients: Any, order: Positions) -> Callable[[Positions], Predictions]:
+        """A function from features to the predictions for `patients.permuted(features, order)`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Ridge regression under the task's loss, with its penalty chosen on validation patients."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.optimize import minimize
 
 from cohortkg.models.design import Design, Matrix
-from cohortkg.models.interface import Fitted, TableModel, Training
-from cohortkg.models.table import Table
+from cohortkg.models.interface import Fitted, Positions, TableModel, Training
+from cohortkg.models.table import Table, next_in
 from cohortkg.tasks import Labels, Predictions, Task
 
 __all__ = ["PENALTIES", "Coefficients", "LinearPredictor", "Logistic", "RidgeFit", "fit_ridge"]
@@ -62,6 +62,20 @@ class LinearPredictor:
 
     def __call__(self, patients: Table) -> Predictions:
         return self.coefficients(self.design.smooth(patients))
+
+    def permuting(self, patients: Table, order: Positions) -> Callable[[Positions], Predictions]:
+        """Each feature adds a term of its own to the raw scores, so only those terms are permuted."""
+        rows, model, donors = self.design.smooth(patients), self.coefficients, next_in(order)
+        weights, features = model.weights.astype(float), self.design.smooth_features
+        scores = rows @ weights + model.intercept
+
+        def predict(permuted: Positions) -> Predictions:
+            columns = np.flatnonzero(np.isin(features, permuted))
+            terms = rows[:, columns] @ weights[columns]
+            # Rounded, or what is left of a patient's own term would break ties in favour of the truth.
+            return model.task.link((scores - terms + terms[donors]).round(10))
+
+        return predict
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,9 +9,14 @@ from scipy import sparse
 
 from cohortkg.errors import InputError
 
-__all__ = ["Table"]
+__all__ = ["Table", "next_in"]
 
 Positions = NDArray[np.integer]
+
+
+def next_in(order: Positions) -> Positions:
+    """For each patient, the one who follows in `order`. The first follows the last."""
+    return np.roll(order, -1)[np.argsort(order)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +59,17 @@ class Table:
         np.maximum.at(counts, self.features, np.bincount(self.cells.indices, minlength=len(self.names)))
         return counts
 
+    def fingerprints(self, columns: Positions | slice = slice(None)) -> NDArray[np.float64]:
+        """A number per patient, equal for those with the same cells and gaps in these columns."""
+        weights = np.zeros(len(self.names))
+        weights[columns] = np.random.default_rng(0).random(len(self.names))[columns]
+        # Shifted, as a stored zero must differ from a gap.
+        shifted = (self.cells.data + np.pi, self.cells.indices, self.cells.indptr)
+        return sparse.csr_array(shifted, self.cells.shape) @ weights
+
     def permuted(self, features: Positions, order: Positions) -> "Table":
         """The table in which each patient has these features from the next patient in `order`."""
-        receiver = np.empty_like(order)
-        receiver[order] = np.roll(order, 1)
-        cells = self.cells.tocoo()
+        receiver, cells = next_in(order[::-1]), self.cells.tocoo()
         rows = np.where(np.isin(self.features, features)[cells.col], receiver[cells.row], cells.row)
         entries = (cells.data, (rows.astype(cells.row.dtype), cells.col))
         return replace(self, cells=sparse.csr_array(entries, shape=cells.shape))

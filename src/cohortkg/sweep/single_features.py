@@ -157,11 +157,7 @@ def _sets(table: Table, cohort: Cohort, ranked: NDArray[np.int64]) -> dict[tuple
 
 
 def _has_small_cell(table: Table, strata: NDArray[np.int64]) -> bool:
-    # Shifted, as a stored zero must differ from a gap.
-    cells = sparse.csr_array(
-        (table.cells.data + np.pi, table.cells.indices, table.cells.indptr), table.cells.shape
-    )
-    counts = cross_table(cells @ np.random.default_rng(0).random(len(table.names)), strata)
+    counts = cross_table(table.fingerprints(), strata)
     return counts is not None and bool(counts[counts > 0].min() < SMALLEST_COUNT)
 
 
