@@ -4,8 +4,9 @@ import logging
 import re
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import hydra
@@ -14,7 +15,6 @@ from omegaconf import DictConfig, OmegaConf
 from cohortkg.cli.composing import ROOT
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.keys import DECLARED_IN_CODE, job_keys, section_signature
-from cohortkg.cli.signatures import Signature
 from cohortkg.cli.sweeping import axes_of, compose_jobs, current_job
 from cohortkg.errors import InputError
 
@@ -31,13 +31,17 @@ def help_text(invocation: Invocation) -> str:
         config = next(_configs(invocation))
     chosen = {"": composer.name, **config.hydra.runtime.choices}
     paths = {group: composer.files(group).get(choice) for group, choice in chosen.items()}
-    sources = {group: path.read_text(encoding="utf-8") for group, path in paths.items() if path}
+    comments = dict(found for group, path in paths.items() if path for found in _comments(path, group))
     for name in DECLARED_IN_CODE:
         if signature := section_signature(config, name):
-            sources[name] = _as_comments(signature) + sources.get(name, "")
+            for setting, text in signature.descriptions.items():
+                comments[f"{name}.{setting}"] = [f"# {line}" for line in textwrap.wrap(text, _WIDTH)], ""
             for setting in set(signature.names) - set(config[name]):
                 OmegaConf.update(config[name], setting, "(set in the code)", force_add=True)
-    lines = _commented(OmegaConf.to_yaml(_part(config, "job")), sources)
+    lines = []
+    for line, key, _ in _keyed(OmegaConf.to_yaml(_part(config, "job"))):
+        above, beside = comments.get(key, ([], ""))
+        lines += [*(line.removesuffix(line.lstrip()) + comment for comment in above), line + beside]
     groups = [f"  {group}: {', '.join(composer.files(group))}" for group in sorted(composer.groups)]
     return "".join(f"  {line}\n" for line in lines) + ("\nchoices:\n" + "\n".join(groups) if groups else "")
 
@@ -101,36 +105,13 @@ def _part(config: DictConfig, part: str) -> Any:
     return OmegaConf.masked_copy(config, keys)
 
 
-def _as_comments(signature: Signature) -> str:
-    """YAML without values, in which each setting stands below its description."""
-    return "".join(
-        textwrap.fill(text, _WIDTH, initial_indent="# ", subsequent_indent="# ") + f"\n{name}:\n"
-        for name, text in signature.descriptions.items()
-    )
-
-
-def _commented(settings: str, sources: Mapping[str, str]) -> list[str]:
-    r"""The lines of `settings`, with the comments above and beside the same keys in `sources`.
-
-    Args:
-        sources: The YAML of each file, by the key under which it was composed; "" for the top.
-
-    >>> _commented("model:\n  width: 16", {"model": "# Size.\nwidth: 32  # of a layer"})
-    ['model:', '  # Size.', '  width: 16  # of a layer']
-    """
-    comments = {}
-    for group, source in sources.items():
-        above: list[str] = []
-        for line, key, beside in _keyed(source):
-            if key and (above or beside):
-                comments[f"{group}.{key}".lstrip(".")] = above, beside
-            above = [*above, line.strip()] if line.lstrip().startswith("# ") else []
-    lines = []
-    for line, key, _ in _keyed(settings):
-        above, beside = comments.get(key, ([], ""))
-        indent = line.removesuffix(line.lstrip())
-        lines += [*(indent + comment for comment in above), line + beside]
-    return lines
+def _comments(file: Path, group: str) -> Iterator[tuple[str, tuple[list[str], str]]]:
+    """Each dotted key of a config file, with the comment lines above it and the comment beside it."""
+    above: list[str] = []
+    for line, key, beside in _keyed(file.read_text(encoding="utf-8")):
+        if key and (above or beside):
+            yield f"{group}.{key}".lstrip("."), (above, beside)
+        above = [*above, line.strip()] if line.lstrip().startswith("# ") else []
 
 
 def _keyed(text: str) -> Iterator[tuple[str, str, str]]:

@@ -17,7 +17,7 @@ from cohortkg.template.terms import NEEDS, Term, Triple, spell
 
 __all__ = [
     "Entry",
-    "Ontology",
+    "OntologyFile",
     "fixed_iris",
     "read_ontology",
     "refuse_unknown_terms",
@@ -40,7 +40,7 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class Ontology:
+class OntologyFile:
     """The terms that one file describes, by IRI.
 
     Attributes:
@@ -55,7 +55,7 @@ class Ontology:
     release: str
 
 
-def read_ontology(path: Path) -> Ontology:
+def read_ontology(path: Path) -> OntologyFile:
     said: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for subject, predicate, target, _ in statements_of(path):
         if isinstance(subject, NamedNode):
@@ -70,7 +70,7 @@ def read_ontology(path: Path) -> Ontology:
         for iri, own in said.items()
     }
     namespace = Counter(map(_namespace, entries)).most_common(1)[0][0]
-    return Ontology(path, entries, namespace, next(iter(releases), ""))
+    return OntologyFile(path, entries, namespace, next(iter(releases), ""))
 
 
 def shipped_vocabulary() -> dict[str, Entry]:
@@ -87,7 +87,7 @@ def fixed_iris(triples: Iterable[Triple]) -> list[str]:
 
 def refuse_unknown_terms(
     patterns: Mapping[str, Sequence[Triple]],
-    ontologies: Sequence[Ontology],
+    ontologies: Sequence[OntologyFile],
     source: Path,
     prefixes: Mapping[str, str],
 ) -> None:
