@@ -68,6 +68,8 @@ def test_in_a_browser_the_slider_moves_the_shade_and_markup_does_nothing(page, t
 
 
 def test_an_unknown_patient_and_an_unreadably_large_graph_are_refused():
+    with pytest.raises(InputError, match="from_frame"):
+        cohortkg.draw_patient(pd.DataFrame())
     with pytest.raises(InputError, match="no patient 'p2'"):
         cohortkg.draw_patient(EXAMPLE, "p2")
     with pytest.raises(InputError, match="at most 3,000"):

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import PositiveInt
 
+from cohortkg.api.datasets import require_dataset
 from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.table import cohort_file_text
@@ -49,11 +50,7 @@ def benchmark(
         CheckFailed: If a check refused a run. The other runs are stored and reported first.
         CohortKGError: Likewise, if a run failed.
     """
-    if not isinstance(dataset, Dataset):
-        raise InputError(
-            f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame(frame, outcome=...) "
-            "or load_table(path, outcome=...)."
-        )
+    require_dataset(dataset)
     lists = {key: listed(settings[key]) for key in LISTS if settings.get(key) is not None}
     axes: dict[str, list[Any]] = {
         "model": [as_model(model) for model in (models if isinstance(models, list | tuple) else [models])],

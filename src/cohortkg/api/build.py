@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cohortkg.api.datasets import require_dataset
 from cohortkg.arguments import typed
 from cohortkg.checks import Checks, check_cohort_leakage, verify
 from cohortkg.checks.findings import merge_findings
@@ -108,11 +109,8 @@ def build(
     Raises:
         CheckFailed: If the graph would hold the outcome or anything from the landmark on, or lose a value.
     """
-    if not isinstance(dataset, Dataset):
-        raise InputError(
-            f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame or load_table."
-        )
-    template = schema if isinstance(schema, Template) else load_template(schema)
+    require_dataset(dataset)
+    template = load_template(schema)
     time, checks = typed(time, TimeSetting, "time"), checks or Checks()
     if checks.shapes or checks.vocabulary:
         raise InputError("`build` runs no shapes of your own. Give them to `validate`.")

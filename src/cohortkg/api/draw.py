@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cohortkg.api.datasets import require_dataset
 from cohortkg.arguments import listed, typed
 from cohortkg.checks.reach import check_layers, reach_of
 from cohortkg.cohort import Dataset
@@ -63,6 +64,7 @@ def draw_patient(
         features: Names of the features, groups or kinds of feature to draw; by default all.
         layers: A model's depth. What lies beyond it is shaded.
     """
+    require_dataset(dataset)
     time, direction = typed(time, TimeSetting, "time"), typed(direction, Direction, "direction")
     layers = None if layers is None else check_layers(typed(layers, int, "layers"))
     cohort = select_features(dataset.cohort, None if features is None else listed(features))
@@ -75,7 +77,7 @@ def draw_patient(
     cohort = cohort.select_patients(np.array([cohort.patients.index(name)]))
     panels = []
     for schema in listed(schemas):
-        template = schema if isinstance(schema, Template) else load_template(schema)
+        template = load_template(schema)
         graph = PatientGraph.from_graph(build_graph(cohort, template, time))
         if len(graph) > MAX_TRIPLES:
             raise InputError(

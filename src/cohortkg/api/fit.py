@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from cohortkg.api.datasets import require_dataset
 from cohortkg.arguments import listed, typed_arguments
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
@@ -40,14 +41,11 @@ def fit(
     Raises:
         CheckFailed: If a check refuses the cohort or its graph.
     """
-    if not isinstance(dataset, Dataset):
-        raise InputError(
-            f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame or load_table."
-        )
+    require_dataset(dataset)
     if unknown := sorted(set(settings) - set(SETTINGS)):
         raise InputError(f"{unknown[0]} is not a setting of `fit`. Choose from: {', '.join(SETTINGS)}.")
     settings |= {key: listed(settings[key]) for key in ("features", "event") if settings.get(key) is not None}
-    template = schema if isinstance(schema, Template) else load_template(schema)
+    template = load_template(schema)
     return fit_model(
         dataset, Run(model=as_model(model), schema=template, **typed_arguments(Run, settings)), source
     )

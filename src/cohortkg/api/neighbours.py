@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cohortkg.api.datasets import require_dataset
 from cohortkg.arguments import listed, typed_arguments
 from cohortkg.cohort import Dataset
 from cohortkg.ontology import Coverage, Ontology
@@ -55,8 +56,9 @@ def find_neighbours(
         of: Only the terms whose label or IRI holds one of these texts, in any letter case.
         whole_ontology: Whether to add the terms of the arm's ontology files that the graph does not use.
     """
+    require_dataset(dataset)
     given = {"time": time, "of": listed(of), "k": k, "whole_ontology": whole_ontology, "seed": seed}
     options = typed_arguments(neighbours, given)
-    template = schema if isinstance(schema, Template) else load_template(schema)
+    template = load_template(schema)
     coverage = ontology.coverage(dataset.cohort, template, time)
     return Neighbours(neighbours(ontology, dataset.cohort, template, **options), coverage)

@@ -113,7 +113,7 @@ def query(
         union: Whether the default graph also holds the triples of every named graph.
     """
     text, union = _query_text(sparql), typed(union, bool, "union")
-    template = schema if isinstance(schema, Template) else load_template(schema)
+    template = load_template(schema)
     prefixes: dict[str, str] = {}
     for known in (*map(load_shipped, shipped_templates()), template):
         prefixes |= graph_prefixes(known)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cohortkg.api.datasets import require_dataset
 from cohortkg.arguments import listed, typed_arguments
 from cohortkg.checks import Checks
 from cohortkg.cohort import Dataset
-from cohortkg.errors import InputError
 from cohortkg.report.stratify import write_stratification
 from cohortkg.saved.clusters import FittedClusters
 from cohortkg.saved.description import Source
@@ -42,10 +42,7 @@ def find_subgroups(dataset: Dataset, *, source: Source | None = None, **settings
         settings: The fields of `Settings`, which are the command's keys: `k=3`, `held_out=["CRP"]`.
             `missingness` and `checks` may be mappings.
     """
-    if not isinstance(dataset, Dataset):
-        raise InputError(
-            f"A {type(dataset).__name__} is not a Dataset. Make one with from_frame or load_table."
-        )
+    require_dataset(dataset)
     settings |= {key: listed(settings[key]) for key in ("held_out", "event") if key in settings}
     for key, section in (("missingness", MissingnessSettings), ("checks", Checks)):
         if isinstance(settings.get(key), Mapping):

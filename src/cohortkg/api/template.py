@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cohortkg.api.datasets import require_dataset
 from cohortkg.arguments import listed, typed
 from cohortkg.checks import Checks, verify
 from cohortkg.cohort import Cohort, Dataset
@@ -113,7 +114,9 @@ def inspect_template(
     Raises:
         TemplateRefused: If a check fails, or the triples are not those of the saved example.
     """
-    template = schema if isinstance(schema, Template) else load_template(schema)
+    template = load_template(schema)
+    if dataset is not None:
+        require_dataset(dataset)
     time, direction = typed(time, TimeSetting, "time"), typed(direction, Direction, "direction")
     ontologies = typed(listed(vocabulary), list[Path], "vocabulary")
     shape_files = typed(listed(shapes), list[Path], "shapes")

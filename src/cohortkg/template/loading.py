@@ -139,12 +139,15 @@ def load_shipped(name: str) -> Template:
     return load_template(data_folder("templates") / name)
 
 
-def load_template(template: str | Path, name: str | None = None) -> Template:
+def load_template(template: str | Path | Template, name: str | None = None) -> Template:
     """Load a shipped template by its name, or a user's own by the path of its folder.
 
     Where a name is both, the user's folder is taken and that is logged, so that shipping a new template
-    changes nobody's results. Only the default's name always means the shipped one.
+    changes nobody's results. Only the default's name always means the shipped one. A template that is
+    already loaded is returned as it is.
     """
+    if isinstance(template, Template):
+        return template
     lineage = _lineage(_find(template, Path()))
     settings = {}
     for _, own in lineage:
