@@ -265,6 +265,7 @@ def test_a_metric_that_tells_the_prevalence_is_hidden_with_the_class(tmp_path):
         r"(?s)<h2>The cohort.*?(?=<h2>)|<td>[a-z]+ [^<]*", "", page_of(tmp_path).split("<section>")[1]
     )
     assert "0.02" not in page and "<svg" not in page
+    assert "Its test Brier score would disclose a small count" in page
 
 
 def test_the_scores_of_a_cross_table_do_not_give_its_small_cell(tmp_path):

@@ -125,7 +125,14 @@ class _Answer:
             best = study.ranking[0]
             score = self._shown.text(study.score(best), best)
             which = "The best run" if len(study.runs) > 1 else "The only run"
-            yield f"{which}, {marked(best)}, has a test {study.task.primary.label} of {score}."
+            label = study.task.primary.label
+            if self._shown.hides_scores:
+                yield (
+                    f"{which} is {marked(best)}. Its test {label} would disclose a small count, so only the "
+                    "terminal and private/ give it. The scores below that do not depend on counts are shown."
+                )
+            else:
+                yield f"{which}, {marked(best)}, has a test {label} of {score}."
             peers = [run for run in study.ranking[1:] if run.record.information == best.record.information]
             for other in [run for run in peers if "schema" not in differences(best, run)][:_MOST_SENTENCES]:
                 if not other.record.is_control:

@@ -51,7 +51,11 @@ def calibration_table(shown: Precision) -> pd.DataFrame:
         for name in ("slope", "intercept"):
             half_width = stats.norm.isf(ALPHA / 2) * row[f"{name}_error"]
             is_known = half_width < (100 if name == "slope" else np.inf)
-            cells.append(_with_interval(row[name] + np.array([0, -1, 1]) * half_width, 2) if is_known else "")
+            cells.append(
+                _with_interval(row[name] + np.array([0, -1, 1]) * half_width, 2)
+                if is_known
+                else "not estimable"
+            )
         rows.append((marked(run), *cells))
     return pd.DataFrame(rows, columns=["Run", "Calibration slope", "Calibration intercept"])
 

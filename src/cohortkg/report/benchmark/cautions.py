@@ -8,6 +8,7 @@ from cohortkg.comparison.statistics import ALPHA
 from cohortkg.errors import some_of
 from cohortkg.report.benchmark.checks import timing_of
 from cohortkg.report.benchmark.precision import Precision
+from cohortkg.report.benchmark.style import feature_labels
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.single_features import SingleFeature, seen_cohort
 
@@ -50,10 +51,11 @@ def _unverified(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[st
     timing, label = timing_of(shown.study), shown.study.task.primary.label
     if not timing.unverified:
         return
+    names = feature_labels(shown.study.dataset.cohort)
     strongest = [
-        one.name
+        names.get(one.name, one.name)
         if (one.has_small_cell and shown.is_shared) or shown.hides_scores
-        else f"{one.name} ({label} {shown.text(one.score)} alone)"
+        else f"{names.get(one.name, one.name)} ({label} {shown.text(one.score)} alone)"
         for one in alone
         if one.kind == "feature" and one.name in timing.unverified
     ]

@@ -176,4 +176,5 @@ def tripod_table(study: Study, shown: Sequence[str]) -> pd.DataFrame:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return some_of(names, _MOST_NAMED) or "none that this report may name"
+    quoted = [f'"{name}"' if "," in name else name for name in names]
+    return some_of(quoted, _MOST_NAMED) or "none that this report may name"
