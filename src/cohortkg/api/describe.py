@@ -16,7 +16,7 @@ from cohortkg.rdf.overview import feature_overview
 from cohortkg.rdf.source import load_rdf, open_rdf
 from cohortkg.storage import output_file, protecting, write_text
 
-__all__ = ["Description", "TableRefused", "describe", "describe_rdf"]
+__all__ = ["Description", "TableRefused", "describe", "describe_features", "describe_rdf"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,3 +99,12 @@ def describe_rdf(path: RDFSource, **settings: Any) -> Description:
         return replace(description, dataset=source.load())
     except InputError as error:
         raise TableRefused(str(error), description) from error
+
+
+def describe_features(dataset: Dataset) -> pd.DataFrame:
+    """Any cohort's features, the commonest first, by the names that `features` takes. Counts are exact."""
+    rows = dataset.cohort.observations
+    patients = rows.groupby("feature")["patient"].nunique().sort_values(ascending=False, kind="stable")
+    features = ((dataset.cohort.features[position], count) for position, count in patients.items())
+    lines = [(own.name, own.label, f"{own.kind}, {own.group}", f"{count:,}") for own, count in features]
+    return pd.DataFrame(lines, columns=["feature", "label", "read as", "patients"])

@@ -4,14 +4,15 @@
     cohortkg benchmark cohort=table cohort.path=patients.csv cohort.file=cohort.yaml
     cohortkg describe cohort=rdf cohort.path=graph.ttl cohort.labels=labels.csv cohort.outcome=died
 
-The cohort file is saved even if some cells are refused, as the remedy is often a line in it.
+The cohort file is saved even if some cells are refused, as the remedy is often a line in it. Any other
+source, such as cohort=omop, has no cohort file: its features and its flow of patients are listed.
 """
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cohortkg.arguments import typed
-from cohortkg.cli.config import Invocation
+from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.terminal import print_table
 from cohortkg.errors import InputError
 
@@ -26,13 +27,18 @@ _MAX_RICH_ROWS = 200
 
 
 def run(invocation: Invocation) -> int:
-    from cohortkg.api.describe import TableRefused, describe, describe_rdf
+    from cohortkg.api.describe import TableRefused, describe, describe_features, describe_rdf
 
     settings = invocation.config()
     options = dict(settings["cohort"])
     functions: dict[str, Callable[..., Description]] = {"load_table": describe, "load_rdf": describe_rdf}
     if (source := options.pop("_target_", "").rpartition(".")[2]) not in functions:
-        raise InputError("Only tables and graphs can be described. Give cohort=table or cohort=rdf.")
+        if settings["output"]:
+            raise InputError("Only tables and graphs have a cohort file. Remove output=.")
+        dataset = create(settings, "cohort")
+        _print(describe_features(dataset), dataset.name)
+        _print_result(dataset)
+        return 0
     try:
         description = functions[source](**options)
     except TableRefused as refusal:
