@@ -19,7 +19,7 @@ faults: []  # to get the graph wrong on purpose: values_dropped, generic_age_edg
 importance: true  # measure permutation importance
 task: classification  # or survival, which needs cohort.follow_up, or regression
 horizon: null  # predict the event by this time after the landmark, such as 30d or 5y
-event: []  # for survival or a horizon: the classes that count as the event, if that is not plain
+event: []  # the classes that count as the event, if that is not plain
 subgroups: []  # columns by whose levels the scores are also given, such as [sex,age]
 # What runs are compared by; the first is the default. Classification: auc, auprc, accuracy, macro_f1, brier,
 # log_loss. Survival: c_index, uno_c, auc, brier. Regression: r2, mae, rmse.

@@ -10,7 +10,7 @@ output: results/model  # the folder in which the model is saved
 
 task: classification  # or survival, regression
 horizon: null  # the time after the landmark by which the event is predicted, such as 5y
-event: []  # the classes that count as the event, for survival or a horizon
+event: []  # the classes that count as the event, if that is not plain
 seed: 0
 features: null  # features, groups or kinds to keep, such as [age] or [lab,event]; by default all
 

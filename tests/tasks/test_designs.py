@@ -96,7 +96,7 @@ def test_the_column_of_a_split_is_no_feature_and_dates_are_read_as_the_table_wri
         ({"by": "site", "only": (5,)}, "from 0 to 4"),
         ({"test": ["1"]}, "folds.by=COLUMN"),
         ({"by": "day", "test_from": 500}, "no patient to test"),
-        ({"by": "day", "test_from": "May"}, "should all be numbers"),
+        ({"by": "day", "test_from": "May"}, "should be a number, or a date written like"),
         ({"train_share": 0}, "above 0"),
     ],
 )

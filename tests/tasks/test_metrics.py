@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
@@ -7,8 +8,9 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit
 from sklearn import metrics
 
+from cohortkg import from_frame
 from cohortkg.errors import InputError
-from cohortkg.tasks import Classification
+from cohortkg.tasks import Classification, prepare_outcome
 from cohortkg.tasks.metrics import calibration_slope
 
 
@@ -54,6 +56,24 @@ def test_the_calibration_slope_and_its_error_are_those_of_statsmodels(boldness):
     ours = calibration_slope(labels, np.c_[1 - claimed, claimed])
     assert ours == pytest.approx((theirs.params[1], theirs.bse[1]), rel=1e-2)
     assert ours[0] == pytest.approx(1 / boldness, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("given", "stated", "classes"),
+    [
+        ("ICU ward ward", [], ("ward", "ICU")),
+        ("ICU ward ward", ["ward"], ("ICU", "ward")),
+        ("died died survived", [], ("survived", "died")),
+        ("0 1 1", [], ("0", "1")),
+        ("care died home", [], ("care", "died", "home")),
+        ("care died home", ["care", "died"], ("home", "care or died")),
+    ],
+)
+def test_the_second_of_two_classes_is_the_event(given, stated, classes):
+    frame = pd.DataFrame({"id": list("abc"), "age": [50.5, 60, 70], "end": given.split()})
+    outcome = prepare_outcome(from_frame(frame, outcome="end"), "classification", event=stated)[0].outcome
+    assert outcome.classes == classes
+    assert all(own in classes[label] for own, label in zip(frame["end"], outcome.labels, strict=True))
 
 
 def test_predictions_that_never_vary_have_no_calibration_slope():

@@ -65,7 +65,7 @@ class Run:
         folds: `Folds`, or any scikit-learn splitter, which sees the patients in the source's order.
         task: What kind of outcome is predicted.
         horizon: The time after the landmark by which an event is predicted, such as "5y".
-        event: The classes that count as the event, for survival or a horizon. The others are censored.
+        event: The classes that count as the event. With follow-up, the others are censored.
         subgroups: Columns or features by whose levels the scores are also given.
         metric, margin: What runs are compared by, and the difference that still counts as equivalent.
         importance: Whether to measure permutation importance.

@@ -9,7 +9,7 @@ from cohortkg.cohort.landmark import Duration
 from cohortkg.errors import InputError
 from cohortkg.tasks.classification import Classification
 from cohortkg.tasks.designs import Folds, Splitter
-from cohortkg.tasks.follow_up import at_horizon, followed, read_horizon
+from cohortkg.tasks.follow_up import at_horizon, followed, read_horizon, with_event_second
 from cohortkg.tasks.regression import Regression, outcome_values
 from cohortkg.tasks.splits import Split, Splits
 from cohortkg.tasks.survival import Survival
@@ -42,16 +42,16 @@ def prepare_outcome(
 
     Args:
         horizon: The time after the landmark by which the event is predicted, such as "5y".
-        event: The classes that count as the event, where follow-up is used.
+        event: The classes that count as the event. Without follow-up, it defaults to one of two classes.
     """
     if task not in get_args(TaskName):
         raise InputError(f"task={task} is not one of {', '.join(get_args(TaskName))}.")
-    if task == "regression" and horizon is not None:
-        raise InputError("horizon= is for classification and survival. Remove it, or change task=.")
-    if task != "survival" and horizon is None:
-        if event:
-            raise InputError("event= needs task=survival or a horizon=.")
+    if task == "regression":
+        if horizon is not None or event:
+            raise InputError("horizon= and event= do not go with task=regression. Remove them.")
         return dataset, None
+    if task == "classification" and horizon is None:
+        return with_event_second(dataset, event), None
     dataset = followed(dataset, event, "task=survival" if task == "survival" else "horizon=")
     assert dataset.follow_up is not None
     time = read_horizon(horizon, dataset.follow_up)

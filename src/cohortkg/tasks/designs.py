@@ -236,11 +236,14 @@ def _is_from(values: NDArray[np.object_], start: str, column: str) -> Mask:
     texts = pd.Series([start, *values], dtype="str")
     times = pd.to_numeric(texts, errors="coerce")
     if times.isna().any():
-        times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        times = min(dates, times, key=lambda read: (pd.isna(read[0]), read.isna().sum()))
+    if pd.isna(times[0]):
+        raise InputError(f"folds.test_from={start} should be a number, or a date written like 2024-03-31.")
     if times.isna().any():
         raise InputError(
-            f"folds.test_from={start} and the values of {column!r} should all be numbers, or all be dates "
-            f"like 2024-03-31, and {texts[times.isna()].iloc[0]!r} is not. For dates in another order, say "
+            f"The values of {column!r} should all be numbers, or all be dates, and "
+            f"{texts[times.isna()].iloc[0]!r} is not. If the order of day and month is unclear, say "
             "cohort.day_first=true or false."
         )
     return np.asarray(times[1:] >= times[0])

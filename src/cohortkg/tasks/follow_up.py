@@ -1,5 +1,6 @@
-"""Make an outcome of an event and its follow-up: for survival, or for classification at a horizon."""
+"""Make an outcome of an event and any follow-up: for survival, or for classification."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,9 +18,13 @@ __all__ = [
     "event_classes",
     "followed",
     "read_horizon",
+    "spelled_event",
     "spelled_time",
     "time_unit",
+    "with_event_second",
 ]
+
+log = logging.getLogger(__name__)
 
 _NO_EVENT = re.compile(
     r"(?:0|no|not|without)(?:[ _-].*)?|n|false|f|none|alive|living|survived|survivor|censored|event.free",
@@ -61,11 +66,39 @@ def followed(dataset: Dataset, event: Sequence[str], setting: str) -> Dataset:
             f"Which of {some_of(map(repr, outcome.classes), 10)} in {outcome.name!r} is the event? Say "
             "event=CLASS or 'event=[a,b]'. The other classes count as censored."
         )
-    others = [name for name in outcome.classes if name not in events]
-    classes = (" or ".join(others) or "censored", " or ".join(events))
-    happened = np.isin(outcome.classes, events)[outcome.labels].astype(np.int64)
-    dataset = replace(dataset, outcome=Outcome(outcome.name, classes, happened))
+    dataset = replace(dataset, outcome=_against_the_rest(outcome, events))
     return dataset.excluding(np.isnan(follow_up.times), "end of follow-up not recorded")
+
+
+def with_event_second(dataset: Dataset, event: Sequence[str]) -> Dataset:
+    """Of two classes, AUPRC, calibration and the decision curve are those of the second.
+
+    Unless it is stated, the event is the class that is not 0, 'no' or 'alive', or else the rarer.
+    """
+    outcome = dataset.require_outcome()
+    if event:
+        events = event_classes(outcome, event)
+        if set(events) == set(outcome.classes):
+            raise InputError(f"event= lists every class of {outcome.name!r}. Leave at least one out.")
+    elif len(outcome.classes) != 2:
+        return dataset
+    elif len(events := tuple(name for name in outcome.classes if not _NO_EVENT.fullmatch(name))) != 1:
+        events = (outcome.classes[int(outcome.labels.mean() <= 0.5)],)
+        log.info(f"The event is {outcome.name} = {events[0]}, the rarer class. To change that, give event=.")
+    if len(outcome.classes) == 2 and events == outcome.classes[1:]:
+        return dataset
+    return replace(dataset, outcome=_against_the_rest(outcome, events))
+
+
+def _against_the_rest(outcome: Outcome, events: Sequence[str]) -> Outcome:
+    is_event, truth = np.isin(outcome.classes, events), outcome.true_probabilities
+    others = [name for name in outcome.classes if name not in events]
+    return Outcome(
+        outcome.name,
+        (" or ".join(others) or "censored", " or ".join(events)),
+        is_event[outcome.labels].astype(np.int64),
+        None if truth is None else truth @ np.c_[~is_event, is_event],
+    )
 
 
 def read_horizon(horizon: Duration | None, follow_up: FollowUp) -> float:
@@ -110,6 +143,11 @@ def time_unit(time: float, follow_up: FollowUp) -> tuple[str, float]:
     """The largest unit that fits into the time, and its length. Without a known unit, "" and 1."""
     fitting = [unit for unit in HOURS_IN.items() if time >= unit[1] or unit[0] == "hour"]
     return fitting[0] if follow_up.in_hours else ("", 1.0)
+
+
+def spelled_event(outcome: Outcome) -> str:
+    """Such as "status = 2". A cohort definition calls its classes "no event" and "event"."""
+    return f"{outcome.name} = {outcome.classes[1]}".removesuffix(" = event")
 
 
 def spelled_time(time: float, follow_up: FollowUp) -> str:
