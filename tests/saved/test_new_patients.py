@@ -28,6 +28,14 @@ def test_unseen_levels_and_codes_are_counted_and_left_out(logreg, new):
     np.testing.assert_allclose(result.predictions["p_1"], blank)
 
 
+def test_a_category_that_was_recorded_in_another_way_is_refused(logreg, new):
+    table, events = new
+    with pytest.raises(InputError, match=r"'unit' has the values '[MSC]'.*knows only 'Cardiac'"):
+        risks(logreg, table.assign(unit=table["unit"].str[0]), events)
+    with pytest.raises(InputError, match="'unit' has the values '25' here"):
+        risks(logreg, table[:1].assign(unit=25), events[events["patient_id"] == "N0"])
+
+
 def test_other_spellings_further_columns_and_later_events_change_nothing(logreg, new):
     table, events = new
     other = table.assign(

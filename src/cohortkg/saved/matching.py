@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort, Dataset, Feature
 from cohortkg.cohort.clinical import AGE, RARE, SEX
@@ -24,6 +25,8 @@ __all__ = ["Matched", "match"]
 log = logging.getLogger(__name__)
 
 _NO_VALUES = "it has no values"
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_MANY_PATIENTS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +69,7 @@ def match(dataset: Dataset, description: CohortDescription) -> Matched:
     is_seen, has_level = is_shared.copy(), is_shared & rows["category"].notna().to_numpy()
     levels = [(name, level) for name, own in description.levels.items() for level in own]
     is_seen[has_level] = pd.MultiIndex.from_frame(rows.loc[has_level, ["feature", "category"]]).isin(levels)
+    _refuse_other_levels(rows[has_level], is_seen[has_level], description)
     unused = {*description.unused, *map(measurement_of, description.unused)}
     new = rows.assign(level=rows["category"].where(is_shared))[~is_seen & ~rows["feature"].isin(unused)]
 
@@ -151,6 +155,21 @@ def _refuse_other_meanings(cohort: Cohort, description: CohortDescription) -> No
                 f"{name!r} is in {feature.unit} here, and in {own.unit or 'no stated unit'} in the model. "
                 "Convert the values or, for a table, give its `unit` and how to `convert` the other in a "
                 "copy of the model's cohort.yaml, as cohort.file=."
+            )
+
+
+def _refuse_other_levels(
+    rows: pd.DataFrame, is_seen: NDArray[np.bool_], description: CohortDescription
+) -> None:
+    """A new level is counted. A category with no known level at all was probably recorded in another way."""
+    is_unknown = ~rows["feature"].isin(rows["feature"][is_seen].unique())
+    for name, own in rows[is_unknown].groupby("feature", observed=True):
+        found, levels = own["category"].unique().astype(str), description.levels[str(name)]
+        has_numbers = all(map(_NUMBER.fullmatch, found)) and not any(map(_NUMBER.fullmatch, levels))
+        if has_numbers or (len(found) > 1 and own["patient"].nunique() >= _MANY_PATIENTS):
+            raise InputError(
+                f"{name!r} has the values {some_of(map(repr, found))} here, and the model knows only "
+                f"{some_of(map(repr, levels))}. Recode them, or empty the column to predict without it."
             )
 
 

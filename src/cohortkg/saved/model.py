@@ -32,7 +32,7 @@ class FittedModel:
 
     Attributes:
         model: The model's name, such as `rgcn`.
-        settings: Those of the run, and what tuning chose, for people to read. No prediction depends on them.
+        settings: Those of the run, what tuning chose and what the model `predicts`, for people to read.
         allowed: The findings that `checks.allow` let through in training.
         inputs: How patients become a table or a graph.
         files: The files that the training cohort was read from, which saving must not replace.

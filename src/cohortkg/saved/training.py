@@ -17,7 +17,8 @@ from cohortkg.saved.description import CohortDescription, Source, observed_featu
 from cohortkg.saved.graphs import CheckedGraph, GraphSettings
 from cohortkg.saved.model import FittedModel
 from cohortkg.sweep.runs import Run, select_features
-from cohortkg.tasks import Split, prepare_outcome, task_of
+from cohortkg.tasks import Split, Task, prepare_outcome, task_of
+from cohortkg.tasks.follow_up import spelled_event, spelled_time
 from cohortkg.template import load_shipped
 
 __all__ = ["fit_model", "refuse_unsavable"]
@@ -76,9 +77,10 @@ def fit_model(dataset: Dataset, run: Run, source: Source | None = None) -> Fitte
         if not np.isfinite(fitted.predict(training.validation)).all():
             raise CohortKGError("Training diverged. Lower the learning rate.")
 
+    described = {"horizon": run.horizon, "predicts": _target(studied, task, horizon)}
     return FittedModel(
         model.name,
-        {**run.settings(), "horizon": run.horizon, "seed": run.seed, "chosen": fitted.chosen},
+        {**run.settings(), **described, "seed": run.seed, "chosen": fitted.chosen},
         training.task,
         CohortDescription.create(studied, cohort, source),
         run.checks,
@@ -87,3 +89,14 @@ def fit_model(dataset: Dataset, run: Run, source: Source | None = None) -> Fitte
         fitted.predict,
         getattr(dataset, "files", ()),
     )
+
+
+def _target(dataset: Dataset, task: Task, horizon: float | None) -> str:
+    """What a prediction means, for whoever is given the folder."""
+    outcome, follow_up = dataset.require_outcome(), dataset.follow_up
+    if task.name == "regression":
+        return f"the value of {outcome.name}"
+    if horizon is None or follow_up is None:
+        return f"the probability of each class of {outcome.name}"
+    start = dataset.start if dataset.cohort.landmark is None else "the landmark"
+    return f"the risk of {spelled_event(outcome)} within {spelled_time(horizon, follow_up)} of {start}"

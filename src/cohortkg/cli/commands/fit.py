@@ -39,7 +39,7 @@ def run(invocation: Invocation) -> int:
     fitted.save(output)
     print(
         f"Fitted {fitted.model} to {fitted.task.outcome!r} on {fitted.cohort.patients:,} patients and "
-        f"{len(fitted.cohort.features):,} features. It predicts {', '.join(fitted.task.columns)}."
+        f"{len(fitted.cohort.features):,} features. It predicts {fitted.settings['predicts']}."
     )
     if fitted.allowed:
         print(f"Let through by checks.allow: {'; '.join(fitted.allowed)}.")

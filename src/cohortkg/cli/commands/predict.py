@@ -48,6 +48,8 @@ def run(invocation: Invocation) -> int:
     result.save(output)
     count = len(result.predictions)
     print(f"Wrote the predictions for {count:,} patient{'s' * (count != 1)} to {output}.")
+    if not isinstance(fitted, FittedClusters):
+        print(f"Each is {fitted.settings.get('predicts', fitted.task.outcome)}.")
     if result.allowed:
         print(f"Let through by checks.allow: {'; '.join(result.allowed)}.")
     if moved is not None:
