@@ -323,6 +323,7 @@ def test_a_folder_and_an_archive_give_the_same_cohort(load, tmp_path):
             json.dumps(observation("1", valueQuantity={"value": 1, "unit": 5})),
             "line 3 .* unit should be text",
         ),
+        ('{"resourceType": "OperationOutcome", "issue": [{"severity": "fatal"}]}', "line 3 is a server's"),
         (json.dumps(person(gender="male")[0]), "Two different patients .* line 1 and .* line 3"),
     ],
 )
@@ -335,6 +336,9 @@ def test_bad_input(tmp_path, line, message):
 def test_a_cut_off_file_and_an_export_without_patients(tmp_path, load):
     (tmp_path / "a.ndjson.gz").write_bytes(gzip.compress(lines(person()).encode())[:-20])
     with pytest.raises(InputError, match=r"a\.ndjson\.gz cannot be read"):
+        load_fhir(tmp_path)
+    (tmp_path / "a.ndjson.gz").write_bytes(gzip.compress(b""))
+    with pytest.raises(InputError, match=r"a\.ndjson\.gz is empty"):
         load_fhir(tmp_path)
     with pytest.raises(InputError, match="holds no Patient"):
         load(condition("1"))

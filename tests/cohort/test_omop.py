@@ -128,7 +128,7 @@ def test_records_become_features_or_are_counted(database, observed, caplog):
         "records without a date": 1,
     }
     assert dataset.cleaning["values given as a limit, such as <5: read as the limit"] == 1
-    assert dataset.cleaning["table death: not in the database"] == 1
+    assert dataset.left_out["the table death"] == "not in the database"
     for problem, row in {"another unit": 5, "unknown patient": 8, "without a date": 9}.items():
         assert any(problem in m and f"measurement.csv, measurement_id {row}" in m for m in caplog.messages)
 
@@ -211,6 +211,7 @@ def test_an_index_of_codes_with_a_lookback_and_exclusions(database, observed):
     )
     dataset = load(path, index="RxNorm:200", lookback="2d", exclude=[20, "age"])
     assert observed(dataset) == {("2", "sex", "male"), ("2", "SNOMED:0120", -48)}
+    assert (dataset.start, dataset.left_out["age"]) == ("the first NA", "excluded by the authors")
 
 
 def test_a_diagnosis_dated_at_admission_is_known_only_at_discharge(database, observed):

@@ -1,6 +1,7 @@
 """One invented ward, kept in OMOP and in FHIR: survival from either, and a model for its new patients."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,12 @@ def test_both_sources_give_the_same_cohort_and_follow_up(datasets, observed):
         assert dataset.follow_up.times.tolist() == (24 * people["days"] - 24 + 2 * ~people["dies"]).tolist()
 
 
+def test_describe_lists_the_features(folders, cli):
+    done = cli("describe", "cohort=fhir", f"cohort.path={folders['fhir']}")
+    patients = ward()[2].query("drug == 1")["person"].nunique()
+    assert re.search(rf"RXNORM:1 .* event, drug\W+{patients}\b", done.out), done.err
+
+
 def test_a_benchmark_of_survival_finds_the_drug(datasets):
     settings = {"models": "logreg", "folds": Folds(n=2), "importance": False, "threads": 1}
     results = benchmark(datasets["fhir"], task="survival", horizon="60d", **settings)
@@ -115,6 +122,7 @@ def test_a_patient_whose_record_ends_today_is_scored_alone_as_in_training(source
     study = [f"cohort={source}", f"cohort.path={folders[source]}", "cohort.outcome=death"]
     done = cli("fit", *study, "task=survival", "horizon=60d", "output=model")
     assert done.status == 0, done.err
+    assert "the risk of death within 60 days of the landmark" in done.out
     model, cohort = load_model("model"), datasets[source].cohort
     expected = model.predictor(tabulate(cohort))[:, 0]
     assert expected.std() > 0.1

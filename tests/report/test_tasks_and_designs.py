@@ -13,11 +13,12 @@ from sklearn.metrics import roc_auc_score
 import cohortkg
 from cohortkg import Folds
 from cohortkg.models.catalogue import shipped_models
-from cohortkg.report.benchmark.methods import MODELS
+from cohortkg.report.benchmark.methods import MODELS, SCHEMAS
 from cohortkg.report.benchmark.outcomes import survival, view_of
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.disclosure import is_small, risk_bins
 from cohortkg.tasks.metrics import calibration_intercept
+from cohortkg.template.loading import shipped_templates
 
 SIZES = {"north": 330, "south": 240, "west": 24, "Tristan": 6}
 QUICK = {"models": "logreg", "importance": False, "threads": 1}
@@ -80,6 +81,10 @@ def test_a_held_out_set_with_few_events_has_no_curve_and_no_exact_score(frame, t
     dataset = cohortkg.from_frame(frame, outcome="died", exclude=["days", "cost"])
     cohortkg.benchmark(dataset, folds=Folds(by="site", test=["south"]), out=tmp_path, **QUICK)
     assert (tmp_path / "report/figure-decision-curves.svg").exists()
+    first = pd.read_csv(tmp_path / "report/table-1.csv").iloc[0]
+    assert first[["Development", "Test"]].tolist() == ["360", "240"]
+    text = shared_text(tmp_path)
+    assert "developed on 360 of them, and tested on 240. The outcome was died = 1." in text
     cohortkg.benchmark(dataset, folds=Folds(by="site", test=["west", "Tristan"]), out=tmp_path, **QUICK)
     assert not list(tmp_path.glob("report/*curves*")) + list(tmp_path.glob("report/*calibration*"))
     assert "paired bootstrap" in shared_text(tmp_path)
@@ -120,7 +125,8 @@ def test_a_horizon_that_leaves_out_many_censored_patients_is_a_caution(frame):
         assert len(list(view_of(Precision(results.studies[0], is_shared=True)).cautions())) == count
 
 
-def test_the_methods_describe_every_shipped_model():
+def test_the_methods_describe_every_shipped_model_and_schema():
+    assert set(SCHEMAS) == {*shipped_templates(), "as_is"}
     assert sorted([*MODELS, "logreg"]) == shipped_models()
 
 

@@ -88,6 +88,8 @@ class Dataset:
         synthetic: Whether one of our generators invented the patients, which outputs then say.
         source_rows: The number of each patient's row in the source, where it has a row per patient.
         has_identifiers: False if the source names no patient, so that the cohort's identifiers are made up.
+        start: What reports call hour 0.
+        group_name: What reports call the groups, such as "publications", if they are not single people.
         held_apart: Columns that no model sees, such as the site, for `folds.by` and `subgroups`. Each has a
             text per patient, which is empty if not recorded; dates are in ISO 8601.
         is_test: Marks the patients of a second source, on whom models are tested and never trained.
@@ -107,6 +109,8 @@ class Dataset:
     is_test: NDArray[np.bool_] | None = None
     left_out: Mapping[str, str] = field(default_factory=dict)
     has_identifiers: bool = True
+    start: str = "admission"
+    group_name: str = ""
 
     def __repr__(self) -> str:
         outcome = f"outcome {self.outcome.name!r}" if self.outcome else "no outcome"

@@ -51,9 +51,12 @@ def json_documents(path: Path) -> Iterator[Document]:
             if ending == ".json":
                 yield _parsed(content.read(MAX_DOCUMENT_BYTES + 1), name, None)
                 continue
+            line = 0
             for line, text in enumerate(iter(lambda: content.readline(MAX_DOCUMENT_BYTES + 1), b""), 1):  # noqa: B023
                 if not text.isspace():
                     yield _parsed(text, name, line)
+            if not line:
+                raise InputError(f"{name} is empty, as after a failed download. Fetch or remove it.")
     except _DAMAGE as error:
         raise InputError(f"{name} cannot be read: {error}. Check the file, or copy it again.") from error
     if is_empty:

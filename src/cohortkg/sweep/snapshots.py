@@ -35,6 +35,8 @@ class _Details:
     held_apart: dict[str, list[str]] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     synthetic: bool = False
+    start: str = "admission"
+    group_name: str = ""
 
 
 _DETAILS = TypeAdapter(_Details)
@@ -58,6 +60,8 @@ def save_dataset(dataset: Dataset, folder: OutputFolder) -> str:
         {name: list(map(str, texts)) for name, texts in dataset.held_apart.items()},
         dict(dataset.left_out),
         dataset.synthetic,
+        dataset.start,
+        dataset.group_name,
     )
     arrays = {column: rows[column].to_numpy() for column in (*_COLUMNS, *ENCOUNTER_COLUMNS) if column in rows}
     arrays |= {"category": rows["category"].cat.codes.to_numpy(), "labels": outcome.labels}
@@ -94,6 +98,8 @@ def load_dataset(key: str, folder: OutputFolder) -> Dataset:
         and FollowUp(details.follow_up[0], arrays["follow_up"], details.follow_up[1]),
         held_apart={name: np.array(texts, dtype=object) for name, texts in details.held_apart.items()},
         left_out=details.left_out,
+        start=details.start,
+        group_name=details.group_name,
     )
 
 

@@ -76,6 +76,11 @@ class Export:
         if kind == "Patient":
             self.patients.add(resource, url, base, f"{origin} {place}")
             return
+        if kind == "OperationOutcome" and {one["severity"] for one in resource["issue"]} & {"error", "fatal"}:
+            raise InputError(
+                f"{origin} {place} is a server's report of an error, so the export may be incomplete. "
+                "Export it again, or remove the report if the error does not matter."
+            )
         subject = visit = medication = began = later = None
         if kind == "Medication":
             fault, facts = fault_of(resource), self._medication(resource, "medication")

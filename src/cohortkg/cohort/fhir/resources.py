@@ -88,7 +88,8 @@ class Codings:
 
     def allergy_to(self, key: str) -> str:
         """A code of its own, or an allergy to a drug would count as taking it."""
-        return self._add("Allergy", key, f"Allergy to {self.labels.get(key, key)}")[1]
+        label = self.labels.get(key, key)
+        return self._add("Allergy", key, label if "allerg" in label.lower() else f"Allergy to {label}")[1]
 
     def yes_or_no(self, answer: bool) -> str:
         return self._add("boolean", str(answer).lower(), "yes" if answer else "no")[1]
@@ -138,7 +139,10 @@ def facts_of(resource: Json, elements: ResourceType, codings: Codings) -> Iterat
     """At least one fact, whose code is None if the resource has no coding."""
     kind = elements.kind
     if kind == "visit":
-        concepts = [{"coding": [resource.get("class") or {}]}, *(resource.get("type") or ())]
+        setting = resource.get("class") or {}
+        # Exports often give the class by its code alone, such as AMB.
+        setting = {"display": f"Visit of class {setting.get('code')}", **setting}
+        concepts = [{"coding": [setting]}, *(resource.get("type") or ())]
         coded = [keys for keys in map(codings.keys, concepts) if keys]
         # A visit starts the clock even if nothing says what kind it was.
         for keys in coded or [codings.keys({"coding": [{"system": "visit", "code": "unspecified"}]})]:

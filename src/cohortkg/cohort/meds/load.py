@@ -101,4 +101,4 @@ def _labelled(
         # MEDS includes the prediction time, and a landmark does not.
         cutoff=rows["prediction_time"] + pd.Timedelta(microseconds=1),
     )
-    return Selection(rows, flow, task.name, task.classes)
+    return Selection(rows, flow, "hour 0", task.name, task.classes)

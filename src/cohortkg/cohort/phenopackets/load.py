@@ -105,6 +105,7 @@ def load_phenopackets(
         flow,
         {step: count for step, count in sorted(cleaning.items()) if count},
         _groups(rows, group) if group else None,
+        group_name="families" if group == "family" else "publications",
     )
 
 

@@ -109,6 +109,7 @@ class Extract:
     features: list[Feature]
     observations: pd.DataFrame
     cleaning: Mapping[str, int]
+    left_out: Mapping[str, str]
 
     def dataset(self) -> Dataset:
         rows, name, definition = self.selection.rows, self.selection.outcome, self.definition
@@ -121,7 +122,14 @@ class Extract:
         if "follow_up" in rows:
             follow_up = FollowUp("follow-up", rows["follow_up"].to_numpy(float))
         return Dataset(
-            self.name, cohort, outcome, self.selection.exclusions, self.cleaning, follow_up=follow_up
+            self.name,
+            cohort,
+            outcome,
+            self.selection.exclusions,
+            self.cleaning,
+            follow_up=follow_up,
+            left_out=self.left_out,
+            start=self.selection.start,
         )
 
 
@@ -166,7 +174,8 @@ def extract(stream: EventStream, definition: CohortDefinition, selection: Select
     rows["feature"] = pd.Categorical.from_codes(rows["feature"], pd.Index([f.name for f in features]))
     rows["category"] = pd.Categorical.from_codes(rows.pop("level"), levels)
     cleaning = {step: count for step, count in sorted(stream.cleaning.items()) if count}
-    return Extract(stream.name, definition, selection, features, rows, cleaning)
+    left_out = stream.left_out | dict.fromkeys(definition.exclude, "excluded by the authors")
+    return Extract(stream.name, definition, selection, features, rows, cleaning, left_out)
 
 
 def _gather_known(stream: EventStream, definition: CohortDefinition, people: pd.DataFrame) -> None:

@@ -50,11 +50,13 @@ class Selection:
     Attributes:
         rows: Those of `people`, with `start` (hour 0) and `cutoff`, before which a record must be known.
             With an outcome also `label` and, without a horizon, `follow_up` in hours from the landmark.
+        start: What reports call hour 0.
         outcome: Its name, if there is one.
     """
 
     rows: pd.DataFrame
     exclusions: tuple[Exclusion, ...]
+    start: str
     outcome: str | None = None
     classes: Sequence[str] = CLASSES
 
@@ -67,7 +69,7 @@ def select(
     Args:
         outside: Reasons for which the source leaves people out first, each with their `person` numbers.
     """
-    rows = _milestones(stream, definition)
+    rows, start = _milestones(stream, definition), f"the first {_named(stream, definition.index)}"
     cutoff = rows["cutoff"] = rows["start"] + pd.to_timedelta(definition.landmark, "h").as_unit("us")
 
     def may_precede_landmark(name: str) -> pd.Series:
@@ -88,7 +90,8 @@ def select(
     steps["had the outcome by the landmark"] = may_precede_landmark("event")
     if not definition.outcome:
         # Only an outcome needs follow-up. The record of a patient who is scored today ends at the landmark.
-        return Selection(*apply_exclusions(rows, _applying(steps), "cohort.index and cohort.landmark"))
+        chosen, flow = apply_exclusions(rows, _applying(steps), "cohort.index and cohort.landmark")
+        return Selection(chosen, flow, start)
 
     steps["observation ended by the landmark"] = rows["observed_until"] <= cutoff
     if DEATH in definition.outcome:
@@ -115,10 +118,7 @@ def select(
         + (", by the horizon." if definition.horizon else ".")
     )
     if not definition.horizon:
-        log.info(
-            "Without cohort.horizon, the outcome counts for as long as each patient was observed. That suits "
-            "task=survival; to classify, give one such as 365d."
-        )
+        log.info("Each patient is followed until the outcome or the end of their observation.")
     if unobserved := int((after_index & ~is_observed).sum()):
         log.warning(f"{unobserved:,} outcomes come after the end of observation, and count as censored.")
         stream.cleaning["outcomes after the end of observation: censored"] = unobserved
@@ -129,9 +129,13 @@ def select(
     stream.cleaning["outcomes dated only to a month or year: placed in its middle"] = int(
         is_vague[chosen.index].sum()
     )
-    labels = (code if code == DEATH else stream.matches[code].label for code in definition.outcome)
     within = f" within {spelled_hours(definition.horizon)}" if definition.horizon else ""
-    return Selection(chosen, flow, " or ".join(dict.fromkeys(labels)) + within)
+    return Selection(chosen, flow, start, _named(stream, definition.outcome) + within)
+
+
+def _named(stream: EventStream, codes: Sequence[str]) -> str:
+    words = {DEATH: "death", FIRST_VISIT: "visit"}
+    return " or ".join(dict.fromkeys(words.get(code) or stream.matches[code].label for code in codes))
 
 
 def _applying(steps: Mapping[str, pd.Series]) -> dict[str, pd.Series]:

@@ -62,7 +62,7 @@ class EventStream(ABC):
         - `origin` and `place`, which together read like "a.ndjson, line 17".
 
     Attributes:
-        cleaning: Becomes `Dataset.cleaning`.
+        cleaning, left_out: They become those of the `Dataset`.
     """
 
     name: ClassVar[str]
@@ -70,7 +70,7 @@ class EventStream(ABC):
 
     def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
         self.database = database
-        self.cleaning = Counter[str]()
+        self.cleaning, self.left_out = Counter[str](), dict[str, str]()
 
     @abstractmethod
     def matching(self, codes: Sequence[str]) -> Mapping[str, Match]:

@@ -14,7 +14,7 @@ from cohortkg.report.benchmark.answer import answer
 from cohortkg.report.benchmark.cautions import cautions
 from cohortkg.report.benchmark.checks import checks_table, hops_table
 from cohortkg.report.benchmark.files import write_exhibits
-from cohortkg.report.benchmark.methods import glossary, methods, tripod_table
+from cohortkg.report.benchmark.methods import glossary, methods, population, tripod_table
 from cohortkg.report.benchmark.outcomes import OutcomeView, view_of
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.ranges import range_sentences, range_table
@@ -52,7 +52,7 @@ def write_report(results: Results | str | Path) -> Results:
     }
     private = {name: getattr(results, name) for name in ("scores", "predictions", "metrics", "subgroups")}
     private["table-1"] = pd.concat(
-        exact_table_one(view.study.people.cohort, *view.groups()).assign(Cohort=view.study.name)
+        exact_table_one(view.study.people.cohort, *view.columns()).assign(Cohort=view.study.name)
         for view in views
     )
     # Two sweeps that end together must not mix their files.
@@ -77,6 +77,7 @@ def _section(view: OutcomeView, alone: Sequence[SingleFeature], used: Mapping[st
     study, shown = view.study, view.shown
     people, out_of_range = study.people.cohort, implausible(study.people.cohort) if shown.is_described else []
     size = shown_count(len(people)) if shown.is_described else _about(len(people))
+    studied = population(study.dataset, size, _about(len(study.dataset.cohort)))
     own_tables = _cohort_tables(view) if shown.is_described else {}
     own_tables["earlier-runs"] = tables.earlier_table(shown)
     figures, curves = {}, []
@@ -110,8 +111,9 @@ def _section(view: OutcomeView, alone: Sequence[SingleFeature], used: Mapping[st
     folds = study.runs[0].record.folds if study.runs else None
     return {
         "name": study.name,
-        "size": size,
-        "rows": _about(len(study.dataset.cohort)) if study.dataset.groups is not None else None,
+        "population": studied,
+        "start": study.dataset.start,
+        "group_name": study.dataset.group_name,
         "outcome": view,
         "counts": view.counts() if shown.is_described else "",
         "landmark": study.landmark,
@@ -129,7 +131,7 @@ def _section(view: OutcomeView, alone: Sequence[SingleFeature], used: Mapping[st
         "is_by_site": len(study.splits.names) > 1,
         "is_described": shown.is_described,
         "is_coarse": shown.is_coarse(*study.runs),
-        "methods": methods(view, size, used) if study.runs else [],
+        "methods": methods(view, studied, used) if study.runs else [],
         "tables": own_tables,
         "figures": {name: plot for name, plot in figures.items() if plot},
         "curves": curves,
@@ -138,14 +140,14 @@ def _section(view: OutcomeView, alone: Sequence[SingleFeature], used: Mapping[st
 
 def _cohort_tables(view: OutcomeView) -> dict[str, pd.DataFrame]:
     study, dataset = view.study, view.study.dataset
-    found = {"cleaning": cleaning_table(dataset), "1": table_one(study.people.cohort, *view.groups())}
+    found = {"cleaning": cleaning_table(dataset), "1": table_one(study.people.cohort, *view.columns())}
     # Its steps count rows, and so say nothing certain of people.
     if dataset.groups is None:
         found["flow"] = flow_table(dataset)
     if study.splits.names:
         sets = study.splits.test_sets[first_rows(dataset)]
         found["test-sets"] = counts_table(
-            "Test set", np.where(sets == "", "none: development", sets), *view.groups()
+            "Test set", np.where(sets == "", "development", sets), *view.groups()
         )
     return found
 

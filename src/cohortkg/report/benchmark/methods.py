@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
+from cohortkg.cohort import Dataset
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.errors import some_of
 from cohortkg.report.benchmark.checks import timing_of
 from cohortkg.report.benchmark.outcomes import OutcomeView
+from cohortkg.report.benchmark.outcomes.view import TEST_SET_COLUMNS
 from cohortkg.report.benchmark.style import feature_labels
+from cohortkg.report.disclosure import HIDDEN, shown_partition
 from cohortkg.sweep.single_features import seen_cohort
 from cohortkg.sweep.study import Study
 
-__all__ = ["MODELS", "glossary", "methods", "tripod_table"]
+__all__ = ["MODELS", "SCHEMAS", "glossary", "methods", "population", "tripod_table"]
 
 MODELS = {
     "xgboost": "gradient-boosted decision trees",
@@ -30,9 +34,12 @@ MODELS = {
     "transe": "a regression on TransE vectors of the graph",
     "rdf2vec": "a regression on RDF2Vec vectors of the graph",
 }
-_SCHEMAS = {
-    "sphn": "the schema of the Swiss Personalized Health Network",
-    "caresm": "the Clinical and Registry Entries Semantic Model, CARE-SM",
+SCHEMAS = {
+    "sphn": "a layout after that of the Swiss Personalized Health Network, to which it does not conform",
+    "sphn_released": "the schema of the Swiss Personalized Health Network, release 2024.2",
+    "caresm": "a layout after the Clinical and Registry Entries Semantic Model, to which it does not conform",
+    "caresm_compiled": "the layout caresm, with a shortcut from the patient to each value",
+    "caresm_released": "the Clinical and Registry Entries Semantic Model, CARE-SM, as released",
     "fhir": "the layout of HL7 FHIR resources",
     "omop": "the layout of the OMOP Common Data Model",
     "meds": "the layout of the Medical Event Data Standard",
@@ -46,30 +53,45 @@ def glossary(view: OutcomeView) -> pd.DataFrame:
     """Each model and schema in the runs' names, in a few words."""
     rows, models = {}, {**MODELS, "logreg": view.linear_model}
     for run in view.study.runs:
-        model, kind = run.record.settings["model"], "Graph model" if run.is_graph else "Tabular model"
+        model = run.record.settings["model"]
+        kind = "Control" if run.record.is_control else "Graph model" if run.is_graph else "Tabular model"
         rows[kind, model] = models.get(model, "a model supplied by the user")
         if schema := run.record.settings.get("schema"):
-            rows["Schema", schema] = _SCHEMAS.get(schema, "a template's own layout of the graph")
+            rows["Schema", schema] = SCHEMAS.get(schema, "a template's own layout of the graph")
     return pd.DataFrame([(*key, text) for key, text in sorted(rows.items())], columns=["Kind", "Name", "Is"])
 
 
-def methods(view: OutcomeView, size: str, versions: Mapping[str, str]) -> list[str]:
-    """Paragraphs that give no count beyond `size`, the report's own figure for the patients."""
+def population(dataset: Dataset, size: str, rows: str) -> str:
+    """Who was studied, from the report's own figures for the groups, or patients, and for their rows."""
+    patients = "synthetic patients" if dataset.synthetic else "patients"
+    if dataset.groups is None:
+        return f"{size} {patients}"
+    if dataset.group_name:
+        return f"{rows} {patients} from {size} {dataset.group_name}"
+    return f"{size} {patients}, with {rows} rows"
+
+
+def methods(view: OutcomeView, studied: str, versions: Mapping[str, str]) -> list[str]:
+    """Paragraphs that give no count beyond those of the report's tables. `studied` is from `population`."""
     software = f"The analysis used cohortkg {versions.get('cohortkg', '')} on Python {versions['python']}."
-    parts = (_data(view, size), _predictors(view.study), _models(view), [*_evaluation(view), software])
+    parts = (_data(view, studied), _predictors(view.study), _models(view), [*_evaluation(view), software])
     return [" ".join(sentences) for sentences in parts]
 
 
-def _data(view: OutcomeView, size: str) -> Iterator[str]:
+def _data(view: OutcomeView, studied: str) -> Iterator[str]:
     dataset = view.study.dataset
-    yield f"We studied {size} {'synthetic ' * dataset.synthetic}patients ({dataset.name})."
+    yield f"We studied {studied} ({dataset.name})."
     if dataset.groups is not None:
-        yield "Rows of one group, such as a patient's stays, were never split between training and testing."
+        yield f"The {dataset.group_name or 'rows of a patient'} were never split across folds."
+    tested, names = view.columns()
+    sizes = shown_partition(np.bincount(tested))
+    if names == TEST_SET_COLUMNS and view.shown.is_described and HIDDEN not in sizes:
+        yield f"The models were developed on {sizes[0]} of them, and tested on {sizes[1]}."
     yield f"The outcome was {view.definition()}."
     if view.study.landmark:
         yield (
-            f"Predictions were made at a landmark {view.study.landmark} after admission or the index event, "
-            "from observations strictly before it."
+            f"Predictions were made at a landmark {view.study.landmark} after {dataset.start}, from "
+            "observations strictly before it."
         )
     if dataset.exclusions:
         yield f"Patients were excluded for these reasons: {'; '.join(s.reason for s in dataset.exclusions)}."
@@ -85,12 +107,13 @@ def _predictors(study: Study) -> Iterator[str]:
         yield "Repeated measurements entered as summaries, such as their first, last and mean value."
     reasons: dict[str, list[str]] = {}
     for name, reason in study.dataset.left_out.items():
-        reasons.setdefault(reason, []).append(name)
+        plain = "not listed as known at prediction time" if "cohort.known" in reason else reason
+        reasons.setdefault(plain, []).append(name)
     unused = {measurement_of(f.name) for f in study.dataset.cohort.features} - seen - study.rare_features
     reasons |= {"not among the chosen features": sorted(unused)} if unused else {}
     if reasons:
         said = "; ".join(f"{_listed(names)} ({reason})" for reason, names in reasons.items())
-        yield f"These columns were left out: {said}."
+        yield f"These were left out: {said}."
     yield "No patient was excluded for a missing predictor, and the models were told which were missing."
     yield "Before training, the predictors were screened for proxies of the outcome."
     if allowed := sorted({name for run in study.runs for name in run.allowed}):
@@ -150,6 +173,7 @@ def tripod_table(study: Study, shown: Sequence[str]) -> pd.DataFrame:
 
     sites = if_shown("subgroups", "Sites and subgroups") if len(study.splits.names) > 1 else ""
     subgroups = if_shown("subgroups", "Sites and subgroups") if study.runs[0].record.subgroups else ""
+    compared = if_shown("1", "Table 1") if len(study.splits.names) == 1 else ""
     items = [
         ("1 to 4", "Title, abstract, background and objectives", "", "all"),
         ("5, 6", "Data sources and participants", "Methods", "sources, dates, setting and treatments"),
@@ -162,7 +186,7 @@ def tripod_table(study: Study, shown: Sequence[str]) -> pd.DataFrame:
         ("13", "Class imbalance", "Methods", "whether a model of your own reweights or resamples"),
         ("14", "Fairness", subgroups, "the approach and its reasons"),
         ("15", "Model output", "Methods", "any threshold for action"),
-        ("16", "Differences between development and evaluation data", "", "all"),
+        ("16", "Differences between development and evaluation data", compared, "setting and definitions"),
         ("17 to 19", "Ethics, open science, and patient involvement", "", "all"),
         ("20", "Flow and characteristics of participants", if_shown("1", "The cohort"), "key dates"),
         ("21", "Participants and events in each analysis", if_shown("1", "The cohort"), ""),

@@ -26,7 +26,8 @@ class ClassificationView(OutcomeView):
     scores = (
         "The AUC is the chance that a patient of a class is given a higher risk of it than a patient outside "
         "it: a half is chance. With several classes, a score is that of one class against the rest, weighted "
-        "by class size. For the Brier score and the log loss, less is better."
+        "by class size. With two, AUPRC and the curves are those of the class that is named as the outcome. "
+        "For the Brier score and the log loss, less is better."
     )
     calibration = (
         "The slope is that of the outcome on the predicted log odds: 1 is ideal, and less is overconfident. "
@@ -35,9 +36,9 @@ class ClassificationView(OutcomeView):
     )
 
     def definition(self) -> str:
-        if self.horizon is None:
+        if len(self.outcome.classes) > 2:
             return self.outcome.name
-        return f"{self.outcome.name} = {self.outcome.classes[1]} within {self.horizon}"
+        return self.event + (f" within {self.horizon}" if self.horizon else "")
 
     def cautions(self) -> Iterator[str]:
         dataset = self.study.dataset

@@ -68,8 +68,7 @@ class SurvivalView(OutcomeView):
     )
 
     def definition(self) -> str:
-        event = f"{self.outcome.name} = {self.outcome.classes[1]}".removesuffix(" = event")
-        return f"the time until {event}, with a horizon of {self.horizon}"
+        return f"the time until {self.event}, with a horizon of {self.horizon}"
 
     def groups(self) -> tuple[NDArray[np.int64], tuple[str, ...]]:
         return self.outcome.labels, ("Censored", "Event")

@@ -8,17 +8,19 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
+from cohortkg.cohort.rarity import first_rows
 from cohortkg.report.benchmark.answer import marked
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.style import run_colour, short
 from cohortkg.report.disclosure import HIDDEN, RiskBins, shown_partition
 from cohortkg.report.page import MUTED, plotting, svg
 from cohortkg.sweep.run_result import RunResult
-from cohortkg.tasks.follow_up import spelled_time
+from cohortkg.tasks.follow_up import spelled_event, spelled_time
 
-__all__ = ["Figure", "OutcomeView"]
+__all__ = ["TEST_SET_COLUMNS", "Figure", "OutcomeView"]
 
 _MOST_CURVES, _MOST_CLASSES = 6, 5
+TEST_SET_COLUMNS = ("Development", "Test")
 
 
 class Figure(NamedTuple):
@@ -55,6 +57,10 @@ class OutcomeView(ABC):
         horizon, follow_up = self.study.horizon, self.study.dataset.follow_up
         return spelled_time(horizon, follow_up) if horizon and follow_up else None
 
+    @property
+    def event(self) -> str:
+        return spelled_event(self.outcome)
+
     @abstractmethod
     def definition(self) -> str:
         """What is predicted, as a noun phrase."""
@@ -68,11 +74,18 @@ class OutcomeView(ABC):
         return iter(())
 
     def groups(self) -> tuple[NDArray[np.int64], tuple[str, ...]]:
-        """The columns of Table 1: each person's position in the names, and the names."""
+        """The people by their outcome: each one's position in the names, and the names."""
         return self.outcome.labels, self.outcome.classes
 
+    def columns(self) -> tuple[NDArray[np.int64], tuple[str, ...]]:
+        """Those of Table 1, as in `groups`. A held-out set is compared with the development patients."""
+        if len(self.study.splits.names) != 1:
+            return self.groups()
+        is_tested = self.study.splits.is_tested[0, first_rows(self.study.dataset)]
+        return is_tested.astype(np.int64), TEST_SET_COLUMNS
+
     def counts(self) -> str:
-        """How the outcome is distributed, in the very counts that Table 1 shows."""
+        """How the outcome is distributed, in counts that may be shown."""
         labels, names = self.groups()
         if len(names) > _MOST_CLASSES:
             return f"{len(names)} classes"
