@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,7 +10,6 @@ import pytest
 from cohortkg.cli.config import Invocation, create
 from cohortkg.cohort.mimic import Measurement, Treatment, load_mimic
 from cohortkg.errors import InputError
-from cohortkg.resources import data_folder
 
 START = datetime(2150, 3, 1, 10)
 MINUTE = 1 / 60
@@ -331,7 +331,7 @@ def test_wrong_settings(hospital, settings, message):
 
 
 def test_the_manuals_own_study_is_a_config_file(hospital, tmp_path):
-    manual = (data_folder("conf").parent / "docs/cohorts.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/cohorts.md").read_text(encoding="utf-8")
     (tmp_path / "mine/cohort").mkdir(parents=True)
     (tmp_path / "mine/cohort/stroke.yaml").write_text(manual.split("```yaml\n")[1].split("```")[0])
     hospital.admit(2, ("I639", 10))
