@@ -1,6 +1,7 @@
 """Statistics of classes. Most read a contingency table, with a row per value and a column per class."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -127,6 +128,8 @@ def overdispersion(table: Counts) -> float:
     return float((steps.mean() / impurity - 1) * np.sqrt(len(steps) / 3)) if impurity else 0.0
 
 
+# Rare codes ask for the same few counts thousands of times, and SciPy takes a millisecond for each.
+@lru_cache(maxsize=4096)
 def log_tail(hits: int, drawn: int, members: int, patients: int) -> float:
     """The log of the chance that `drawn` random patients include at least `hits` of a class's `members`."""
     return float(stats.hypergeom.logsf(hits - 1, patients, members, drawn))

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from cohortkg.checks.proxies.classes import Labels, contingency, overdispersion
 from cohortkg.checks.proxies.values import FeatureValues
 from cohortkg.cohort import Cohort, Outcome
+from cohortkg.graph.grouping import group_ids
 
 __all__ = ["RepeatedPeople", "find_identical_records", "find_repeated_people"]
 
@@ -130,15 +131,13 @@ def find_identical_records(
         return np.flatnonzero(alike)
     # Categories and presence depend on each other, so they count as one pattern, by its share of patients.
     surprise = -np.log(patterns.map(patterns.value_counts(normalize=True)).to_numpy())
-    rows, numbers = cohort.observations, []
-    for at in rows.groupby("feature").indices.values():
-        for column in ("value", "hours"):
-            own = pd.DataFrame(
-                {"patient": rows["patient"].to_numpy()[at], "number": rows[column].to_numpy()[at]}
-            )
-            own = own.dropna()
-            share = own["number"].map(own["number"].value_counts(normalize=True))
-            numbers.append(own.assign(surprise=-np.log(share))[alike[own["patient"]]])
+    numbers = []
+    for column in ("value", "hours"):
+        rows = cohort.observations[["patient", "feature", column]].dropna().rename(columns={column: "number"})
+        features = rows["feature"].to_numpy()
+        ties = group_ids(features, pd.factorize(rows["number"])[0])
+        share = np.bincount(ties)[ties] / np.bincount(features)[features]
+        numbers.append(rows.assign(surprise=-np.log(share))[alike[rows["patient"]]])
     # One measurement may fill several summaries, and one time several rows, so each number counts once.
     each = pd.concat(numbers).groupby(["patient", "number"])["surprise"].max().groupby("patient").sum()
     surprise[each.index] += each.to_numpy()
