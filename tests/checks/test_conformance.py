@@ -153,7 +153,7 @@ def test_a_subclass_of_the_shapes_file_is_named_and_its_remedy_works(validate, c
 
 def test_the_w3c_suite(shared, monkeypatch):
     # The syntax check would take most of the time, and has tests of its own.
-    monkeypatch.setattr("cohortkg.checks.shape_files._MAX_SYNTAX_TRIPLES", 0)
+    monkeypatch.setattr("cohortkg.checks.shacl.files._MAX_SYNTAX_TRIPLES", 0)
     suite = rdflib.Namespace("http://www.w3.org/ns/shacl-test#")
     manifest = rdflib.Namespace("http://www.w3.org/2001/sw/DataAccess/tests/test-manifest#")
     count, differing = 0, []

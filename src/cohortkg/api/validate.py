@@ -13,7 +13,7 @@ from cohortkg.checks import Checks, Finding, Verification, verify, verify_graph
 from cohortkg.checks.conformance import Conformance, check_conformance
 from cohortkg.checks.findings import CHECK_NAMES
 from cohortkg.checks.proxies.outcomes import check_dataset_proxies
-from cohortkg.checks.shacl import report_as_turtle
+from cohortkg.checks.shacl.results import report_as_turtle
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph.reading import RDFSource, as_graph

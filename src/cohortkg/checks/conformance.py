@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 import rdflib
 
-from cohortkg.checks.shacl import ValidationResult
-from cohortkg.checks.shape_files import ShapeFiles
+from cohortkg.checks.shacl.files import ShapeFiles
+from cohortkg.checks.shacl.results import ValidationResult
 from cohortkg.checks.tally import ShapeCount
 from cohortkg.graph import Graph
 from cohortkg.graph.terms import shorten

@@ -13,10 +13,11 @@ from typing import Any
 
 import pyoxigraph
 import rdflib
+from pyshacl import Validator
 from pyshacl.graph_abstraction import DataGraph
 from rdflib.namespace import SH
 
-from cohortkg.checks.shacl import ShapeRun, run_shapes
+from cohortkg.checks.shacl.results import ShapeRun, shape_run
 from cohortkg.graph import Graph
 from cohortkg.graph.model import Positions
 from cohortkg.graph.reading import read_graph
@@ -58,7 +59,9 @@ def run_on_excerpt(excerpt: Excerpt, check: str) -> ShapeRun:
     for lines in excerpt.lines():
         # Store.load would give each chunk's blank nodes new names.
         store.extend(pyoxigraph.parse(lines, pyoxigraph.RdfFormat.N_TRIPLES, lenient=True))
-    run = run_shapes(DataGraph.from_oxigraph_store(store), shapes)
+    # Unlike `pyshacl.validate`, the class leaves logging and rdflib's global settings alone.
+    validator = Validator(DataGraph.from_oxigraph_store(store), shacl_graph=shapes, options={"inplace": True})
+    run = shape_run(validator.run()[1], shapes, dict.fromkeys(shapes.subjects(CKG.examines), 0))
     results = []
     for result in run.shapes:
         examined = _count(store.query(str(shapes.value(result.node, CKG.examines))), excerpt.weights)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import rdflib
-from rdflib.namespace import RDF, SH
 
 from cohortkg.checks.findings import Finding
-from cohortkg.checks.shacl import ShapeResult, ShapeRun
-from cohortkg.checks.shape_files import ShapeFiles
+from cohortkg.checks.shacl.files import ShapeFiles
+from cohortkg.checks.shacl.results import ShapeResult, ShapeRun, merge_reports
 from cohortkg.errors import some_of
 from cohortkg.graph import Graph
 
@@ -36,18 +35,14 @@ class Tally:
     """Counts per shape, and one standard validation report."""
 
     def __init__(self) -> None:
-        self.report = rdflib.Graph(bind_namespaces="core")
-        self.report.bind("sh", SH)
-        self._root = rdflib.BNode()
-        self.report.add((self._root, RDF.type, SH.ValidationReport))
-        self.report.add((self._root, SH.conforms, rdflib.Literal(True)))
+        self._reports: list[rdflib.Graph] = []
         self._counts: dict[str, dict[str, ShapeCount]] = {}
         self._optional: set[tuple[str, str]] = set()
         self._examples: dict[tuple[str, str], str] = {}
 
     def add(self, check: str, run: ShapeRun) -> None:
         """Record a run of built-in shapes, whose check words its own findings."""
-        self._add_report(run.report)
+        self._reports.append(run.report)
         for result in run.shapes:
             self._add_counts(check, result, sampled=False, optional=False)
 
@@ -55,7 +50,7 @@ class Tally:
         if not files.paths:
             return
         run = files.run(graph)
-        self._add_report(run.report)
+        self._reports.append(run.report)
         for path in files.paths:
             self._counts.setdefault(path.name, {})
         for result in (result for result in run.shapes if not result.deactivated):
@@ -65,6 +60,9 @@ class Tally:
                 first = result.failures[0].focus
                 messages = dict.fromkeys(r.message for r in result.failures if r.focus == first)
                 self._examples.setdefault((path.name, result.name), f"{first}: {some_of(messages, 3)}")
+
+    def report(self) -> rdflib.Graph:
+        return merge_reports(self._reports)
 
     def counts(self) -> list[ShapeCount]:
         return [count for counts in self._counts.values() for count in counts.values()]
@@ -102,12 +100,3 @@ class Tally:
         )
         if optional or result.may_match_nothing:
             self._optional.add((check, result.name))
-
-    def _add_report(self, report: rdflib.Graph) -> None:
-        root = report.value(None, RDF.type, SH.ValidationReport)
-        for subject, predicate, target in report:
-            if subject != root:
-                self.report.add((subject, predicate, target))
-            elif predicate == SH.result:
-                self.report.add((self._root, predicate, target))
-                self.report.set((self._root, SH.conforms, rdflib.Literal(False)))

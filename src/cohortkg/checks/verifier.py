@@ -12,7 +12,7 @@ from cohortkg.checks.findings import Checks, Finding, merge_findings
 from cohortkg.checks.landmarks import Landmarks, with_typed_times
 from cohortkg.checks.leakage import Leak, find_leaks, listed_outcomes, near_misses, refuse_near_misses
 from cohortkg.checks.reach import path_table, reach_excerpt, reach_findings
-from cohortkg.checks.shape_files import ShapeFiles
+from cohortkg.checks.shacl.files import ShapeFiles
 from cohortkg.checks.tally import ShapeCount, Tally
 from cohortkg.cohort import Cohort
 from cohortkg.errors import some_of
@@ -171,7 +171,7 @@ class Verifier:
             ],
             shapes=self._tally.counts(),
             paths=totals[list(paths)],
-            report=self._tally.report,
+            report=self._tally.report(),
         )
 
     def _path_leakage(self, graph: PatientGraph, names: CohortNames | None) -> Iterator[Finding]:

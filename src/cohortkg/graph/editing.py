@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cohortkg.graph.grouping import first_of_each
 from cohortkg.graph.model import Graph, Numbers, Positions
 
-__all__ = ["compacted", "with_objects", "with_terms", "with_triples"]
+__all__ = ["compacted", "united", "with_objects", "with_terms", "with_triples"]
 
 AnyGraph = TypeVar("AnyGraph", bound=Graph)
 
@@ -41,6 +42,17 @@ def with_triples(graph: AnyGraph, subjects: Positions, predicates: Positions, ob
         predicates=np.r_[graph.predicates, predicates].astype(np.int32),
         objects=np.r_[graph.objects, objects].astype(np.int32),
     )
+
+
+def united(graph: Graph, other: Graph) -> Graph:
+    """The triples of all their named graphs, each once. Blank nodes of one name are taken to be one node."""
+    other = compacted(other)[0]
+    columns = (graph.terms, graph.subjects, graph.predicates, graph.objects)
+    graph, number = with_terms(
+        Graph(*columns, None, graph.patients, graph.shared, graph.prefixes), other.terms
+    )
+    graph = with_triples(graph, number[other.subjects], number[other.predicates], number[other.objects])
+    return graph.select(first_of_each(graph.subjects, graph.predicates, graph.objects)[0])
 
 
 def compacted(graph: AnyGraph) -> tuple[AnyGraph, Positions]:

@@ -21,7 +21,16 @@ from cohortkg.template import Template, TimeSetting
 if TYPE_CHECKING:
     import rdflib
 
-__all__ = ["DEFAULT_GRAPH", "Graph", "Mask", "Numbers", "Positions", "Provenance", "joined"]
+__all__ = [
+    "DEFAULT_GRAPH",
+    "Graph",
+    "Mask",
+    "Numbers",
+    "Positions",
+    "Provenance",
+    "ill_typed_literals_unremarked",
+    "joined",
+]
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int32]
@@ -111,15 +120,19 @@ class Graph:
         firsts = first_of_each(self.subjects, self.predicates, self.objects)[0]
         return replace(self, contexts=None).select(firsts)
 
-    def to_rdflib(self) -> "rdflib.Graph":
-        """The union of the named graphs as an rdflib graph. Literals keep their spelling."""
-        import rdflib
-
+    def rdflib_terms(self) -> dict[int, "rdflib.term.Node"]:
+        """The terms of the triples as rdflib's, by number. Literals keep their spelling."""
         used = np.flatnonzero(self.term_mask(np.r_[self.subjects, self.predicates, self.objects]))
         document = "".join(f"<a:a> <a:a> {text} .\n" for text in self.texts(used))
         parsed = pyoxigraph.parse(document, pyoxigraph.RdfFormat.N_TRIPLES, lenient=True)
-        with _ill_typed_literals_unremarked():
-            nodes = dict(zip(used.tolist(), (_rdflib_term(quad.object) for quad in parsed), strict=True))
+        with ill_typed_literals_unremarked():
+            return dict(zip(used.tolist(), (_rdflib_term(quad.object) for quad in parsed), strict=True))
+
+    def to_rdflib(self) -> "rdflib.Graph":
+        """The union of the named graphs as an rdflib graph."""
+        import rdflib
+
+        nodes = self.rdflib_terms()
         graph = rdflib.Graph()
         for prefix, namespace in self.prefixes.items():
             graph.bind(prefix, namespace, replace=True)
@@ -139,7 +152,7 @@ class Graph:
 
 
 @contextmanager
-def _ill_typed_literals_unremarked() -> Iterator[None]:
+def ill_typed_literals_unremarked() -> Iterator[None]:
     """rdflib logs a traceback for a literal such as `"high"^^xsd:integer`, which is for SHACL to report."""
 
     def drop(_: logging.LogRecord) -> bool:

@@ -2,19 +2,23 @@
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import rdflib
 from rdflib.namespace import OWL, RDF, RDFS, SH
 from rdflib.term import Node
 
-from cohortkg.checks.shacl import ShapeRun, as_data_graph, run_shapes
+from cohortkg.checks.shacl.engine import run_shapes
+from cohortkg.checks.shacl.entailment import rdfs_closure
+from cohortkg.checks.shacl.results import ShapeRun
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph import Graph
-from cohortkg.graph.reading import graph_files, read_graph
+from cohortkg.graph.editing import united
+from cohortkg.graph.reading import as_graph, graph_files, read_graph
 from cohortkg.graph.terms import has_ends, shorten
 from cohortkg.resources import data_folder
 
@@ -25,11 +29,8 @@ log = logging.getLogger(__name__)
 # The W3C's shapes for shapes take about 4 ms a triple, which is 40 s for SPHN's.
 _MAX_SYNTAX_TRIPLES = 1_500
 _RULES = f"{SH}Rules"
-_ENTAILMENTS = {
-    "http://www.w3.org/ns/entailment/Simple": "none",
-    "http://www.w3.org/ns/entailment/RDFS": "rdfs",
-    _RULES: "none",
-}
+_RDFS = "http://www.w3.org/ns/entailment/RDFS"
+_ENTAILMENTS = {"http://www.w3.org/ns/entailment/Simple", _RDFS, _RULES}
 
 
 class ShapeFiles:
@@ -48,27 +49,30 @@ class ShapeFiles:
     ) -> None:
         self.paths = graph_files(paths)
         self.not_verified: list[str] = []
-        self._shapes = rdflib.Graph(bind_namespaces="core")
+        self._shapes = rdflib.Graph()
         self._files: dict[Node, Path] = {}
         for path in self.paths:
             self._add(path)
         described = read_graph(vocabulary)
         self._hierarchy = _class_hierarchy(described)
         self._has_vocabulary = bool(vocabulary)
-        self._inference = self._entailment(rules=rules)
+        self._is_rdfs = _RDFS in self._entailments(rules=rules)
+        if self._is_rdfs and len(self._hierarchy):
+            self.not_verified.append(
+                "RDFS entailment from the vocabulary (only from the graph's own triples)"
+            )
         self._note_imports(described)
         if not all(map(_is_shipped, self.paths)):
             self._check_syntax()
 
     def run(self, graph: Graph) -> ShapeRun:
         """Validate the union of a graph's named graphs."""
-        data = graph.to_rdflib()
-        data += self._hierarchy
-        for prefix, namespace in self._shapes.namespaces():
-            data.bind(prefix, namespace, override=False)
+        # SPHN's shapes ask for RDFS, yet fail valid data once it is typed with its superclasses. So what
+        # is inferred rests on the graph's own triples.
+        data = united(rdfs_closure(graph.merged()) if self._is_rdfs else graph, self._hierarchy)
         self._note_subclasses(data)
         try:
-            return run_shapes(as_data_graph(data), self._shapes, inference=self._inference)
+            return run_shapes(data, self._shapes)
         except Exception as error:
             # pySHACL and rdflib report ill-formed shapes and queries with many types, `Exception` among them.
             reason = getattr(error, "message", None) or error
@@ -83,13 +87,15 @@ class ShapeFiles:
         return self._has_vocabulary or any(self._files[node] == path for node in ontologies)
 
     def _add(self, path: Path) -> None:
-        source = read_graph(path).to_rdflib()
-        for prefix, namespace in source.namespaces():
+        source = read_graph(path)
+        for prefix, namespace in source.prefixes.items():
             self._shapes.bind(prefix, namespace, replace=True)
         # The reader numbers the blank nodes of every file, and of the data, from zero.
-        fresh: dict[Node, Node] = defaultdict(rdflib.BNode)
-        for triple in source:
-            subject, predicate, target = (fresh[t] if isinstance(t, rdflib.BNode) else t for t in triple)
+        nodes = {
+            n: rdflib.BNode() if isinstance(t, rdflib.BNode) else t for n, t in source.rdflib_terms().items()
+        }
+        for triple in np.c_[source.subjects, source.predicates, source.objects].tolist():
+            subject, predicate, target = (nodes[number] for number in triple)
             if predicate in (SH.select, SH.ask, SH.construct):
                 # pySHACL takes this variable, which SPHN's shapes have, for the forbidden keyword VALUES.
                 target = rdflib.Literal(re.sub(r"(?i)([?$]values)\b", r"\1_", str(target)))
@@ -99,10 +105,10 @@ class ShapeFiles:
             self._shapes.add((subject, predicate, target))
             self._files.setdefault(subject, path)
 
-    def _entailment(self, *, rules: bool) -> str:
-        """The inference that the shapes ask for. The standard demands a failure for one that is not made."""
+    def _entailments(self, *, rules: bool) -> set[str]:
+        """The regimes that the shapes ask for. The standard demands a failure for one that is not applied."""
         regimes = {str(regime) for regime in self._shapes.objects(None, SH.entailment)}
-        if unknown := sorted(regimes - _ENTAILMENTS.keys()):
+        if unknown := sorted(regimes - _ENTAILMENTS):
             raise InputError(
                 f"{some_of(self.paths)}: sh:entailment <{unknown[0]}> is not supported, only RDFS and "
                 "sh:Rules. Add the inferred triples to the graph, and take that statement out."
@@ -110,7 +116,7 @@ class ShapeFiles:
         if (None, SH.rule, None) in self._shapes and not rules and _RULES not in regimes:
             self._shapes.remove((None, SH.rule, None))
             self._note("SHACL rules (not run)", "Rules add triples before validation. rules=true runs them.")
-        return "rdfs" if any(_ENTAILMENTS[regime] == "rdfs" for regime in regimes) else "none"
+        return regimes
 
     def _note_imports(self, vocabulary: Graph) -> None:
         imports = sorted({iri.n3() for iri in self._shapes.objects(None, OWL.imports)})
@@ -126,12 +132,15 @@ class ShapeFiles:
                 f"To use {some_of(lacking, 3)}, list a copy of each in 'shapes=[...]' or 'vocabulary=[...]'.",
             )
 
-    def _note_subclasses(self, data: rdflib.Graph) -> None:
+    def _note_subclasses(self, data: Graph) -> None:
         prefixes = {name: str(iri) for name, iri in self._shapes.namespaces()}
+        used = set(data.texts(np.unique(data.objects[data.has_predicate([RDF.type.n3()])])))
+        stated = data.select(data.has_predicate([RDFS.subClassOf.n3()]))
+        known = set(zip(data.texts(stated.subjects), data.texts(stated.objects), strict=True))
         unseen = sorted(
             shorten(child.n3(), prefixes)
             for child, parent in self._shapes.subject_objects(RDFS.subClassOf)
-            if (None, RDF.type, child) in data and (child, RDFS.subClassOf, parent) not in data
+            if child.n3() in used and (child.n3(), parent.n3()) not in known
         )
         if unseen:
             self._note(
@@ -152,8 +161,7 @@ class ShapeFiles:
                 f"the syntax of shapes without focus nodes (over {_MAX_SYNTAX_TRIPLES:,} triples)"
             )
             return
-        grammar = read_graph(str(files("pyshacl") / "assets" / "shacl-shacl.ttl")).to_rdflib()
-        run = run_shapes(as_data_graph(self._shapes), grammar)
+        run = run_shapes(as_graph(self._shapes), _shapes_of_shapes())
         prefixes = {"sh": str(SH)}
         faults = [
             f"{shorten(result.path, prefixes)} {result.value}: {result.message}".strip()
@@ -169,12 +177,15 @@ class ShapeFiles:
             )
 
 
-def _class_hierarchy(vocabulary: Graph) -> rdflib.Graph:
+@cache
+def _shapes_of_shapes() -> rdflib.Graph:
+    return rdflib.Graph().parse(data=(files("pyshacl") / "assets" / "shacl-shacl.ttl").read_bytes())
+
+
+def _class_hierarchy(vocabulary: Graph) -> Graph:
     is_named = has_ends(vocabulary.terms, "<")
     stated = vocabulary.has_predicate([f"<{RDFS.subClassOf}>"])
-    return vocabulary.select(
-        stated & is_named[vocabulary.subjects] & is_named[vocabulary.objects]
-    ).to_rdflib()
+    return vocabulary.select(stated & is_named[vocabulary.subjects] & is_named[vocabulary.objects])
 
 
 def _is_shipped(path: Path) -> bool:

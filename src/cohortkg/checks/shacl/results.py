@@ -1,25 +1,29 @@
-"""Run SHACL with pySHACL, and count what each shape examined."""
+"""A standard validation report, and its results by shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pyoxigraph
 import rdflib
-from pyshacl import Validator
-from pyshacl.graph_abstraction import DataGraph
+from pyshacl.shape import Shape
 from rdflib.extras.shacl import SHACLPathError, parse_shacl_path
-from rdflib.namespace import SH
+from rdflib.namespace import RDF, SH
 from rdflib.paths import Path as PropertyPath
-from rdflib.plugins.sparql.algebra import translateQuery, traverse
-from rdflib.plugins.sparql.parser import parseQuery
-from rdflib.query import Result
 from rdflib.term import Node
 
 from cohortkg.graph.terms import CKG, shorten
 from cohortkg.template.parsing import local_name
 
-__all__ = ["ShapeResult", "ShapeRun", "ValidationResult", "as_data_graph", "report_as_turtle", "run_shapes"]
+__all__ = [
+    "ShapeResult",
+    "ShapeRun",
+    "ValidationResult",
+    "has_targets",
+    "merge_reports",
+    "report_as_turtle",
+    "shape_run",
+]
 
 # Any other severity, such as one of the user's own, counts as a violation.
 _MILD = ("Warning", "Info")
@@ -79,13 +83,26 @@ class ShapeRun:
     shapes: list[ShapeResult]
 
 
-def run_shapes(data: DataGraph, shapes: rdflib.Graph, *, inference: str = "none") -> ShapeRun:
-    """Validate with SHACL's advanced features, such as SPARQL targets. Rules and inference change `data`."""
-    # Unlike `pyshacl.validate`, the class leaves logging and rdflib's global settings alone.
-    options = {"advanced": True, "inplace": True, "inference": inference}
-    validator = Validator(data, shacl_graph=shapes, options=options)
-    conforms, report, _ = validator.run()
-    targeted = dict(_focus_counts(validator, data))
+def has_targets(shape: Shape) -> bool:
+    return any(any(True for _ in kind) for kind in shape.target()) or bool(shape.advanced_target())
+
+
+def merge_reports(reports: Iterable[Iterable[Any]]) -> rdflib.Graph:
+    """One validation report with the results of several, each given as its triples."""
+    merged, root = rdflib.Graph(bind_namespaces="core"), rdflib.BNode()
+    merged.bind("sh", SH)
+    for report in map(list, reports):
+        roots = {subject for subject, _, target in report if target == SH.ValidationReport}
+        for subject, predicate, target in report:
+            if subject not in roots or predicate == SH.result:
+                merged.add((root if subject in roots else subject, predicate, target))
+    merged.add((root, RDF.type, SH.ValidationReport))
+    merged.add((root, SH.conforms, rdflib.Literal((root, SH.result, None) not in merged)))
+    return merged
+
+
+def shape_run(report: rdflib.Graph, shapes: rdflib.Graph, targeted: Mapping[Node, int]) -> ShapeRun:
+    """Sort a report's results by shape. `targeted` counts the focus nodes of each shape that has targets."""
     found: dict[Node, list[ValidationResult]] = {node: [] for node in targeted}
     prefixes = {name: str(iri) for name, iri in shapes.namespaces()}
     for result in report.objects(None, SH.result):
@@ -108,12 +125,8 @@ def run_shapes(data: DataGraph, shapes: rdflib.Graph, *, inference: str = "none"
                 deactivated=bool(shapes.value(node, SH.deactivated)),
             )
         )
+    conforms = (None, SH.result, None) not in report
     return ShapeRun(conforms, report, sorted(results, key=lambda result: result.name))
-
-
-def as_data_graph(graph: rdflib.Graph) -> DataGraph:
-    """The same triples for `run_shapes`. Oxigraph is faster, but rewrites literals and pre-binds wrongly."""
-    return DataGraph.from_rdflib_graph(_CachingGraph(graph))
 
 
 def report_as_turtle(report: rdflib.Graph) -> str:
@@ -124,35 +137,6 @@ def report_as_turtle(report: rdflib.Graph) -> str:
     return (
         pyoxigraph.serialize(triples, format=pyoxigraph.RdfFormat.TURTLE, prefixes=prefixes) or b""
     ).decode()
-
-
-class _CachingGraph(rdflib.Graph):
-    """Parses each query once, where pySHACL would parse it for every focus node, and fetches nothing."""
-
-    def __init__(self, graph: rdflib.Graph) -> None:
-        super().__init__(graph.store, graph.identifier, graph.namespace_manager)
-        self._queries: dict[str, Any] = {}
-
-    def query(self, query_object: Any, *args: Any, **kwargs: Any) -> Result:
-        if query_object not in self._queries:
-            parsed = parseQuery(query_object)
-            traverse(parsed[1], visitPre=_refuse_remote)
-            self._queries[query_object] = translateQuery(parsed, initNs=dict(self.namespaces()))
-        return super().query(self._queries[query_object], *args, **kwargs)
-
-
-def _refuse_remote(part: Any) -> None:
-    if getattr(part, "name", None) in ("ServiceGraphPattern", "DatasetClause"):
-        raise ValueError("a query uses SERVICE or FROM, and nothing is fetched. Take that shape out")
-
-
-def _focus_counts(validator: Validator, data: DataGraph) -> Iterator[tuple[Node, int]]:
-    for shape in validator.shacl_graph.shapes:
-        if any(any(True for _ in kind) for kind in shape.target()) or shape.advanced_target():
-            # sh:targetNode makes a focus node even of a misspelt IRI, which proves nothing.
-            named = {node for node in shape.target_nodes() if isinstance(node, rdflib.URIRef)} - {CKG.run}
-            absent = {n for n in named if (n, None, None) not in data and (None, None, n) not in data}
-            yield shape.node, len(set(shape.focus_nodes(data)) - absent)
 
 
 def _name(shapes: rdflib.Graph, node: Node) -> str:
