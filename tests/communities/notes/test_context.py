@@ -54,6 +54,10 @@ CASES = [
     "Family History:\n[^Diabetes]\nMother: [^gout]\n[^Asthma]: aunt\nAssessment:\n[+Pneumonia]",
     "FAMILY HISTORY:\r\n- [^diabetes]\r\n\r\n[+Cough] today.",
     "Family history: [^diabetes]; [^gout]. He has [+asthma].",
+    # A cue counts even directly after a phrase that only looks like one.
+    "[-Fever] denied, no [-cough].",
+    "[-Gout] was ruled out without [-fever].",
+    "No [-fever] and the swab was negative but [+cough] persists.",
     # "Negative for" and its like speak of what follows.
     "Review of symptoms is negative for [-gout].",
     "The panel was negative for [-lupus] but positive for [+thyroiditis].",
@@ -61,6 +65,8 @@ CASES = [
     "She was ruled out for [-infarction].",
     "He was not found to have [-pneumonia].",
     "She did not present with [-fever].",
+    "Stool -ve for [-giardiasis], +ve for [+cholera].",
+    "[-HIV]-ve. [+Hepatitis] +ve.",
     # Forms.
     "[-itch]: no\n[+cough]: yes\n[+rash]: yes",
     "[-Itch]: No  [+Cough]: Yes  [-Rash]: No",
@@ -100,6 +106,9 @@ CASES = [
     "He has never been diagnosed with [-asthma].",
     "She was never hospitalized or admitted for treatment. No history of [-gout].",
     "No allergies, [-asthma] or [-eczema].",
+    "No h/o [-asthma], h/o [+migraine].",
+    "Denies [-angina], history of [-stroke] or [-syncope].",
+    "Without [-fever] he remains tachycardic with [+anemia].",
     # What cannot be excluded, and advice.
     "It was not possible to exclude [?lymphoma].",
     "[?Lymphoma] cannot be definitively ruled out.",

@@ -148,6 +148,7 @@ def test_the_command_takes_a_model_folder(cli, tmp_path):
 
 
 @pytest.mark.download
+@pytest.mark.slow
 def test_a_model_from_the_hub_reads_a_long_note_to_its_end():
     """A general model stands in for a clinical one, with places for diseases."""
     note = (

@@ -119,7 +119,17 @@ def _cue_pattern(cues: tuple[Cue, ...]) -> tuple[re.Pattern[str], dict[str, str]
 @cache
 def _matchers() -> tuple[Any, list[tuple[Status, Any]]]:
     nlp = import_extra("spacy", "communities").blank("en")
-    negex = import_extra("negspacy.negation", "communities").Negex
+
+    class Negex(import_extra("negspacy.negation", "communities").Negex):  # type: ignore[misc]
+        def process_negations(self, doc: Any) -> list[list[tuple[int, int, int]]]:
+            """negspaCy 1.1 also drops the cue just after a pseudo-cue, as the "no" of "X denied, no Y"."""
+            matches, key = self.matcher(doc), nlp.vocab.strings
+            pseudo = {at for kind, start, end in matches if kind == key["pseudo"] for at in range(start, end)}
+            return [
+                [match for match in matches if match[0] == key[kind] and match[1] not in pseudo]
+                for kind in ("Preceding", "Following", "Termination")
+            ]
+
     stock = import_extra("negspacy.termsets", "communities").termset("en_clinical").get_patterns()
     matchers = []
     for number, rule in enumerate(rules(stock)):
@@ -130,5 +140,5 @@ def _matchers() -> tuple[Any, list[tuple[Status, Any]]]:
             "termination": rule.terminators,
         }
         name = f"cohortkg_{number}"
-        matchers.append((rule.status, negex(nlp, name, phrases, extension_name=name, span_keys=["mentions"])))
+        matchers.append((rule.status, Negex(nlp, name, phrases, extension_name=name, span_keys=["mentions"])))
     return nlp, matchers

@@ -53,6 +53,7 @@ _NEW_STATEMENT = [
     *_phrases("only|admits to|now with|, with|and with|and a|and an|and now|and new|, and persistent"),
     *_pairs("and|,|who|he|she|patient|also|now|then", f"{_TELLS}|has|had"),
     *_pairs("and|,|he|she|patient", "is|was|does have"),
+    *_pairs("he|she|patient", "remains|remained"),
     *_pairs("and|,", "he|she|the patient|shows|showed|show"),
     *_phrases(", the"),
     CLAUSE,

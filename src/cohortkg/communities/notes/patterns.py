@@ -64,6 +64,7 @@ _SEEK_HELP = (
     "call|phone|ring|contact|notify|page|return(?! visit)|come back|seek|report|go to|attend|watch|look out"
     "|inform|tell"
 )
+_HISTORY = "(?:h/o|hx of|history of)"
 _ADVICE = r"^\W*|\b(?:please|to|should|will|must|may|can|and|or) |: "
 
 _MAYBE_BEFORE, _MAYBE_AFTER = marker("hypothetical", "before"), marker("hypothetical", "after")
@@ -71,6 +72,11 @@ _MAYBE_BEFORE, _MAYBE_AFTER = marker("hypothetical", "before"), marker("hypothet
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
+        # The hyphen of "-ve" has become a space.
+        (r"\+ ?ve\b", " positive"),
+        (r"(?<![\w'])ve\b", "negative"),
+        # In "no history of X, history of Y", the second history is a statement of its own.
+        (rf"(\bno {_HISTORY} [^,]*, )(?={_HISTORY})", rf"\1{CLAUSE} "),
         # The "was negative" of "the scan was negative for X" speaks of what follows.
         (
             rf"\b(?:(?:{_BE}) (?:\w+ly |also |otherwise )?)?"
