@@ -46,7 +46,6 @@ def edges(patients):
 
 def ours(patients):
     import igraph  # noqa: F401
-    import pyamg  # noqa: F401
 
     from cohortkg.communities import Network, analyse
     from cohortkg.communities.shuffles import shuffle_test

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
-from types import ModuleType
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
@@ -86,12 +85,12 @@ def detect(
 
 
 @contextmanager
-def seeded_igraph(seed: int) -> Iterator[ModuleType]:
+def seeded_igraph(seed: int) -> Iterator[None]:
     """igraph has one random generator for the process, by default the `random` module."""
     igraph = import_extra("igraph", "communities")
     igraph.set_random_number_generator(random.Random(seed))
     try:
-        yield igraph
+        yield
     finally:
         igraph.set_random_number_generator(random)
 

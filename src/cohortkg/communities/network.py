@@ -145,8 +145,13 @@ class Network:
     def degrees(self) -> NDArray[np.int32]:
         return np.diff(self.adjacency.indptr)
 
-    def to_igraph(self) -> "igraph.Graph":
-        return import_extra("igraph", "communities").Graph(n=len(self), edges=self.edges)
+    def to_igraph(
+        self, kept: NDArray[np.bool_] | slice = slice(None), *, directed: bool = False
+    ) -> "igraph.Graph":
+        """All nodes, with the `kept` edges."""
+        # igraph would turn an array into a list for each edge, which takes several times as long.
+        pairs = zip(*self.edges[kept].T.tolist(), strict=True)
+        return import_extra("igraph", "communities").Graph(n=len(self), edges=pairs, directed=directed)
 
     def to_cohort(self) -> Cohort:
         """The edges as untimed diagnoses."""

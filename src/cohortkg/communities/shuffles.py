@@ -57,10 +57,10 @@ def shuffled(network: Network, seed: int = 0) -> Network:
     categories = np.array([network.category_of.get(disease, "") for disease in network.diseases])
     stratum = np.unique(categories, return_inverse=True)[1][network.edges[:, 1] - len(network.patients)]
     swapped = []
-    with seeded_igraph(seed) as igraph:
+    with seeded_igraph(seed):
         for number in np.unique(stratum):
             # Directed from patient to disease, so that no swap links two patients.
-            graph = igraph.Graph(n=len(network), edges=network.edges[stratum == number], directed=True)
+            graph = network.to_igraph(stratum == number, directed=True)
             graph.rewire(n=SWAPS_PER_EDGE * graph.ecount())
             swapped += graph.get_edgelist()
     return replace(network, edges=np.array(swapped, dtype=np.int64))

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from cohortkg.stratify.edges import Edges
 
@@ -53,9 +52,10 @@ def fit_mixture(edges: Edges, k: int, seed: int) -> Mixture:
     sample = edges_seen.select_patients(np.sort(rng.permutation(len(edges))[:SEARCH_PATIENTS]))
     search = _Steps(sample, edges_seen, np.float32)
     membership = np.moveaxis(rng.dirichlet(np.ones(k), (STARTS, len(sample))), 2, 1).astype(np.float32)
-    for _ in range(SEARCH_STEPS):
-        shares, probabilities = search.maximise(membership)
-        membership, objectives = search.expect(shares, probabilities)
+    for _ in range(SEARCH_STEPS - 1):
+        membership = search.posterior(*search.maximise(membership))[0]
+    shares, probabilities = search.maximise(membership)
+    objectives = search.expect(shares, probabilities)[1]
 
     final = _Steps(edges_seen, edges_seen, np.float64)
     best = [objectives.argmax()]
@@ -87,8 +87,9 @@ class _Steps:
         self.links = links.toarray() if np.prod(links.shape) <= min(_DENSE_CELLS, 20 * links.nnz) else links
         self.feature_of = edges.feature_of
         self.is_event = edges.is_event
-        concepts = np.arange(len(self.feature_of))
-        self.by_feature = sparse.csr_array((np.ones(len(concepts)), (self.feature_of, concepts)))
+        _, self.first_concepts, self.run_of = np.unique(
+            self.feature_of, return_index=True, return_inverse=True
+        )
         self.prior_patients = np.where(self.is_event, 2, np.bincount(self.feature_of)[self.feature_of])
         # Half a patient on each side keeps an event that everyone has from becoming certain.
         half = self.is_event / 2
@@ -100,17 +101,25 @@ class _Steps:
         flat = membership.reshape(starts * k, patients)
         sizes = flat.sum(axis=1, dtype=np.float64)
         counts = (flat @ self.links).astype(np.float64)
-        recorded = (self.by_feature @ counts.T).T[:, self.feature_of]
+        recorded = np.add.reduceat(counts, self.first_concepts, axis=1)[:, self.run_of]
         recorded[:, self.is_event] = sizes[:, None]
         probabilities = (counts + self.prior_counts) / (recorded + self.prior_patients)
         shares = (sizes + 1) / (patients + k)
         return shares.reshape(starts, k), np.minimum(probabilities, 1 - 1e-12).reshape(starts, k, -1)
 
     def expect(self, shares: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
+        """The memberships, and each start's objective."""
+        membership, highest, total = self.posterior(shares, probabilities)
+        present, absent = np.log(probabilities), np.log1p(-probabilities) * self.is_event
+        prior = present * self.prior_counts + absent * (self.prior_patients - self.prior_counts)
+        likelihood = (highest + np.log(total)).sum(axis=(1, 2), dtype=np.float64)
+        return membership, likelihood + prior.sum(axis=(1, 2)) + np.log(shares).sum(axis=1)
+
+    def posterior(self, shares: Floats, probabilities: Floats) -> tuple[Floats, Floats, Floats]:
+        """The memberships, and `highest` and `total`: a patient's likelihood is exp(highest) × total."""
         starts, k = shares.shape
-        present = np.log(probabilities)
-        absent = np.log1p(-probabilities) * self.is_event
-        weights = (present - absent).reshape(starts * k, -1).astype(self.dtype)
+        absent = np.log1p(-probabilities, out=np.zeros(probabilities.shape), where=self.is_event)
+        weights = (np.log(probabilities) - absent).reshape(starts * k, -1).astype(self.dtype)
         joint = np.ascontiguousarray(weights @ self.links.T).reshape(starts, k, -1)
         joint += (np.log(shares) + absent.sum(axis=2)).astype(self.dtype)[:, :, None]
         highest = joint.max(axis=1, keepdims=True)
@@ -119,6 +128,4 @@ class _Steps:
         np.exp(np.maximum(joint, -50, out=joint), out=joint)
         total = joint.sum(axis=1, keepdims=True)
         joint /= total
-        prior = present * self.prior_counts + absent * (self.prior_patients - self.prior_counts)
-        likelihood = (highest + np.log(total)).sum(axis=(1, 2), dtype=np.float64)
-        return joint, likelihood + prior.sum(axis=(1, 2)) + np.log(shares).sum(axis=1)
+        return joint, highest, total
