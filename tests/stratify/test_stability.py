@@ -36,6 +36,13 @@ def test_a_split_that_recurs_but_predicts_nothing_is_caught_by_the_gain(edges_of
     assert not found.predictive
 
 
+def test_the_summaries_of_one_measurement_do_not_vouch_for_each_other(edges_of):
+    series = np.random.default_rng(0).normal(size=(200, 5))
+    summaries = {"mean": np.mean, "median": np.median, "sum": np.sum, "highest": np.max, "lowest": np.min}
+    columns = {f"sodium.{name}": summary(series, axis=1) for name, summary in summaries.items()}
+    assert assess(edges_of(columns | {"age": np.arange(200.0)}), "mixture", 3).verdict == "unstable"
+
+
 def test_jaccard_by_hand():
     found = best_jaccard(np.array([0, 0, 0, 1, 1]), np.array([1, 1, 0, 0, 0]), 3)
     np.testing.assert_allclose(found, [2 / 3, 2 / 3, np.nan])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
+from cohortkg.cohort.summaries import measurement_of
 from cohortkg.progress import track
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.methods import UNPLACED, Method, cluster, cluster_each
@@ -78,7 +79,9 @@ def assess_stability(
         jaccard.append(best_jaccard(labels[drawn], again, int(labels.max()) + 1))
     gains = hidden_feature_gains(edges, method, [k], seed)[0]
     mean_jaccard = pd.DataFrame(jaccard).mean().fillna(0).to_numpy()
-    return Stability(np.array(others), np.array(agreement), mean_jaccard, float(gains.mean()), _error(gains))
+    return Stability(
+        np.array(others), np.array(agreement), mean_jaccard, float(gains.mean()), float(stats.sem(gains))
+    )
 
 
 def best_jaccard(labels: NDArray[np.intp], others: NDArray[np.intp], clusters: int) -> NDArray[np.float64]:
@@ -97,7 +100,7 @@ def choose_k(edges: Edges, method: Method, max_k: int, seed: int) -> tuple[int, 
     """
     ks = list(range(2, max_k + 1))
     gains = hidden_feature_gains(edges, method, ks, seed)
-    means, errors = gains.mean(axis=1), [*map(_error, gains)]
+    means, errors = gains.mean(axis=1), stats.sem(gains, axis=1)
     chosen = ks[np.argmax(means >= means.max() - errors[means.argmax()])]
     return chosen, pd.DataFrame({"k": ks, "gain": means, "error": errors})
 
@@ -106,15 +109,18 @@ def hidden_feature_gains(edges: Edges, method: Method, ks: Sequence[int], seed: 
     """Hide each fifth of the features in turn, cluster on the rest, and predict what was hidden.
 
     A patient's result is predicted from the other patients of their cluster, and from all other
-    patients. Where features are independent, the first can only do worse on average.
+    patients. Where features are independent, the first can only do worse on average. The summaries of one
+    measurement are hidden together, as they would predict each other even in pure noise.
 
     Returns:
         The difference in log-probability, summed over features; shape (len(ks), sampled patients).
     """
     rng = np.random.default_rng([seed, FOLDS])
     sample = edges.select_patients(np.sort(rng.permutation(len(edges))[:GAIN_PATIENTS]))
-    features = rng.permutation(np.unique(sample.feature_of))
-    folds = np.array_split(features, min(FOLDS, len(features)))
+    features = np.unique(sample.feature_of)
+    measurement, names = pd.factorize(pd.Index([measurement_of(sample.features[at].name) for at in features]))
+    parts = np.array_split(rng.permutation(len(names)), min(FOLDS, len(names)))
+    folds = [features[np.isin(measurement, part)] for part in parts]
     gains = np.zeros((len(ks), len(sample)))
     for hidden in track(folds, "Hidden features", len(folds)):
         shown = sample.select_concepts(~np.isin(sample.feature_of, hidden))
@@ -137,7 +143,3 @@ def _leave_one_out_gain(groups: NDArray[np.intp], answers: NDArray[np.intp]) -> 
     overall = (counts.sum(axis=0)[answers] - 0.5) / (len(answers) - 1 + levels / 2)
     within = (counts[groups, answers] - 1 + levels * overall) / (counts.sum(axis=1)[groups] - 1 + levels)
     return np.log(within / overall)
-
-
-def _error(values: NDArray[np.float64]) -> float:
-    return float(stats.sem(values))
