@@ -9,6 +9,7 @@ from cohortkg import find_communities, from_frame
 from cohortkg.communities.notes.synthetic import synthetic_notes
 from cohortkg.errors import InputError
 from cohortkg.report.communities.tables import community_table, patient_profile
+from cohortkg.report.communities.text import findings, shareable_associations
 
 PLANTED = synthetic_notes(240)
 QUICK = {"seeds": 2, "shuffles": 0}
@@ -53,6 +54,24 @@ def test_the_command_reports_them_and_a_later_run_without_the_table_does_not(cli
     assert "(patients.id)" in cli(*command, "patients.path=patients.csv", "patients.id=nobody").err
     assert cli(*command).status == 0
     assert not list(Path("out").glob("*/associations.csv"))
+
+
+def test_a_difference_that_rests_on_a_few_is_hidden_in_the_report_and_told_in_the_terminal():
+    is_cardiac = PLANTED.table["syndrome"] == "cardiac"
+    table = patients().assign(died=np.where(is_cardiac & (is_cardiac.cumsum() <= 8), "yes", "no"))
+    results = find_communities(edges=PLANTED.edges, patients=table, **QUICK)
+    found = results.analysis, results.associations
+    assert findings(*found)[-1].endswith("in: age.") and findings(*found, exact=True)[-1].endswith(
+        "age, died."
+    )
+    assert shareable_associations(results.associations).set_index("feature")["differs"]["died"] == "hidden"
+    assert patient_profile(*found).filter(like="died").columns.empty
+
+
+def test_a_follow_up_time_is_not_compared_as_a_measurement():
+    table = patients().assign(follow_up_days=np.arange(240) * 7 + 1)
+    found = find_communities(edges=PLANTED.edges, patients=table, **QUICK).associations
+    assert set(found.tests["feature"]) == {"age", "weight", "sex", "died"}
 
 
 def test_a_table_of_other_patients_is_refused():

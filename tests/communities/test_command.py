@@ -1,16 +1,18 @@
 import json
+import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from cohortkg import find_communities
+from cohortkg import find_communities, from_frame
 from cohortkg.communities.notes import TableFile, TermList
 from cohortkg.communities.notes.synthetic import SYNTHETIC_TERMS, synthetic_notes
 from cohortkg.errors import InputError
 
-QUICK = ("communities", "seeds=2", "export=[]", "out=out")
+QUICK = ("communities", "seeds=2", "shuffles=2", "export=[]", "out=out")
 
 
 def summary(out="out"):
@@ -45,7 +47,9 @@ def test_the_bare_command_recovers_the_planted_syndromes(cli):
 @pytest.mark.slow
 def test_the_published_notes_run_from_text_to_report_with_the_hpo(cli, shared):
     blog = shared / "data/notes/spectral-blog"
-    finished = cli(*QUICK, f"notes={blog / 'cases.csv'}", f"terms={shared / 'standards/hpo/hp.obo.gz'}")
+    finished = cli(
+        "communities", "out=out", f"notes={blog / 'cases.csv'}", f"terms={shared / 'standards/hpo/hp.obo.gz'}"
+    )
     assert "error messages in place of a note, left out: 1\n" in finished.out
     assert summary()["patients"] == 739
     assert ("P0002", "Hemoptysis") in edges()
@@ -58,6 +62,7 @@ def test_the_published_notes_run_from_text_to_report_with_the_hpo(cli, shared):
 def test_a_cohort_is_a_source(cli):
     assert cli(*QUICK, "cohort=synthetic", "cohort.patients=60").status == 0
     assert summary()["patients"] == 60
+    assert "patients are synthetic" in Path("out/report/index.html").read_text("utf-8")
 
 
 def test_corrected_merges_are_used_and_never_overwritten(cli):
@@ -124,9 +129,20 @@ def test_the_headline_says_how_many_patients_have_no_edge(cli):
     assert summary()["patients_without_edge"] == 62
 
 
-def test_a_few_patients_without_an_edge_do_not_follow_from_the_headline():
-    edges = pd.concat([synthetic_notes(60).edges, pd.DataFrame({"patient": ["x", "y", "z"]})])
-    assert "60 patients are in the network; <11 more" in repr(find_communities(edges=edges, seeds=1))
+def test_the_terminal_gives_the_small_counts_that_the_report_hides(cli):
+    few = pd.DataFrame({"patient": list("vwxyz"), "disease": ["kuru", "kuru", None, None, None]})
+    pd.concat([synthetic_notes(60).edges, few]).to_csv("edges.csv", index=False)
+    printed, page = cli(*QUICK, "edges=edges.csv").out, Path("out/report/index.html").read_text("utf-8")
+    assert "62 of 65 patients" in printed and re.search(r"kuru +2\b", printed)
+    assert "62 patients are in the network; &lt;11 more" in page and "kuru" not in page
+
+
+def test_a_person_with_several_rows_counts_once():
+    visits = pd.DataFrame(
+        {"person": np.arange(120) // 4, "rash": ["yes", "no"] * 60, "site": list("abc") * 40}
+    )
+    found = find_communities(cohort=from_frame(visits, group="person"), seeds=1, shuffles=0)
+    assert len(found.analysis.network.patients) == 30
 
 
 def test_sections_and_cues(cli):
@@ -166,7 +182,7 @@ def test_single_mentions_are_corrected_and_the_corrections_never_lost(cli):
 
 def test_the_function_writes_nothing_until_saved_and_then_what_the_command_writes(cli):
     table = synthetic_notes(80).table[["patient", "note"]]
-    results = find_communities(notes=table, terms=TermList(SYNTHETIC_TERMS), seeds=2)
+    results = find_communities(notes=table, terms=TermList(SYNTHETIC_TERMS), seeds=2, shuffles=2)
     assert not list(Path().iterdir())
     assert len(repr(results)) < 200
     assert set(results.memberships["patient"]) == set(table["patient"])
@@ -194,10 +210,20 @@ def test_the_function_refuses_what_the_command_refuses(cli, settings):
     )
 
 
-def test_saving_does_not_replace_an_input(cli):
-    assert cli(*QUICK, "generate.patients=30").status == 0
-    results = find_communities(
-        notes=TableFile("out/private/notes.csv", columns=("patient", "note")), terms="out/private/merges.csv"
-    )
+def test_a_refusal_changes_nothing_whichever_file_is_edited_or_an_input(cli):
+    def files():
+        return {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+
+    find_communities(generate={"patients": 30}, seeds=1, shuffles=0, out="out")
+    other, before = find_communities(generate={"patients": 31}, seeds=1, shuffles=0), files()
+    for path in Path("out").glob("*/**/[!.]*.*"):
+        path.write_bytes(before[path] + b"\n")
+        with pytest.raises(InputError, match=f"{path.name} has been edited"):
+            other.save("out")
+        path.write_bytes(before[path])
+        assert files() == before
+    notes = TableFile("out/private/notes.csv", columns=("patient", "note"))
+    results = find_communities(notes=notes, terms="out/private/merges.csv", seeds=1, shuffles=0)
     with pytest.raises(InputError, match="also an input"):
         results.save("out")
+    assert files() == before

@@ -88,6 +88,7 @@ def test_the_command_reports_under_disclosure_control(saved, cli):
     sizes = pd.read_csv("results/predict/private/predictions.csv")["cluster"].value_counts().sort_index()
     assert 0 < sizes[3] < 11
     summary = json.loads(Path("results/predict/report/summary.json").read_text())
+    assert re.search(rf"3 +{sizes[3]} +no", done.out)
     assert summary["jaccard"][2] is None and not summary["replicated"][2]
     page = Path("results/predict/report/index.html").read_text()
     assert "S3-" not in page

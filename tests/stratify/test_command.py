@@ -1,24 +1,25 @@
 import json
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from cohortkg import find_subgroups, load_table
 from cohortkg.cli.config import Invocation
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
-from cohortkg.report.stratify.shares import bands_among_tested, heat_map, share_band
-from cohortkg.report.stratify.text import cluster_table, floor_finding, label_table
+from cohortkg.report.cohort_tables import table_one
+from cohortkg.report.stratify import open_folder
+from cohortkg.report.stratify.profiles import class_map, heat_map
+from cohortkg.report.stratify.text import cluster_names, cluster_table, floor_finding
 from cohortkg.stratify import MissingnessSettings, Settings, stratify
 
 TABLE = ("cohort=table", "cohort.path=t.csv", "cohort.id=id")
 QUICK = ("seeds=2", "resamples=4", "missingness.rates=[0.5]")
+UNMASKED = (*QUICK[:2], "missingness.rates=[]")
 OUT = Path("results/stratify")
 
 
@@ -55,7 +56,7 @@ def test_the_command_alone_finds_the_planted_groups_and_their_biomarkers(cli, pa
     page.goto((OUT / "report/index.html").absolute().as_uri())
     assert "synthetic" in page.title()
     assert page.locator("svg[role=img]").count() == 3
-    assert page.locator("table.heat th").count() == 7
+    assert page.locator("table.heat").first.locator("th").count() == 7
     before_the_details = page.inner_text("main").partition("For the analyst")[0]
     assert not re.search(r"NMI|Jaccard|\bnats\b|floor", before_the_details)
     assert "which tests were done" not in before_the_details
@@ -67,23 +68,32 @@ def test_on_structureless_data_the_report_says_unstable_and_finds_no_biomarkers(
     rng = np.random.default_rng(0)
     values = np.where(rng.random((200, 20)) < 0.3, np.nan, rng.normal(size=(200, 20)))
     save({f"x{i}": values[:, i] for i in range(20)})
-    finished = cli("stratify", *TABLE, *QUICK, "k=4", "held_out=[x0,x1,x2,x3,x4,x5,x6]")
+    finished = cli("stratify", *TABLE, *UNMASKED, "k=4", "held_out=[x0,x1,x2,x3,x4,x5,x6]")
     assert (summary()["verdict"], summary()["biomarkers"]) == ("unstable", [])
     for text in (finished.out, (OUT / "report/index.html").read_text()):
         assert "The clusters are unstable" in text
         assert "No biomarkers" in text
 
 
-def test_a_seed_repeats_exactly_whatever_the_order_of_rows_and_columns(cli, planted):
+def test_the_command_and_the_function_agree_whatever_the_order_of_rows_and_columns(cli, planted):
     table = save(planted(60)[0])
-    cli("stratify", *TABLE, *QUICK, "max_k=4", "out=a")
+    cli("stratify", *TABLE, *QUICK, "max_k=4", "held_out=test0", "out=a")
     table.sample(frac=1, random_state=0).iloc[:, ::-1].to_csv("t.csv", index=False)
-    cli("stratify", *TABLE, *QUICK, "max_k=4", "out=b")
+    dataset, quick = (
+        load_table("t.csv", id="id"),
+        {"seeds": 2, "resamples": 4, "missingness": {"rates": [0.5]}},
+    )
+    result = find_subgroups(dataset, max_k=4, held_out="test0", **quick)
+    result.save("b")
     first, again = ({p.name: p.read_bytes() for p in Path(out).glob("*/*") if p.is_file()} for out in "ab")
     assert {"clusters.csv", "index.html", "map.html", "missingness.csv"} < first.keys()
     assert first == again
+    assert "3 clusters of 60 patients" in repr(result) and "MRN" not in repr(result)
+    with pytest.raises(InputError) as refusal:
+        find_subgroups(dataset, k="many")
+    assert str(refusal.value) in cli("stratify", *TABLE, "k=many").err
 
-    cli("stratify", *TABLE, "k=3", "resamples=2", "missingness.rates=[]", "out=b")
+    replace(result, missingness=None).save("b")
     assert not Path("b/report/missingness.csv").exists()
 
 
@@ -111,10 +121,10 @@ def test_an_awkward_table(cli, planted):
     assert "Partly circular" in html and "not clustered" in html
     assert "<b>" not in html + (OUT / "private/map.html").read_text()
     assert "MRN" not in shared_text() and "Jane" not in shared_text()
-    # A p-value and an effect size could be solved for the six patients with a lactate.
-    assert pd.read_csv(OUT / "report/biomarkers.csv")["p"].isna().tolist() == [True, False]
+    # A p-value could be solved for the six patients with a lactate, or the few smokers of a cluster.
+    assert pd.read_csv(OUT / "report/biomarkers.csv")["p"].isna().all()
     assert pd.read_csv(OUT / "private/held_out.csv")["p"].notna().all()
-    assert "<td>lactate</td><td>Kruskal-Wallis</td><td>hidden</td>" in html
+    assert "<td>lactate</td><td>hidden</td><td>Kruskal-Wallis</td><td>hidden</td>" in html
     assert ">120<" not in html, "120 less the 118 who were clustered is a small count"
 
 
@@ -127,29 +137,8 @@ def test_describing_a_cluster_does_not_give_a_small_one_away(cohort_of, sizes, d
     assert tuple(np.bincount(result.clustering.labels)) == sizes
     table = cluster_table(result)
     assert table.loc[table["Most typical"] != "", "Cluster"].tolist() == described
-    assert [number for number in label_table(result)["Cluster"] if number] == described
-    assert set(heat_map(result).columns) <= set(described)
-
-
-@given(st.integers(1, 300), st.integers(1, 300), st.data())
-def test_a_band_is_true_and_lets_every_small_cell_be_eleven(size, other_size, data):
-    count, other = data.draw(st.integers(0, size)), data.draw(st.integers(0, other_size))
-    total = count + other
-
-    def shown(inside):
-        cells = (inside, size), (total - inside, other_size)
-        return share_band(*cells[0], *cells[1]), share_band(*cells[1], *cells[0])
-
-    def smallest(inside):
-        return min(inside, size - inside, total - inside, other_size - total + inside)
-
-    band = shown(count)[0]
-    bounds = [int(number) for number in re.findall(r"\d+", band)]
-    low, high = [0, *bounds] if "under" in band else [*bounds, 101][:2] if bounds else (0, 101)
-    assert low * size <= 100 * count < high * size
-    possible = range(max(0, total - other_size), min(total, size) + 1)
-    alike = [inside for inside in possible if shown(inside) == shown(count)]
-    assert max(map(smallest, alike)) >= min(11, max(map(smallest, possible)))
+    first = table_one(result.dataset.cohort, result.clustering.labels, cluster_names(result))
+    assert {*heat_map(result, first).columns, *class_map(result).columns} <= set(described)
 
 
 @pytest.mark.parametrize(
@@ -178,29 +167,12 @@ def test_the_command_and_the_library_have_the_same_defaults():
     assert {key: config[key] for key in defaults} == defaults
 
 
-def test_the_command_and_the_function_agree(cli, planted):
-    save(planted(60)[0])
-    quick = {"seeds": 2, "resamples": 4, "missingness": {"rates": []}}
-    cli("stratify", *TABLE, *QUICK[:2], "missingness.rates=[]", "k=3", "held_out=test0", "out=a")
-    dataset = load_table("t.csv", id="id")
-    result = find_subgroups(dataset, k=3, held_out="test0", **quick)
-    result.save("b")
-    first, again = (
-        {p.name: p.read_bytes() for p in Path(out).glob("*/[!.]*") if p.is_file()} for out in "ab"
-    )
-    assert first == again
-    assert "3 clusters of 60 patients" in repr(result) and "MRN" not in repr(result)
-    with pytest.raises(InputError) as refusal:
-        find_subgroups(dataset, k="many")
-    assert str(refusal.value) in cli("stratify", *TABLE, "k=many").err
-
-
 def test_a_person_counts_once_and_their_number_describes_no_cluster(cli, planted):
     columns, _ = planted(30)
     table = pd.DataFrame(columns).assign(hospital_number=[f"MRN{700000 + 37 * i}" for i in range(30)])
     table.loc[table.index.repeat(12)].to_csv("t.csv", index=False)
-    assert cli("stratify", *TABLE[:2], *QUICK, "k=2").status == 2
-    assert cli("stratify", *TABLE[:2], *QUICK, "k=2", "cohort.group=hospital_number").status == 0
+    assert cli("stratify", *TABLE[:2], *UNMASKED, "k=2").status == 2
+    assert cli("stratify", *TABLE[:2], *UNMASKED, "k=2", "cohort.group=hospital_number").status == 0
     assert len(pd.read_csv(OUT / "private/clusters.csv")) == 30
     assert "MRN" not in shared_text()
 
@@ -221,24 +193,30 @@ def test_clusters_that_follow_the_ordering_of_tests_are_called_that(cli):
     rng = np.random.default_rng(0)
     ward = np.arange(120) % 2
     save({f"x{i}": np.where(ward == i % 2, rng.normal(size=120).round(2), np.nan) for i in range(10)})
-    finished = cli("stratify", *TABLE, *QUICK[:2], "missingness.rates=[]", "k=2", "method=spectral")
+    finished = cli("stratify", *TABLE, *UNMASKED, "k=2", "method=spectral")
     assert "mainly follow which tests were done" in finished.out
     assert "mainly follows which tests" in (OUT / "private/map.html").read_text()
 
 
-def test_the_heat_map_is_true_and_lets_every_cell_hold_eleven():
-    rng, shown = np.random.default_rng(0), 0
-    for _ in range(400):
-        sizes = rng.integers(11, 200, rng.integers(2, 6))
-        tested = rng.binomial(sizes, rng.choice([0.3, 0.9, 1]))
-        counts = rng.binomial(tested, rng.choice([0.02, 0.5, 0.97], len(sizes)))
-        bands = bands_among_tested(counts, tested, sizes)
-        low, high = (
-            np.array([getattr(band, end) for band in bands]) * tested / 100 for end in ("low", "high")
-        )
-        assert ((low <= counts) & (counts <= high)).all()
-        for cell, least, most in ((counts, low, high), (tested - counts, tested - high, tested - low)):
-            room = np.minimum(most, cell.sum() - (np.ceil(least - 1e-9).sum() - np.ceil(least - 1e-9)))
-            assert (room >= np.minimum(11, np.minimum(tested, cell.sum()))).all()
-        shown += sum(band.high - band.low <= 30 for band in bands)
-    assert shown > 400
+def test_a_refused_command_changes_nothing_whichever_file_was_edited(cli, planted):
+    columns, truth = planted(90)
+    save(columns | {"died": truth % 2, "days": 100 + np.arange(90)})
+    settings = ("k=3", "held_out=test0", "cohort.outcome=died", "cohort.follow_up=days")
+    assert cli("stratify", *TABLE, *QUICK, *settings).status == 0
+
+    def files():
+        return {path: path.read_bytes() for path in OUT.rglob("*") if path.is_file()}
+
+    def edit(path):
+        path.write_bytes(before[path] + b"\n")
+        return files()
+
+    before = files()
+    for path in OUT.glob("*/**/[!.]*.*"):
+        edit(path)
+        with pytest.raises(InputError, match=f"{path.name} has been edited"):
+            open_folder(OUT)
+        path.write_bytes(before[path])
+    edited = edit(OUT / "private/clusters.csv")
+    assert cli("stratify", *TABLE, *QUICK, *settings, "seed=1").status == 2
+    assert files() == edited

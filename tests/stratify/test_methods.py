@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from cohortkg.stratify.methods import UNPLACED, cluster, imputed_table, spectral_vectors, typed_triples
 
 
-@pytest.mark.parametrize("method", ["mixture", "spectral", "transe"])
+@pytest.mark.parametrize("method", ["mixture", "spectral", pytest.param("transe", marks=pytest.mark.slow)])
 def test_a_method_finds_planted_groups_repeats_and_leaves_out_the_edgeless(planted, edges_of, method):
     columns, truth = planted(80)
     for column in columns.values():
@@ -24,6 +24,7 @@ def test_a_method_finds_planted_groups_repeats_and_leaves_out_the_edgeless(plant
         np.testing.assert_equal(getattr(found, field), getattr(again, field))
 
 
+@pytest.mark.slow
 def test_impute_umap_finds_planted_groups_and_repeats(planted, edges_of):
     columns, truth = planted(18)
     script = (

@@ -58,6 +58,7 @@ def assert_matches_references(result, scale=1):
         assert points["survival"].to_numpy() == pytest.approx(reference.evaluate(times), abs=0.0051)
         steps = np.histogram(own["time"][own["event"]], np.r_[0, times + 1e-6, np.inf])[0]
         assert steps.min() >= 11
+    assert shared.groupby("time").size().max() == result.k, "the clusters can be compared at one time"
 
 
 @pytest.mark.parametrize(
@@ -126,6 +127,7 @@ def test_a_cluster_with_few_events_has_no_rate_and_no_curve(trial, planted):
     result = find_subgroups(from_frame(frame, outcome="status", follow_up="time"), k=3, **QUICK)
     assert rate_table(result).empty
     assert shareable_curves(result)["cluster"].nunique() == 2
+    assert "among 2 of the 3" in findings(result)[1] and "among" not in findings(result, exact=True)[1]
     result = find_subgroups(from_frame(frame, outcome="status"), k=3, **QUICK)
     assert (rate_table(result)["status: 1"] == "hidden").sum() >= 2
     assert label_decimals(result) == 1

@@ -12,12 +12,12 @@ from cohortkg.arguments import listed, typed, typed_arguments
 from cohortkg.cohort import Cohort, Dataset
 from cohortkg.communities import Analysis, analyse
 from cohortkg.communities.associations import Associations, align_patients, associate, read_patients
-from cohortkg.communities.export import EXPORTS, Export, write_exports
+from cohortkg.communities.export import EXPORTED_FILES, EXPORTS, Export, write_exports
 from cohortkg.communities.notes import Generation, TableFile, TableLike
 from cohortkg.communities.sources import NetworkSource, NoteSettings, from_cohort, from_edges, from_notes
 from cohortkg.errors import InputError, import_extra
-from cohortkg.report.communities import write_report
-from cohortkg.report.communities.private import memberships, write_explorer, write_tables
+from cohortkg.report.communities import REPORT_FILES, write_report
+from cohortkg.report.communities.private import PRIVATE_FILES, memberships, write_explorer, write_tables
 from cohortkg.report.communities.text import findings
 from cohortkg.storage import OutputFolder, protecting, write_csv
 
@@ -57,14 +57,12 @@ class CommunityResults:
 
     def save(self, out: str | Path, *, export: Sequence[Export] = EXPORTS) -> OutputFolder:
         """Write the shareable `report/` and the patient-level `private/`, with the graph in these formats."""
-        formats = _formats(export)
-        folder, source = OutputFolder.open(out, "communities"), self.source
+        formats, source, settings = _formats(export), self.source, self.note_settings
         with protecting(self.inputs):
+            folder = _open_folder(out, settings if source.extraction else None, source.generated is not None)
             if source.extraction:
-                write_csv(self.note_settings.review_file("merges", folder.private), source.extraction.merges)
-                write_csv(
-                    self.note_settings.review_file("mentions", folder.private), source.extraction.mentions
-                )
+                write_csv(settings.review_file("merges", folder.private), source.extraction.merges)
+                write_csv(settings.review_file("mentions", folder.private), source.extraction.mentions)
                 write_csv(folder.private / "edges.csv", source.extraction.edges)
             if source.generated is not None:
                 write_csv(folder.private / "notes.csv", source.generated[source.generated["note"] != ""])
@@ -73,7 +71,7 @@ class CommunityResults:
                 folder,
                 associations=self.associations,
                 method=source.method,
-                invented=source.generated is not None,
+                invented=source.synthetic,
             )
             write_tables(self.analysis, folder.private, self.associations)
             write_explorer(self.analysis, folder.private / "explorer.html")
@@ -128,15 +126,17 @@ def find_communities(
     }
     _refuse_unused(sources, {"names": names, "ignore_case": ignore_case}, note_settings)
 
-    folder = None if out is None else OutputFolder.open(out, "communities")
+    # Opened first, so that a folder that cannot be used is refused before the long part.
+    has_notes, folder = edges is None and cohort is None, None
+    if out is not None:
+        folder = _open_folder(out, note_settings if has_notes else None, has_notes and notes is None)
     table = patients if patients is None or isinstance(patients, Cohort) else read_patients(patients)
     linked: set[str] = set()
     if cohort is not None:
-        cohort = cohort.cohort if isinstance(cohort, Dataset) else typed(cohort, InstanceOf[Cohort], "cohort")
-        source, linked = (
-            from_cohort(cohort),
-            {each.name for each in cohort.features if each.kind != "quantity"},
-        )
+        if not isinstance(cohort, Dataset):
+            cohort = Dataset("cohort", typed(cohort, InstanceOf[Cohort], "cohort"))
+        source = from_cohort(cohort)
+        linked = {each.name for each in cohort.cohort.features if each.kind != "quantity"}
     elif edges is not None:
         source = from_edges(edges, names, ignore_case=ignore_case)
     else:
@@ -153,6 +153,20 @@ def find_communities(
     if out is not None:
         results.save(out, export=formats)
     return results
+
+
+def _open_folder(out: str | Path, notes: NoteSettings | None, are_generated: bool) -> OutputFolder:
+    """Refuse a folder in which a file of the user's would be replaced, before anything in it changes."""
+    folder, private = OutputFolder.open(out, "communities"), [*PRIVATE_FILES, *EXPORTED_FILES]
+    if notes:
+        private += [
+            "edges.csv",
+            *(notes.review_file(name, folder.private).name for name in ("merges", "mentions")),
+        ]
+    if are_generated:
+        private.append("notes.csv")
+    folder.refuse_replacing(report=REPORT_FILES, private=private)
+    return folder
 
 
 def _formats(export: Sequence[Export]) -> list[Export]:

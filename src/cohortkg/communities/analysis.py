@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from cohortkg.cohort.rarity import SMALLEST_COUNT
 from cohortkg.communities.characteristic import CharacteristicDisease, characteristic_diseases
 from cohortkg.communities.detection import Method, Partition, detect
 from cohortkg.communities.distances import Diameter, diameter
@@ -65,8 +66,8 @@ class Community:
 
     @property
     def name(self) -> str:
-        """Its most characteristic diseases. Rare ones name it only if it has no others."""
-        common = [each for each in self.characteristic if not each.is_rare]
+        """Its most characteristic diseases. If a report may list it, as there, those that are not rare."""
+        common = [each for each in self.characteristic if not each.is_rare or self.patients < SMALLEST_COUNT]
         return "; ".join(each.disease for each in (common or self.characteristic)[:DISEASES_IN_NAME])
 
     def walk(self) -> Iterator["Community"]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.cohort import Cohort
+from cohortkg.cohort import Cohort, Dataset
 from cohortkg.cohort.rarity import SMALLEST_COUNT
 from cohortkg.cohort.table import load_table
 from cohortkg.communities.analysis import Analysis
@@ -31,13 +31,13 @@ class Associations:
     Attributes:
         cohort: Those columns, for the patients of the network. Some patients may have no value at all.
         community: Of each of those patients, from 1; shape (patients,).
-        tested: The same columns, for the patients of the communities that are large enough to report.
+        is_tested: Whether each of them is in a community that is large enough to report.
         tests: A row for each column; see `compare_held_out`.
     """
 
     cohort: Cohort
     community: NDArray[np.intp]
-    tested: Cohort
+    is_tested: NDArray[np.bool_]
     tests: pd.DataFrame
 
 
@@ -58,19 +58,25 @@ def align_patients(table: Cohort, network: Network, *, circular: Collection[str]
     Args:
         circular: The features that the edges were made from, which differ between communities by design.
     """
+    # Imported here, as it loads all that `stratify` needs.
+    from cohortkg.stratify.outcomes import outcome_features
+
     absent = sorted(set(network.patients).difference(table.patients))
     if len(absent) == len(network.patients):
         raise InputError(
             f"The patient table has none of the network's patients: it has {some_of(table.patients, 2)}, and "
-            f"the network {some_of(absent, 2)}. Name its column of identifiers with patients.id=COLUMN."
+            f"the network {some_of(absent, 2)}. Name its column of identifiers with patients.id=COLUMN. They "
+            "must be spelled alike, with any leading zeros, which spreadsheets drop."
         )
     if absent:
         log.warning(f"The patient table lacks {len(absent):,} of the network's patients: {some_of(absent)}.")
     if left_out := [feature.name for feature in table.features if feature.name in circular]:
         log.info(f"Not compared, as the edges were made from them: {some_of(left_out, 12)}.")
+    if times := outcome_features(Dataset("patients", table))[1]:
+        log.warning(f"Not compared, as a median of censored follow-up times would mislead: {some_of(times)}.")
     features, columns = [], []
     for position, feature in enumerate(table.features):
-        if feature.name in circular:
+        if feature.name in circular or feature.name in times:
             continue
         values = patient_values(table, position)
         if not values.index.is_unique:
@@ -91,6 +97,6 @@ def associate(analysis: Analysis, cohort: Cohort, *, seed: int = 0) -> Associati
     """Test each column of an aligned cohort across the communities of at least 11 patients."""
     by_patient = pd.Series(analysis.partition.community[: len(cohort)], index=analysis.network.patients)
     community = by_patient[list(cohort.patients)].to_numpy()
-    kept = np.flatnonzero(np.bincount(community)[community] >= SMALLEST_COUNT)
-    tested = cohort.select_patients(kept)
-    return Associations(cohort, community, tested, compare_held_out(tested, community[kept], seed))
+    is_tested = np.bincount(community)[community] >= SMALLEST_COUNT
+    tests = compare_held_out(cohort.select_patients(np.flatnonzero(is_tested)), community[is_tested], seed)
+    return Associations(cohort, community, is_tested, tests)

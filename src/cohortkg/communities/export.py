@@ -15,30 +15,29 @@ from cohortkg.storage import atomic_path, remove
 from cohortkg.template import load_shipped
 from cohortkg.template.placeholders import BASE, XSD, Concept
 
-__all__ = ["EXPORTS", "Export", "write_exports", "write_graphml", "write_neo4j", "write_rdf"]
+__all__ = ["EXPORTED_FILES", "EXPORTS", "Export", "write_exports"]
 
 Export = Literal["rdf", "graphml", "neo4j"]
 EXPORTS: tuple[Export, ...] = get_args(Export)
 
 _NEO4J_FILES = ("patients.csv", "diseases.csv", "has_disease.csv")
+EXPORTED_FILES = ("graph.nt", "graph.graphml", *(f"neo4j/{name}" for name in _NEO4J_FILES))
 _TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
 
 
 def write_exports(analysis: Analysis, folder: Path, formats: Collection[Export]) -> None:
     """Write these formats, and remove the others, which would describe an earlier run."""
-    for name, write, path, files in (
-        ("rdf", write_rdf, folder / "graph.nt", [folder / "graph.nt"]),
-        ("graphml", write_graphml, folder / "graph.graphml", [folder / "graph.graphml"]),
-        ("neo4j", write_neo4j, folder / "neo4j", [folder / "neo4j" / file for file in _NEO4J_FILES]),
-    ):
-        if name in formats:
-            write(analysis, path)
-        else:
-            for file in files:
-                remove(file)
+    for name in EXPORTED_FILES:
+        remove(folder / name)
+    if "rdf" in formats:
+        _write_rdf(analysis, folder / "graph.nt")
+    if "graphml" in formats:
+        _write_graphml(analysis, folder / "graph.graphml")
+    if "neo4j" in formats:
+        _write_neo4j(analysis, folder / "neo4j")
 
 
-def write_rdf(analysis: Analysis, path: Path) -> None:
+def _write_rdf(analysis: Analysis, path: Path) -> None:
     """The `bipartite` schema's graph, plus each node's type, `community`, `fiedlerValue` and `side`."""
     cohort = analysis.network.to_cohort()
     graph = build_graph(cohort, load_shipped("bipartite"), time="none")
@@ -70,7 +69,7 @@ def write_rdf(analysis: Analysis, path: Path) -> None:
     write_graph(annotated, path, allow=["leakage"])
 
 
-def write_graphml(analysis: Analysis, path: Path) -> None:
+def _write_graphml(analysis: Analysis, path: Path) -> None:
     """Undirected, for Gephi, Cytoscape or NetworkX."""
     graph = analysis.network.to_igraph()
     # Readers take `id` for GraphML's own numbering of nodes, and show `label`.
@@ -80,7 +79,7 @@ def write_graphml(analysis: Analysis, path: Path) -> None:
         graph.write_graphml(str(partial))
 
 
-def write_neo4j(analysis: Analysis, folder: Path) -> None:
+def _write_neo4j(analysis: Analysis, folder: Path) -> None:
     """Files for `neo4j-admin database import`. Patients and diseases have separate identifier spaces."""
     nodes, edges = analysis.nodes(), analysis.network.edges
     labels = nodes["kind"].str.title() + ";Community" + nodes["community"].astype(str)

@@ -1,12 +1,14 @@
 """Make the network from edges, a cohort or notes, and remember how."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import pandas as pd
 
-from cohortkg.cohort import Cohort
+from cohortkg.cohort import Dataset
+from cohortkg.cohort.rarity import one_per_person
 from cohortkg.communities.edge_files import read_edges, read_names
 from cohortkg.communities.network import Network
 from cohortkg.communities.notes import (
@@ -32,6 +34,8 @@ from cohortkg.storage import OutputFolder, is_replaceable
 
 __all__ = ["NetworkSource", "NoteSettings", "from_cohort", "from_edges", "from_notes"]
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkSource:
@@ -41,12 +45,14 @@ class NetworkSource:
         method: Lines for the report. They name no file, as a path may name a patient.
         extraction: What was found in the notes, if there were any.
         generated: The invented notes, if they were invented. One that an endpoint failed to write is blank.
+        synthetic: Whether the patients are not real.
     """
 
     network: Network
     method: Mapping[str, str]
     extraction: Extraction | None = None
     generated: pd.DataFrame | None = None
+    synthetic: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +112,14 @@ class NoteSettings:
         return path
 
 
-def from_cohort(cohort: Cohort) -> NetworkSource:
-    return NetworkSource(
-        Network.from_cohort(cohort), {"Edges": "A cohort's events, and the levels of its categories."}
-    )
+def from_cohort(dataset: Dataset) -> NetworkSource:
+    """Where rows are grouped, each person's first row stands for them, so that counts are of people."""
+    edges = "A cohort's events, and the levels of its categories."
+    if dataset.groups is not None:
+        edges += " Each person in cohort.group counts once, by the row with the first identifier."
+        log.info(edges)
+    network = Network.from_cohort(one_per_person(dataset).cohort)
+    return NetworkSource(network, {"Edges": edges}, synthetic=dataset.synthetic)
 
 
 def from_edges(edges: TableLike, names: TableLike | None, *, ignore_case: bool | None) -> NetworkSource:
@@ -133,9 +143,6 @@ def from_notes(
     cues = [] if settings.cues is None else read_cues(settings.cues)
     merges = None if settings.merges is None else read_merges(settings.merges)
     corrections = None if settings.mentions is None else read_corrections(settings.mentions)
-    if folder:
-        for name in ("merges", "mentions"):
-            settings.review_file(name, folder.private)
     generated = None
     if isinstance(source, Generation):
         if settings.sections.column:
@@ -164,7 +171,7 @@ def from_notes(
     )
     own_cues = " The built-in cues were extended with the user's own." if cues else ""
     method = {"Notes": origin, "Mentions": f"Found {found_by}. {context}{own_cues}"}
-    return NetworkSource(network, method, extraction, generated)
+    return NetworkSource(network, method, extraction, generated, synthetic=generated is not None)
 
 
 def _finder(

@@ -102,11 +102,6 @@ class Stratification:
             np.add.at(counts, (self.clustering.labels, self.label.codes), 1)
         return pd.DataFrame(counts[:, :-1], pd.RangeIndex(1, len(counts) + 1, name="cluster"), list(classes))
 
-    @property
-    def discoveries(self) -> list[str]:
-        """The held-out features that differ between clusters at the chosen false discovery rate."""
-        return self.biomarkers.loc[self.biomarkers["q"] < self.settings.fdr, "feature"].tolist()
-
 
 def stratify(dataset: Dataset, settings: Settings | None = None) -> Stratification:
     """Cluster a cohort's patients on what was observed of them, and test the clusters."""

@@ -5,7 +5,7 @@ therefore clustered afresh, with no knowledge of the first but its features, cut
 A cluster replicates if much the same patients come together both ways.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -17,6 +17,7 @@ from sklearn.metrics import adjusted_rand_score
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.rarity import SMALLEST_COUNT, first_rows
 from cohortkg.stratify.edges import Edges
+from cohortkg.stratify.levels import codes_as_levels, one_per_patient
 from cohortkg.stratify.methods import UNPLACED, Clustering, Method, cluster, require
 from cohortkg.stratify.outcomes import Survival, compare_outcomes
 from cohortkg.stratify.stability import STABLE, best_jaccard, hidden_feature_gains
@@ -32,7 +33,7 @@ class Replication:
     """The evidence from a second cohort.
 
     Attributes:
-        dataset: Its patients who were assigned, each person once.
+        dataset: Its patients who were assigned, each person once, with one observation per feature.
         clustering: Their assignment.
         jaccard: Each cluster's similarity to the closest of those found afresh; 0 if it has no patient.
         agreement: The adjusted Rand index of the assigned and the fresh clusters.
@@ -94,7 +95,7 @@ def replicate(
     fresh = cluster(edges, method, k, seed).labels
     gains = hidden_feature_gains(edges, method, [k], seed)[0]
     return Replication(
-        dataset,
+        replace(dataset, cohort=codes_as_levels(one_per_patient(dataset.cohort))),
         Clustering(labels),
         np.nan_to_num(best_jaccard(labels, fresh, k)),
         float(adjusted_rand_score(labels, fresh)),

@@ -30,9 +30,10 @@ _PRINTED_COMMUNITIES = 20
 
 def run(invocation: Invocation) -> int:
     settings = invocation.config()
+    import pandas as pd
+
     from cohortkg.api.communities import find_communities
     from cohortkg.communities.associations import read_patients
-    from cohortkg.report.communities.tables import community_table
     from cohortkg.report.communities.text import findings, warnings
 
     layout = {key: settings.pop(key) for key in _LAYOUT_KEYS}
@@ -54,11 +55,13 @@ def run(invocation: Invocation) -> int:
     out = Path(str(settings.pop("out")))
     results = find_communities(**settings, out=out)
 
-    for what, count in results.analysis.network.cleaning.items():
+    analysis = results.analysis
+    for what, count in analysis.network.cleaning.items():
         print(f"{what}: {count:,}")
-    if len(table := community_table(results.analysis)):
-        print_table(table[["community", "name", "patients"]].head(_PRINTED_COMMUNITIES))
-    print(*findings(results.analysis, results.associations), *warnings(results.analysis), sep="\n")
+    # The terminal is the user's own, so it gives the sizes and names that the report hides.
+    rows = [(each.number, each.name, f"{each.patients:,}") for each in analysis.communities]
+    print_table(pd.DataFrame(rows[:_PRINTED_COMMUNITIES], columns=["Community", "Name", "Patients"]))
+    print(*findings(analysis, results.associations, exact=True), *warnings(analysis), sep="\n")
     print(f"\nReport: {out / 'report/index.html'}\nExplorer: {out / 'private/explorer.html'}")
     if missing := results.missing_notes:
         print(f"The endpoint failed for {missing:,} notes. Run the same command to ask for those again.")

@@ -97,5 +97,9 @@ def _show_replication(result: "Assignments", out: str) -> None:
         print("The patients are too few to tell whether they replicate the clusters.")
         return
     folder = result.save_report(out)
-    print_table(replication_table(result.replication))
-    print(*replication_findings(result.replication), f"\nReport: {folder.report / 'index.html'}", sep="\n")
+    print_table(replication_table(result.replication, exact=True))
+    print(
+        *replication_findings(result.replication, exact=True),
+        f"\nReport: {folder.report / 'index.html'}",
+        sep="\n",
+    )

@@ -11,24 +11,26 @@ DIR/report/ holds aggregates only. DIR/private/ holds each patient's cluster, th
 
 from cohortkg.cli.config import Invocation, chosen_source, create
 from cohortkg.cli.terminal import print_table
-from cohortkg.storage import OutputFolder
 
 __all__ = ["run"]
 
 
 def run(invocation: Invocation) -> int:
     from cohortkg.api.stratify import find_subgroups
+    from cohortkg.report.stratify import open_folder
     from cohortkg.report.stratify.text import cluster_table, findings, technical_findings, warnings
 
     config = invocation.config()
     dataset = create(config, "cohort")
     # Opened first, so that a folder that cannot be used is refused before the long part.
-    folder = OutputFolder.open(str(config["out"]), "stratify")
+    folder = open_folder(str(config["out"]))
     settings = {key: value for key, value in config.items() if key not in ("cohort", "out")}
     result = find_subgroups(dataset, source=chosen_source(config), **settings)
     result.save(folder.root)
 
-    print_table(cluster_table(result), dataset.name)
-    print(*findings(result), *warnings(result), *technical_findings(result), sep="\n")
+    # The terminal is the user's own, so it gives the sizes that the report hides.
+    sizes = result.clusters.groupby("cluster").size().map("{:,}".format).tolist()
+    print_table(cluster_table(result).assign(Patients=sizes), dataset.name)
+    print(*findings(result, exact=True), *warnings(result), *technical_findings(result), sep="\n")
     print(f"\nReport: {folder.report / 'index.html'}\nClusters: {folder.private / 'clusters.csv'}")
     return 0

@@ -10,13 +10,14 @@ from cohortkg.communities import Analysis
 from cohortkg.communities.associations import Associations
 from cohortkg.report.communities import plots, tables, text
 from cohortkg.report.disclosure import HIDDEN, is_small, shown_count
-from cohortkg.report.group_tests import group_test_table, shareable_tests
+from cohortkg.report.group_tests import group_test_table
 from cohortkg.report.page import versions, write_page
 from cohortkg.storage import OutputFolder, remove, write_csv, write_json
 
-__all__ = ["summary", "write_report"]
+__all__ = ["REPORT_FILES", "summary", "write_report"]
 
 SUMMARY_FORMAT = 1
+REPORT_FILES = ("index.html", "summary.json", "communities.csv", "associations.csv")
 
 
 def write_report(
@@ -27,7 +28,7 @@ def write_report(
     method: Mapping[str, str] | None = None,
     invented: bool = False,
 ) -> None:
-    """Write `index.html`, `summary.json`, `communities.csv` and, with a patient table, `associations.csv`.
+    """Write the `REPORT_FILES`, of which `associations.csv` needs a patient table.
 
     Args:
         method: Lines that say how the edges came about. They name no file, as a path may name a patient.
@@ -38,9 +39,9 @@ def write_report(
     write_csv(folder.report / "communities.csv", listed.rename(columns=lambda name: name.replace(" ", "_")))
     tests = None
     if associations:
-        shareable = shareable_tests(associations.tests, associations.tested)
+        shareable = text.shareable_associations(associations)
         write_csv(folder.report / "associations.csv", shareable)
-        tests = group_test_table(shareable, text.differing_columns(associations))
+        tests = group_test_table(shareable)
     else:
         remove(folder.report / "associations.csv")
 
@@ -68,7 +69,6 @@ def write_report(
         shuffle_plot=plots.shuffle_plot(analysis),
         measures=listed.loc[~is_side, measures],
         laplacian=analysis.laplacian,
-        structure_plot=plots.structure_plot(analysis),
         shape=tables.network_table(analysis),
         degree_plot=plots.degree_plot(analysis),
         commonest=tables.commonest_diseases(analysis),

@@ -1,19 +1,14 @@
 """The plots of the report on communities."""
 
-from textwrap import shorten
-
 import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from cohortkg.communities import Analysis
-from cohortkg.report.communities.tables import shown_communities
 from cohortkg.report.disclosure import histogram
 from cohortkg.report.page import MUTED, colour, plotting, svg
 
-__all__ = ["degree_plot", "shuffle_plot", "structure_plot"]
-
-MAX_PLOTTED = 25
+__all__ = ["degree_plot", "shuffle_plot"]
 
 
 def shuffle_plot(analysis: Analysis) -> Markup | None:
@@ -27,29 +22,6 @@ def shuffle_plot(analysis: Analysis) -> Markup | None:
         axis.set(xlim=(0, 1), xlabel="Modularity")
         axis.invert_yaxis()
         return svg(figure, "Modularity of the network and of its shuffled copies")
-
-
-def structure_plot(analysis: Analysis) -> Markup | None:
-    shown = list(shown_communities(analysis.communities))[:MAX_PLOTTED]
-    if not shown:
-        return None
-    communities = [each.community for each in shown]
-    labels = [
-        shorten(f"{each.community.number} {''.join(each.diseases[:1])}", 32, placeholder="…")
-        for each in shown
-    ]
-    panels = {
-        "Conductance": [each.conductance for each in communities],
-        "Algebraic connectivity": [each.plain.value if each.plain else np.nan for each in communities],
-        "Normalised": [each.normalised.value if each.normalised else np.nan for each in communities],
-    }
-    with plotting(9.5, 0.8 + 0.22 * len(shown)) as figure:
-        axes = figure.subplots(1, 3, sharey=True)
-        for i, (axis, (title, values)) in enumerate(zip(axes, panels.items(), strict=True)):
-            axis.barh(labels, np.nan_to_num(values), color=colour(i), height=0.6)
-            axis.set(title=title, xlim=(0, None))
-        axes[0].invert_yaxis()
-        return svg(figure, "Conductance and algebraic connectivity of each community")
 
 
 def degree_plot(analysis: Analysis) -> Markup | None:

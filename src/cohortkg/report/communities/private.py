@@ -15,8 +15,12 @@ from cohortkg.report.communities.text import eigenvalue, findings, warnings
 from cohortkg.report.page import write_page
 from cohortkg.storage import remove, write_csv
 
-__all__ = ["memberships", "write_explorer", "write_tables"]
+__all__ = ["PRIVATE_FILES", "memberships", "write_explorer", "write_tables"]
 
+PRIVATE_FILES = (
+    "memberships.csv", "associations.csv", "diseases.csv", "communities.csv", "characteristic.csv",
+    "explorer.html",
+)  # fmt: skip
 # More than this is neither legible nor quick to lay out.
 MAX_DRAWN_PATIENTS, MAX_DRAWN_DISEASES = 250, 250
 MAX_DRAWN_COMMUNITIES = 300
@@ -89,7 +93,7 @@ def write_explorer(analysis: Analysis, path: Path) -> None:
         "explorer.html",
         communities=communities,
         left_out=len(examined) - len(communities),
-        headline=findings(analysis)[0],
+        headline=findings(analysis, exact=True)[0],
         warnings=warnings(analysis),
     )
 

@@ -23,12 +23,10 @@ from cohortkg.report.disclosure import (
 )
 
 __all__ = [
-    "ShownCommunity",
     "commonest_diseases",
     "community_table",
     "network_table",
     "patient_profile",
-    "shown_communities",
 ]
 
 MAX_COMMONEST = 15
@@ -103,8 +101,9 @@ def patient_profile(analysis: Analysis, associations: Associations) -> pd.DataFr
     table = table_one(associations.cohort, groups, names)
     headings = table["Feature"].replace("", None).ffill() + ": " + table["Measure"]
     profile = table.iloc[:, 2:].set_axis(["Patients", *headings[1:]]).T
-    # A column that is hidden for every community says nothing about them.
-    profile = profile.loc[:, (profile[1:] != HIDDEN).any() | (profile.columns == "Patients")]
+    # A column that is hidden for every community, or that pools everyone, says nothing about them.
+    says_nothing = (profile[1:] == HIDDEN).all() | profile.iloc[0].str.endswith("(100.0%)")
+    profile = profile.loc[:, ~says_nothing | (profile.columns == "Patients")]
     return profile.rename_axis("Community").reset_index()
 
 

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+import pandas as pd
+
 from cohortkg.communities import Analysis
 from cohortkg.communities.associations import Associations
 from cohortkg.communities.detection import STABLE_ARI
@@ -9,9 +12,9 @@ from cohortkg.communities.shuffles import CLEAR_EXCESS, CONFIDENCE
 from cohortkg.communities.spectral import Spectrum
 from cohortkg.errors import some_of
 from cohortkg.report.disclosure import SMALLEST_COUNT, is_small, shown_count
-from cohortkg.report.group_tests import shareable_tests
+from cohortkg.report.group_tests import differing_features, shareable_tests, verdicts
 
-__all__ = ["differing_columns", "eigenvalue", "findings", "method", "technical_remarks", "warnings"]
+__all__ = ["eigenvalue", "findings", "method", "shareable_associations", "technical_remarks", "warnings"]
 
 FALSE_DISCOVERY_RATE = 0.05
 # With more than this share of the patients outside the network, the page warns.
@@ -24,12 +27,17 @@ _VERDICTS = {
 }
 
 
-def findings(analysis: Analysis, associations: Associations | None = None) -> list[str]:
-    """The first sentence is the headline: who is in the network, and the excess over shuffled networks."""
+def findings(
+    analysis: Analysis, associations: Associations | None = None, *, exact: bool = False
+) -> list[str]:
+    """The first sentence is the headline: who is in the network, and the excess over shuffled networks.
+
+    Args:
+        exact: Whether to give small counts, for the terminal and for private pages.
+    """
     partition, test, count = analysis.partition, analysis.shuffle_test, len(analysis.communities)
-    headline = (
-        f"{_coverage(analysis)} They form {'one community' if count == 1 else f'{count:,} communities'}"
-    )
+    formed = "one community" if count == 1 else f"{count:,} communities"
+    headline = f"{_coverage(analysis, exact)} They form {formed}"
     if test is None:
         lines = [f"{headline}.", f"The modularity, which measures separation, is {partition.modularity:.2f}."]
     else:
@@ -44,7 +52,10 @@ def findings(analysis: Analysis, associations: Associations | None = None) -> li
             f"The communities are stable: {len(partition.modularities)} searches find much the same ones."
         )
     if associations:
-        differing = differing_columns(associations)
+        tests = shareable_associations(associations)
+        if exact:
+            tests["differs"] = verdicts(associations.tests, FALSE_DISCOVERY_RATE)
+        differing = differing_features(tests)
         lines.append(
             f"The communities differ in: {some_of(differing, 8)}."
             if differing
@@ -53,9 +64,9 @@ def findings(analysis: Analysis, associations: Associations | None = None) -> li
     return lines
 
 
-def _coverage(analysis: Analysis) -> str:
+def _coverage(analysis: Analysis, exact: bool) -> str:
     linked, unlinked = len(analysis.network.patients), len(analysis.network.unlinked)
-    if is_small(linked) or is_small(unlinked):
+    if not exact and (is_small(linked) or is_small(unlinked)):
         # The total would give the small count away.
         others = f"; {shown_count(unlinked)} more have no disease recorded" if unlinked else ""
         return f"{shown_count(linked)} patients are in the network{others}."
@@ -65,11 +76,10 @@ def _coverage(analysis: Analysis) -> str:
     return f"{linked:,} of {total:,} patients ({linked * 100 // total}%) are in the network."
 
 
-def differing_columns(associations: Associations) -> list[str]:
-    """The columns of the patient table that differ between communities, and whose test may be shown."""
-    shown = shareable_tests(associations.tests, associations.tested)["q"].notna()
-    tests = associations.tests[shown].sort_values("q", kind="stable")
-    return tests.loc[tests["q"] < FALSE_DISCOVERY_RATE, "feature"].tolist()
+def shareable_associations(associations: Associations) -> pd.DataFrame:
+    tested = np.flatnonzero(associations.is_tested)
+    cohort, groups = associations.cohort.select_patients(tested), associations.community[tested]
+    return shareable_tests(associations.tests, cohort, groups, FALSE_DISCOVERY_RATE)
 
 
 def warnings(analysis: Analysis) -> list[str]:

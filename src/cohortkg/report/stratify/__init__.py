@@ -11,20 +11,22 @@ from cohortkg.errors import some_of
 from cohortkg.graph import write_graph
 from cohortkg.report.cohort_tables import cleaning_table, flow_table, table_one
 from cohortkg.report.disclosure import SMALLEST_COUNT
+from cohortkg.report.group_tests import differing_features, group_test_table
 from cohortkg.report.page import versions, write_page
 from cohortkg.report.stratify import outcomes, text
 from cohortkg.report.stratify.patient_map import write_map
 from cohortkg.report.stratify.plots import biomarker_plot, floor_plot, k_plot
-from cohortkg.report.stratify.shares import heat_map
+from cohortkg.report.stratify.profiles import class_map, heat_map
 from cohortkg.saved.clusters import FittedClusters
 from cohortkg.saved.description import Source
+from cohortkg.saved.folder import check_destination
 from cohortkg.storage import OutputFolder, protecting, remove, write_csv, write_json
 from cohortkg.stratify import METHODS, Stratification
 from cohortkg.stratify.levels import number_text
 from cohortkg.stratify.methods import DESCRIPTIONS
-from cohortkg.stratify.missingness import UNMASKED, paired_differences
+from cohortkg.stratify.missingness import paired_differences
 
-__all__ = ["write_stratification"]
+__all__ = ["open_folder", "write_stratification"]
 
 SUMMARY_FORMAT = 1
 _SCORES = {
@@ -35,14 +37,30 @@ _SCORES = {
 }
 _PACKAGES = ("numpy", "scipy", "scikit-learn")
 _METHOD_PACKAGES = {"transe": ("pykeen", "torch"), "impute_umap": ("umap-learn",)}
+_REPORT_FILES = (
+    "index.html", "summary.json", "table_one.csv", "biomarkers.csv", "outcome.csv", "survival.csv",
+    "missingness.csv", "missingness_differences.csv",
+)  # fmt: skip
+_PRIVATE_FILES = (
+    "clusters.csv", "unclustered.csv", "profiles.csv", "classes.csv", "giveaways.csv", "held_out.csv",
+    "survival.csv", "graph.nt", "map.html",
+)  # fmt: skip
+
+
+def open_folder(out: str | Path) -> OutputFolder:
+    """Refuse a folder in which a file of the user's would be replaced, before anything in it changes."""
+    folder = OutputFolder.open(out, "stratify")
+    folder.refuse_replacing(report=_REPORT_FILES, private=_PRIVATE_FILES)
+    check_destination(folder.private / "model")
+    return folder
 
 
 def write_stratification(
     result: Stratification, out: OutputFolder | str | Path, source: Source | None = None
 ) -> OutputFolder:
     """`source` says how a dataset that is no table was read, for the saved clusters."""
-    folder = OutputFolder.open(out.root if isinstance(out, OutputFolder) else out, "stratify")
     with protecting(getattr(result.dataset, "files", ())):
+        folder = open_folder(out.root if isinstance(out, OutputFolder) else out)
         _write(result, folder, source)
     return folder
 
@@ -60,7 +78,7 @@ def _write(result: Stratification, folder: OutputFolder, source: Source | None) 
     write_csv(folder.private / "giveaways.csv", result.giveaways.round(3))
     write_csv(folder.private / "held_out.csv", result.biomarkers)
     if result.survival:
-        write_csv(folder.private / "survival.csv", result.survival.curves)
+        write_csv(folder.private / "survival.csv", outcomes.exact_curves(result))
     else:
         remove(folder.private / "survival.csv")
     # The checks have passed this graph, or the user has allowed what they found.
@@ -74,7 +92,7 @@ def _write(result: Stratification, folder: OutputFolder, source: Source | None) 
         else:
             write_csv(folder.report / name, table)
     write_json(folder.report / "summary.json", _summary(result))
-    write_page(folder.report / "index.html", "stratify.html", table_one=described, **_context(result))
+    write_page(folder.report / "index.html", "stratify.html", **_context(result, described))
 
 
 def _tables(result: Stratification, described: pd.DataFrame) -> dict[str, pd.DataFrame | None]:
@@ -97,9 +115,9 @@ def _tables(result: Stratification, described: pd.DataFrame) -> dict[str, pd.Dat
 
 
 def _shareable_runs(result: Stratification, runs: pd.DataFrame) -> pd.DataFrame:
-    """Without a mask, a run gives the reported clusters again, so its scores are rounded as theirs are."""
+    """A run that a mask did not change may give the reported clusters, so it is rounded as they are."""
     coarse = runs.round(dict.fromkeys(["nmi", "ari"], text.label_decimals(result)))
-    return runs.mask(runs["mechanism"] == UNMASKED, coarse, axis=0)
+    return runs.mask(runs["self_ari"] == 1, coarse, axis=0)
 
 
 def _summary(result: Stratification) -> dict[str, Any]:
@@ -123,44 +141,40 @@ def _summary(result: Stratification) -> dict[str, Any]:
         "log_rank": result.survival and outcomes.shareable_log_rank(result.survival),
         "share_from_testing": round(result.share_from_testing, 2),
         "kept_out": result.prepared.kept_out,
-        "biomarkers": result.discoveries,
+        "biomarkers": differing_features(text.shareable_biomarkers(result)),
         "giveaways": result.giveaways["feature"].unique().tolist(),
         "let_through": result.prepared.let_through,
         "settings": {key: value for key, value in asdict(result.settings).items() if key != "checks"},
     }
 
 
-def _context(result: Stratification) -> dict[str, Any]:
+def _context(result: Stratification, described: pd.DataFrame) -> dict[str, Any]:
     settings, levels = result.settings, result.prepared.levels
     packages = [name for method in settings.compared for name in _METHOD_PACKAGES.get(method, ())]
-    rates, outcome = outcomes.rate_table(result), result.dataset.outcome
-    is_described = (result.survival is not None or not rates.empty) and bool(
-        result.label and outcome and result.label.name == outcome.name
+    section, outcome = outcomes.outcome_section(result), result.dataset.outcome
+    # Bands beside the rates or curves could be solved for a hidden one.
+    label = (
+        None if section and result.label and outcome and result.label.name == outcome.name else result.label
     )
     return {
         "name": result.dataset.name,
+        "synthetic": result.dataset.synthetic,
+        "table_one": described,
         "description": DESCRIPTIONS[settings.method],
         "settings": settings,
         "findings": text.findings(result),
         "warnings": text.warnings(result),
         "clusters": text.cluster_table(result),
-        "heat_map": heat_map(result),
+        "heat_map": heat_map(result, described),
         "technical_findings": text.technical_findings(result),
-        "outcome": result.dataset.outcome,
-        "rates": rates,
-        "survival": result.survival,
-        "log_rank": result.survival and outcomes.shareable_log_rank(result.survival),
-        "survival_plot": outcomes.survival_plot(result),
-        "survival_table": outcomes.survival_table(result),
+        "outcomes": section,
         "share_from_testing": result.share_from_testing,
         "stability": _stability_table(result),
         "k_plot": None if result.k_scores is None else k_plot(result.k_scores, result.k),
-        "biomarkers": text.biomarker_table(result),
+        "biomarkers": group_test_table(text.shareable_biomarkers(result)),
         "biomarker_plot": biomarker_plot(result),
-        "label": result.label,
-        # Bands beside the rates or curves could be solved for a hidden one.
-        "label_table": pd.DataFrame() if is_described else text.label_table(result),
-        "label_is_described": is_described,
+        "label": label,
+        "class_map": label and class_map(result),
         "giveaways": text.giveaway_table(result),
         "study": _study(result),
         "concepts": len(result.edges.levels),

@@ -59,19 +59,20 @@ def k_plot(scores: pd.DataFrame, chosen: int) -> Markup:
 
 def biomarker_plot(result: Stratification) -> Markup | None:
     """A panel for each of the leading held-out features. It draws only cells that Table 1 would show."""
-    tested = shareable_biomarkers(result).dropna(subset="q").sort_values("q", kind="stable").head(MOST_PANELS)
+    tests = shareable_biomarkers(result).query("differs in ('yes', 'no')")
+    leading = tests.sort_values(["differs", "q"], ascending=[False, True]).head(MOST_PANELS)
     labels, names = result.clustering.labels, cluster_names(result)
     panels = []
-    for name, q in zip(tested["feature"], tested["q"], strict=True):
+    for name, differs in zip(leading["feature"], leading["differs"], strict=True):
         alone = result.held_out.select_features([name])
         cells = table_one(alone, labels, names).set_index("Measure")[names].iloc[1:]
         if cells.index[0] != "not listed":
-            panels.append((alone, q, cells))
+            panels.append((alone, differs, cells))
     if not panels:
         return None
     down = -(-len(panels) // _ACROSS)
     with plotting(2.4 * min(len(panels), _ACROSS) + 0.2, 2.3 * down) as figure:
-        for place, (alone, q, cells) in enumerate(panels, start=1):
+        for place, (alone, differs, cells) in enumerate(panels, start=1):
             axes = figure.add_subplot(down, min(len(panels), _ACROSS), place)
             (feature,) = alone.features
             if feature.kind == "quantity":
@@ -79,7 +80,7 @@ def biomarker_plot(result: Stratification) -> Markup | None:
                 axes.set_ylabel(feature.unit or "")
             else:
                 _share_bars(axes, cells, np.bincount(labels))
-            verdict = "q < 0.001" if q < 0.001 else f"q = {q:.2g}"
+            verdict = "differs" if differs == "yes" else "no clear difference"
             axes.set(
                 title=f"{_short(feature.label)}\n{verdict}", xlabel="Cluster", xlim=(0.4, len(names) + 0.6)
             )
@@ -108,7 +109,7 @@ def _share_bars(axes: Axes, cells: pd.DataFrame, sizes: np.ndarray) -> None:
             axes.text(number + 1, 0.03, HIDDEN, rotation=90, ha="center", color=MUTED)
         else:
             axes.bar(number + 1, share, 0.65, color=colour(number), alpha=0.55)
-    axes.set(ylabel=_short(f"Share: {shares.index[level]}"), ylim=(0, 1))
+    axes.set(ylabel=_short(f"Share with {shares.index[level]}"), ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 

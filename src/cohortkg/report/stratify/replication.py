@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cohortkg.cohort.rarity import patients_per_feature
 from cohortkg.errors import some_of
 from cohortkg.report.cohort_tables import flow_table, table_one
 from cohortkg.report.disclosure import HIDDEN, describable, shown_partition
@@ -19,7 +20,8 @@ __all__ = ["replication_findings", "replication_table", "write_replication"]
 SUMMARY_FORMAT = 1
 
 
-def replication_findings(result: Replication) -> list[str]:
+def replication_findings(result: Replication, *, exact: bool = False) -> list[str]:
+    """`exact` is for the terminal, which also gives what rests on a few patients."""
     count, found = result.cluster_count, [str(at + 1) for at in np.flatnonzero(result.replicated)]
     if not result.predictive:
         reason = "Clustered on their own, these patients show no subgroups at all."
@@ -28,36 +30,42 @@ def replication_findings(result: Replication) -> list[str]:
         named = f" (cluster{'s' * (len(found) > 1)} {some_of(found, count)})" * (0 < len(found) < count)
         reason = f"When these patients are clustered on their own, {which} are found again{named}."
     headline = f"The clusters are {result.verdict} in {result.dataset.name}."
-    return [headline, reason, *outcomes.outcome_findings(result)]
+    lines, cohort = [headline, reason, *outcomes.outcome_findings(result, exact=exact)], result.dataset.cohort
+    counts = zip(cohort.features, patients_per_feature(cohort), strict=True)
+    if absent := [feature.name for feature, n in counts if not n and feature.kind != "event"]:
+        # The first cohort's rare features are among them, and a report names none of those.
+        named = f" ({some_of(absent, 10)})" if exact else ""
+        lines.append(
+            f"These patients have no usable value of {len(absent)} of the {len(cohort.features)} features "
+            f"that made the clusters{named}, which weakens the comparison."
+        )
+    return lines
 
 
-def replication_table(result: Replication) -> pd.DataFrame:
+def replication_table(result: Replication, *, exact: bool = False) -> pd.DataFrame:
+    bands = [HIDDEN if low is None else f"{low:.1f} to {low + 0.1:.1f}" for low in _overlaps(result)]
     return pd.DataFrame(
         {
             "Cluster": np.arange(result.cluster_count) + 1,
-            "Patients assigned": shown_partition(_sizes(result)),
+            "Patients assigned": _sizes(result) if exact else shown_partition(_sizes(result)),
             "Found again": np.where(result.replicated, "yes", "no"),
-            "Overlap": [
-                HIDDEN if overlap is None else f"{overlap:.1f} to {overlap + 0.1:.1f}"
-                for overlap in _overlaps(result)
-            ],
+            "Overlap": result.jaccard.round(2) if exact else bands,
         }
     )
 
 
 def write_replication(result: Replication, first_cohort: str, folder: OutputFolder) -> None:
+    report_files = ("index.html", "summary.json", "table_one.csv", "outcome.csv", "survival.csv")
+    folder.refuse_replacing(report=report_files, private=["survival.csv", "replication.csv"])
     remove(folder.report / "index.html")
     names = [f"Cluster {at + 1}" for at in range(result.cluster_count)]
     described = table_one(result.dataset.cohort, result.clustering.labels, names)
-    rates, log_rank = (
-        outcomes.rate_table(result),
-        result.survival and outcomes.shareable_log_rank(result.survival),
-    )
     tables = {
         folder.report / "table_one.csv": described,
-        folder.report / "outcome.csv": rates,
+        folder.report / "outcome.csv": outcomes.rate_table(result),
         folder.report / "survival.csv": outcomes.shareable_curves(result),
-        folder.private / "survival.csv": result.survival.curves if result.survival else pd.DataFrame(),
+        folder.private / "survival.csv": outcomes.exact_curves(result),
+        folder.private / "replication.csv": replication_table(result, exact=True),
     }
     for path, table in tables.items():
         if table.empty:
@@ -73,7 +81,7 @@ def write_replication(result: Replication, first_cohort: str, folder: OutputFold
         "jaccard": _overlaps(result),
         "ari": round(result.agreement, 1),
         "gain": round(result.gain, 3),
-        "log_rank": log_rank,
+        "log_rank": result.survival and outcomes.shareable_log_rank(result.survival),
     }
     write_json(folder.report / "summary.json", summary)
     write_page(
@@ -85,11 +93,7 @@ def write_replication(result: Replication, first_cohort: str, folder: OutputFold
         clusters=replication_table(result),
         threshold=STABLE,
         gain_error=result.gain_error,
-        outcome=result.dataset.outcome,
-        rates=rates,
-        survival=result.survival,
-        survival_plot=outcomes.survival_plot(result),
-        survival_table=outcomes.survival_table(result),
+        outcomes=outcomes.outcome_section(result),
         table_one=described,
         flow=flow_table(result.dataset),
         versions=versions("numpy", "scipy", "scikit-learn"),

@@ -1,20 +1,19 @@
-"""A stratification in sentences and tables. All of it may leave a secure environment."""
+"""A stratification in sentences and tables. Unless it is `exact`, all of it may be shared."""
 
 import numpy as np
 import pandas as pd
 
 from cohortkg.errors import some_of
-from cohortkg.report.disclosure import HIDDEN, SMALLEST_COUNT, shown_partition
-from cohortkg.report.group_tests import group_test_table, shareable_tests
-from cohortkg.report.stratify.outcomes import hides_rates, outcome_findings
-from cohortkg.report.stratify.shares import described_clusters, share_band, typical_concepts
+from cohortkg.report.disclosure import is_small, shown_partition
+from cohortkg.report.group_tests import differing_features, shareable_tests, verdicts
+from cohortkg.report.stratify.outcomes import MOST_CLASSES, outcome_findings
+from cohortkg.report.stratify.profiles import typical_concepts
 from cohortkg.stratify import Stratification
 from cohortkg.stratify.missingness import floor_and_range, paired_differences
 from cohortkg.stratify.profiles import MAINLY_TESTING
 from cohortkg.stratify.stability import DOUBTFUL
 
 __all__ = [
-    "biomarker_table",
     "cluster_names",
     "cluster_table",
     "difference_table",
@@ -23,21 +22,25 @@ __all__ = [
     "floor_table",
     "giveaway_table",
     "label_decimals",
-    "label_table",
     "shareable_biomarkers",
     "study_score",
     "technical_findings",
     "warnings",
 ]
 
-MOST_CLASSES = 3
+# With this many cells free to vary, two scores to three decimals no longer single out one cross-table.
+MANY_FREE_CELLS = 16
 # Seeds can agree on a difference that is too small to matter, or to show in two decimals.
 NEGLIGIBLE_NMI = 0.02
 
 
-def findings(result: Stratification) -> list[str]:
-    """In plain words: the verdict first, then what differs between the clusters."""
-    stability, count = result.stability, len(result.stability.jaccard)
+def findings(result: Stratification, *, exact: bool = False) -> list[str]:
+    """In plain words: the verdict first, then what differs between the clusters.
+
+    Args:
+        exact: Whether to give what rests on a few patients, for the terminal.
+    """
+    stability, count = result.stability, result.cluster_count
     again = "when the analysis is repeated on a random two thirds of the patients"
     if stability.verdict == "stable":
         lines = [f"The {count} clusters are stable: each is found again {again}."]
@@ -54,15 +57,15 @@ def findings(result: Stratification) -> list[str]:
             else "they predict nothing about features that they were not shown"
         )
         lines = [f"The clusters are unstable: {reason}. Do not read them as subgroups."]
-    lines += outcome_findings(result)
-    if tested := int(result.biomarkers["q"].notna().sum()):
-        found, bound = (
-            result.discoveries,
-            f"false discovery rate {result.settings.fdr:.2%}".replace(".00", ""),
-        )
+    lines += outcome_findings(result, exact=exact)
+    tests = shareable_biomarkers(result)
+    if exact:
+        tests["differs"] = verdicts(result.biomarkers, result.settings.fdr)
+    if tested := int(tests["differs"].isin(["yes", "no"]).sum()):
+        found, bound = differing_features(tests), f"false discovery rate {100 * result.settings.fdr:g}%"
         lines.append(
-            f"Held-out features, not used to form the clusters, that differ between them ({bound}): "
-            f"{len(found)} of {tested}, namely {some_of(found, 10)}."
+            f"They differ in features that were not used to form them: {some_of(found, 10)} "
+            f"({len(found)} of {tested} tested, {bound})."
             if found
             else f"No biomarkers: no held-out feature differs between clusters ({tested} tested, {bound})."
         )
@@ -86,8 +89,10 @@ def label_decimals(result: Stratification) -> int:
     """For scores against the label. Precise ones could be solved for a table's few unknown cells."""
     counts = result.class_counts.to_numpy()
     free_cells = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    has_small = ((counts > 0) & (counts < SMALLEST_COUNT)).any()
-    return 1 if has_small and (free_cells <= 2 or hides_rates(result)) else 3
+    is_outcome = result.label and result.dataset.outcome and result.label.name == result.dataset.outcome.name
+    # The report gives most cells of an outcome's table, which leaves few unknown however large it is.
+    has_few_unknown = free_cells < MANY_FREE_CELLS or (is_outcome and counts.shape[1] <= MOST_CLASSES)
+    return 1 if has_few_unknown and any(map(is_small, counts.ravel())) else 3
 
 
 def floor_finding(runs: pd.DataFrame, method: str, score: str) -> str:
@@ -142,8 +147,8 @@ def warnings(result: Stratification) -> list[str]:
         lines.append(f"Let through by checks.allow: {', '.join(result.prepared.let_through)}.")
     if result.unclustered:
         lines.append("Patients without any edge were not clustered; private/unclustered.csv lists them.")
-    if len(result.stability.jaccard) < result.k:
-        lines.append(f"Only {len(result.stability.jaccard)} of the k={result.k} clusters have any patient.")
+    if result.cluster_count < result.k:
+        lines.append(f"Only {result.cluster_count} of the k={result.k} clusters have any patient.")
     if result.k_scores is not None and result.k == result.settings.max_k and result.stability.predictive:
         lines.append(
             f"Prediction still improves at max_k={result.k}. There may be more subgroups, or a continuum "
@@ -159,12 +164,12 @@ def study_score(result: Stratification) -> str:
 
 
 def cluster_names(result: Stratification) -> list[str]:
-    return [f"Cluster {number + 1}" for number in range(len(result.stability.jaccard))]
+    return [f"Cluster {number + 1}" for number in range(result.cluster_count)]
 
 
 def cluster_table(result: Stratification) -> pd.DataFrame:
     stability, typical = result.stability, typical_concepts(result)
-    numbers = range(len(stability.jaccard))
+    numbers = range(result.cluster_count)
     doubtful = (stability.jaccard >= DOUBTFUL) & stability.predictive
     return pd.DataFrame(
         {
@@ -176,35 +181,6 @@ def cluster_table(result: Stratification) -> pd.DataFrame:
     )
 
 
-def label_table(result: Stratification) -> pd.DataFrame:
-    """The leading classes of each cluster. In a full cross-table nearly every cell would be hidden.
-
-    They are chosen by rank and band, as "at least 11 here" could be subtracted from a cluster's size.
-    """
-    counts, sizes = result.class_counts, np.bincount(result.clustering.labels)
-    totals, rows = counts.sum(), []
-    for number in np.flatnonzero(described_clusters(sizes)):
-        own, size = counts.iloc[number], sizes[number]
-        for rank, (name, count) in enumerate(own[own > 0].nlargest(MOST_CLASSES).items()):
-            band = share_band(count, size, totals[name] - count, sizes.sum() - size)
-            if totals[name] >= SMALLEST_COUNT and (rank == 0 or band[0].isdigit()):
-                rows.append((number, name, count, totals[name] - count))
-    return _shares(result, pd.DataFrame(rows))
-
-
-def _shares(result: Stratification, counts: pd.DataFrame) -> pd.DataFrame:
-    """From rows of cluster, name, patients inside and patients outside."""
-    sizes = np.bincount(result.clustering.labels)
-    shown_sizes, rows, previous = shown_partition(sizes), [], None
-    for number, name, count, other_count in counts.itertuples(index=False):
-        inside, outside = (count, sizes[number]), (other_count, sizes.sum() - sizes[number])
-        bands = [share_band(*inside, *outside), share_band(*outside, *inside)]
-        is_hidden = shown_sizes[number] == HIDDEN
-        rows.append(["" if number == previous else number + 1, name, *([HIDDEN] * 2 if is_hidden else bands)])
-        previous = number
-    return pd.DataFrame(rows, columns=["Cluster", "Leading classes", "In the cluster", "In the others"])
-
-
 def giveaway_table(result: Stratification) -> pd.DataFrame:
     """Without the AUCs: one near 1 could be solved for the few patients who do not fit."""
     features = result.giveaways.groupby(["target", "class"], sort=False)["feature"].agg("; ".join)
@@ -212,11 +188,7 @@ def giveaway_table(result: Stratification) -> pd.DataFrame:
 
 
 def shareable_biomarkers(result: Stratification) -> pd.DataFrame:
-    return shareable_tests(result.biomarkers, result.held_out)
-
-
-def biomarker_table(result: Stratification) -> pd.DataFrame:
-    return group_test_table(shareable_biomarkers(result), result.discoveries)
+    return shareable_tests(result.biomarkers, result.held_out, result.clustering.labels, result.settings.fdr)
 
 
 def floor_table(runs: pd.DataFrame, score: str) -> pd.DataFrame:
