@@ -1,16 +1,19 @@
 """The commands that users wait for, from file to report, side by side with release 0.1.0.
 
-python benchmarks/main_job.py [--support2 support2.csv] [--physionet FOLDER] [--wide wide.csv] [--old FOLDER]
+python benchmarks/main_job.py [--support2 support2.csv] [--physionet FOLDER] [--wide wide.csv]
 """
 
 import argparse
+import compileall
 import io
+import json
 import os
 import resource
 import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -54,21 +57,48 @@ def wide_table(path: Path) -> Path:
     return path
 
 
-def print_times(job: str, old: float, new: float) -> None:
-    print(f"| {job} | {old:.1f} | {new:.1f} | {old / new:.1f} |", flush=True)
+def old_seconds(job: str, arguments: list[str], checkout: Path, folder: Path) -> float:
+    path = folder / "seconds.json"
+    known = json.loads(path.read_text()) if path.exists() else {}
+    if job not in known:
+        known[job] = cpu_seconds(arguments, checkout)
+        path.write_text(json.dumps(known))
+    return known[job]
 
 
-def model_rows(cohort: str, old: Path, new: Path) -> list[str]:
+def cohorts_of(support2: Path | None, physionet: Path | None) -> dict[str, list[str]]:
+    cohorts: dict[str, list[str]] = {"synthetic": []}
+    if support2:
+        table = ["cohort=table", f"cohort.path={support2}", "cohort.outcome=hospdead"]
+        cohorts["SUPPORT2"] = [*table, f"cohort.exclude=[{KNOWN_LATER}]"]
+    if physionet:
+        cohorts["PhysioNet-B"] = ["cohort=physionet2012", f"cohort.path={physionet}", "cohort.set=b"]
+    return cohorts
+
+
+def jobs(cohorts: dict[str, list[str]], wide: Path) -> Iterator[tuple[str, str, list[str]]]:
+    """Each job's name, its folder of results and its arguments."""
+    yield (
+        "`describe`, a wide table",
+        "wide",
+        ["describe", "cohort=table", f"cohort.path={wide}", "cohort.outcome=died"],
+    )
+    for cohort, source in cohorts.items():
+        for job in ("`benchmark`", "the same again"):
+            yield f"{job}, {cohort}", cohort, ["benchmark", *SWEEP, *source]
+
+
+def print_models(cohort: str, old: Path, new: Path) -> None:
+    """The share of importance is by the clock, which alternates between it and training in each fold."""
     from cohortkg import load_results
 
     before = pd.read_csv(old / "report" / "folds.csv").groupby("run")["auc"].mean()
-    (study,), rows = load_results(new).studies, []
+    (study,) = load_results(new).studies
     for run in study.runs:
         training = sum(fold.train_seconds for fold in run.folds.values())
         importance = sum(fold.importance_seconds for fold in run.folds.values())
         scores = f"{before[run.name]:.3f} | {study.score(run):.3f}"
-        rows.append(f"| {cohort} | `{run.name}` | {scores} | {importance / training:.2f} |")
-    return rows
+        print(f"| {cohort} | `{run.name}` | {scores} | {importance / training:.2f} |")
 
 
 def main() -> None:
@@ -79,36 +109,25 @@ def main() -> None:
         "--wide", type=Path, help="a table with the outcome `died`; by default a generated one"
     )
     parser.add_argument("--old", type=Path, help="a checkout of 0.1.0; by default it is taken from git")
+    parser.add_argument("--keep", type=Path, help="a folder for results, where 0.1.0 is measured only once")
     options = parser.parse_args()
-    cohorts: dict[str, list[str]] = {"synthetic": []}
-    if options.support2:
-        table = ["cohort=table", f"cohort.path={options.support2}", "cohort.outcome=hospdead"]
-        cohorts["SUPPORT2"] = [*table, f"cohort.exclude=[{KNOWN_LATER}]"]
-    if options.physionet:
-        cohorts["PhysioNet B"] = ["cohort=physionet2012", f"cohort.path={options.physionet}", "cohort.set=b"]
-
-    with tempfile.TemporaryDirectory() as name:
-        folder, models = Path(name), []
-        checkouts = {"old": options.old or old_checkout(folder / "checkout"), "new": None}
-
-        def both(arguments: list[str], out: str) -> list[float]:
-            return [
-                cpu_seconds([*arguments, f"out={folder / release / out}"], checkout)
-                for release, checkout in checkouts.items()
-            ]
-
-        # Python compiles each module on its first import, which no later command waits for.
-        both(["benchmark", *SWEEP, "cohort.patients=100", "folds.n=2", "schema=sphn"], "first")
+    with tempfile.TemporaryDirectory() as temporary:
+        new = Path(temporary)
+        old, checkout = options.keep or new / "old", options.old or old_checkout(new / "checkout")
+        old.mkdir(parents=True, exist_ok=True)
+        cohorts = cohorts_of(options.support2, options.physionet)
+        # As pip does when it installs a package.
+        compileall.compile_dir(checkout / "src", quiet=1)
         print("| Job | CPU s of 0.1.0 | CPU s now | Times as fast |\n|---|---:|---:|---:|")
-        wide = options.wide or wide_table(folder / "wide.csv")
-        describe = ["describe", "cohort=table", f"cohort.path={wide}", "cohort.outcome=died"]
-        print_times("`describe`, a wide table", *both(describe, "wide"))
-        for cohort, source in cohorts.items():
-            for job in ("`benchmark`", "the same again"):
-                print_times(f"{job}, {cohort}", *both(["benchmark", *SWEEP, *source], cohort))
-            models += model_rows(cohort, folder / "old" / cohort, folder / "new" / cohort)
-    print("\n| Cohort | Run | AUC in 0.1.0 | AUC now | Importance over training |\n|---|---|---:|---:|---:|")
-    print(*models, sep="\n")
+        for job, out, arguments in jobs(cohorts, options.wide or wide_table(new / "wide.csv")):
+            before = old_seconds(job, [*arguments, f"out={old / out}"], checkout, old)
+            now = cpu_seconds([*arguments, f"out={new / out}"], None)
+            print(f"| {job} | {before:.1f} | {now:.1f} | {before / now:.1f} |", flush=True)
+        print(
+            "\n| Cohort | Run | AUC of 0.1.0 | AUC now | Importance over training |\n|---|---|" + "---:|" * 3
+        )
+        for cohort in cohorts:
+            print_models(cohort, old / cohort, new / cohort)
 
 
 if __name__ == "__main__":
