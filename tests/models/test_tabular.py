@@ -115,6 +115,14 @@ def test_ten_events_are_enough_to_find_a_strong_feature(name):
     assert np.mean(scores) > 0.86
 
 
+def test_boosting_finds_the_rare_codes_that_mark_many_classes():
+    labels = np.arange(600) % 30
+    frame = pd.DataFrame({"code": [f"c{label}" for label in labels], "disease": [f"d{k}" for k in labels]})
+    dataset = from_frame(frame, outcome="disease")
+    fitted, test = next(fits(replace(default_model("xgboost"), rounds=5, depths=(1,)), dataset, n=2))
+    assert auc(dataset.outcome.labels[test], fitted.predict(tabulate(dataset.cohort)[test])) > 0.9
+
+
 @pytest.mark.parametrize("seed", [77, 1, 2])
 def test_on_a_small_trial_logreg_beats_the_prevalence(seed, shared):
     dataset = load_table(shared / "data/tables/indo_rct.csv", outcome="outcome", exclude=["bleed"])

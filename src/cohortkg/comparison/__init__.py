@@ -1,1 +1,1 @@
-"""Paired tests, permutation importance and the single-feature screen."""
+"""Paired tests, permutation importance and tests between groups of patients."""

@@ -26,6 +26,7 @@ _KEPT_DEPTHS = 2
 _ROUNDS_PER_CHECK = 5
 _SMALL_COHORT, _LARGEST_RATE_SCALE = 4000, 4
 _EVENTS_PER_LEAF = 4
+_FEW_CLASSES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,8 @@ class XGBoost(TableModel):
         rate_scale = float(np.clip(len(training.train) / _SMALL_COHORT, least_scale, _LARGEST_RATE_SCALE))
         # A leaf's weight is a sum of curvatures, of which a cohort with few events has little in all.
         events = task.events(training.train_labels)
+        # Many classes share that curvature, so a code that marks one of them would never fill a leaf.
+        share = min(1, _FEW_CLASSES / task.outputs)
         losses = [task.booster_loss(fold.train_labels) for fold in training.folds]
         parameters = {
             **options,
@@ -82,8 +85,8 @@ class XGBoost(TableModel):
             "eta": self.learning_rate * rate_scale,
             "subsample": 0.7,
             "colsample_bytree": min(1, max(self.columns, 3 / math.sqrt(len(table.names)))),
-            "min_child_weight": min(3, events / 50),
-            "lambda": float(np.clip(events / 30, 2, 10)),
+            "min_child_weight": min(3, events / 50) * share,
+            "lambda": float(np.clip(events / 30, 2, 10)) * share,
             "seed": training.seed,
         }
         matrices = [

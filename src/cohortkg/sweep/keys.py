@@ -33,6 +33,7 @@ _COMPUTING = (
     "ontology",
     "rdf",
     "reanalysis",
+    "sweep",
     "tasks",
     "template",
 )

@@ -1,7 +1,7 @@
 """Short names for runs, made of the settings that set them apart."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,12 @@ _LONGEST_LIST = 20
 
 def run_names(records: Sequence[RunRecord]) -> list[str]:
     """Such as `rgcn/sphn`, `xgboost/none` or `rgcn/sphn/width=16`, for one record of each variant."""
-    return distinct(
-        [record.label or _name(record.settings, [r.settings for r in records]) for record in records]
-    )
+    values = defaultdict(set)
+    for record in records:
+        for key, value in record.settings.items():
+            values[_scoped(key, record.settings)].add(spelled(value))
+    varying = {scoped for scoped, own in values.items() if len(own) > 1}
+    return distinct([record.label or _name(record.settings, varying) for record in records])
 
 
 def study_names(records: Sequence[RunRecord], datasets: Sequence[Dataset]) -> list[str]:
@@ -96,18 +99,18 @@ def spelled(value: object) -> str:
     return "auto" if value is None else str(value)
 
 
-def _name(own: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> str:
+def _scoped(key: str, settings: Mapping[str, Any]) -> tuple[str, object]:
+    """A setting with its model or ontology, as `width` of one model is not that of another."""
+    return key, settings.get(key.rpartition(".")[0])
+
+
+def _name(own: Mapping[str, Any], varying: Collection[tuple[str, object]]) -> str:
     parts = [own["model"], *([own["schema"]] if "schema" in own else [])]
     for key, value in own.items():
-        group, _, setting = key.rpartition(".")
-        peers = [other for other in everyone if key in other and other.get(group) == own.get(group)]
         if key == "features" and value is not None:
             parts.append(f"only {spelled(value)}")
         elif key == "faults" and value is not None:
             parts.append(spelled(value))
-        elif (
-            key not in ("model", "schema", "features", "faults")
-            and len({spelled(peer[key]) for peer in peers}) > 1
-        ):
-            parts.append(spelled(value) if key in _BARE else f"{setting}={spelled(value)}")
+        elif key not in ("model", "schema", "features", "faults") and _scoped(key, own) in varying:
+            parts.append(spelled(value) if key in _BARE else f"{key.rpartition('.')[2]}={spelled(value)}")
     return "/".join(parts)
