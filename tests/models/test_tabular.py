@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -66,6 +67,17 @@ def test_the_ridge_solution_is_scikit_learns(classes):
     training = Training(rows, labels, rows, labels, Classification(outcome="end", classes=tuple(classes)), 0)
     theirs = LogisticRegression(C=1 / 5, solver="newton-cholesky", tol=1e-8).fit(rows.astype(float), labels)
     np.testing.assert_allclose(fit_ridge(training, [5.0]).mean(rows), theirs.predict_proba(rows), atol=5e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_ridge_solution_of_a_wide_table_is_scikit_learns(form):
+    rng = np.random.default_rng(0)
+    rows, factor = (rng.random((80, 400)) < 0.2).astype(np.float32), rng.uniform(0.5, 2, 400)
+    labels, task = rng.integers(2, size=60), Classification(outcome="end", classes=("a", "b"))
+    training = Training(form(rows[:60]), labels, form(rows[:60]), labels, task, 0)
+    theirs = LogisticRegression(C=1 / 5, solver="newton-cholesky", tol=1e-8).fit(rows[:60] * factor, labels)
+    ours = fit_ridge(training, [5.0], [factor]).mean
+    np.testing.assert_allclose(ours(rows), theirs.predict_proba(rows * factor), atol=5e-3)
 
 
 @every_model

@@ -19,6 +19,8 @@ __all__ = ["PENALTIES", "Coefficients", "LinearPredictor", "Logistic", "RidgeFit
 PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 # The second fit of `Logistic` starts this far above the penalty of the first.
 _RESTART = 11
+# A table counts as wide from so many columns per patient, if its patients are few enough to decompose.
+_WIDE, _MOST_DECOMPOSED = 3, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +121,10 @@ def fit_ridge(
     """
     falling = sorted(penalties, reverse=True)
     factors = scales or [np.ones(training.train.shape[1])] * len(training.folds)
+    patients, columns = training.train.shape
+    path = _wide_path if columns > _WIDE * patients and patients <= _MOST_DECOMPOSED else _path
     paths = [
-        _path(fold.train, fold.train_labels, fold.task, falling, factor)
+        path(fold.train, fold.train_labels, fold.task, falling, factor)
         for fold, factor in zip(training.folds, factors, strict=True)
     ]
     fits: list[RidgeFit] = []
@@ -171,6 +175,26 @@ def _path(
         )
         solution = found.x.reshape(solution.shape) * step
         yield coefficients(solution)
+
+
+def _wide_path(
+    rows: Matrix, labels: Labels, task: Task, penalties: Sequence[float], factor: NDArray[np.floating]
+) -> Iterator[Coefficients]:
+    """The same solutions as `_path`, found on the principal components, which are no more than the patients.
+
+    See Hastie and Tibshirani, "Efficient quadratic regularization for expression arrays" (2004).
+    """
+    products = (rows * factor**2) @ rows.T
+    products = products.toarray() if isinstance(products, sparse.sparray) else products
+    products -= products.mean(axis=0)
+    variances, axes = np.linalg.eigh(products - products.mean(axis=1, keepdims=True))
+    is_kept = variances > 1e-6 * max(variances[-1], 1)
+    lengths, axes = np.sqrt(variances[is_kept]), axes[:, is_kept]
+    components, centre = (axes * lengths).astype(np.float32), rows.mean(axis=0, dtype=float)
+    for model in _path(components, labels, task, penalties, np.ones(len(lengths))):
+        by_patient = (axes @ (model.weights / lengths[:, None])).astype(np.float32)
+        weights = ((rows.T @ by_patient) * factor[:, None] ** 2).astype(np.float32)
+        yield Coefficients(task, weights, (model.intercept - centre @ weights).astype(np.float32))
 
 
 def _adaptive_scale(model: Coefficients, features: NDArray[np.int64]) -> NDArray[np.float64]:
