@@ -15,6 +15,7 @@ from cohortkg.report.benchmark.answer import answer
 from cohortkg.report.benchmark.cautions import cautions
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.tables import run_table
+from cohortkg.sweep.naming import run_names
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.store import FoldResult, RunRecord
 from cohortkg.sweep.study import Study
@@ -155,3 +156,41 @@ def test_what_tuning_chose_is_shown_as_a_range_and_names_no_rare_feature():
         "feature (another)",
         "penalty 0.1 to 3000",
     ]
+
+
+def test_a_fit_is_idle_only_if_its_test_patients_agree():
+    unlucky, idle = result("logreg", 2, on_validation=0, boldness=2), result("xgboost", 0, boldness=2)
+    study = shown(unlucky, idle).study
+    assert study.idle_fits(unlucky) == 0 and study.idle_fits(idle) > 5
+
+
+def test_a_run_beats_chance_if_its_interval_says_so_though_sites_differ_in_prevalence():
+    site = np.where((PATIENTS % 3 == 0) & (PATIENTS < 700), "a", np.array(list("abcd"))[PATIENTS % 4])
+    dataset = replace(
+        DATASET, held_apart={"site": site[np.array(DATASET.cohort.patients, int)].astype(object)}
+    )
+    splits, verdicts = Splits.create(Folds(by="site"), dataset, TASK), set()
+    noise = np.random.default_rng(0).normal(size=len(LABELS))
+    for signal in np.linspace(0.1, 0.9, 9):
+        risk = expit(noise + signal * LABELS)
+        folds = {(0, s.number): FoldResult(s.test, np.c_[1 - risk, risk][s.test]) for s in splits}
+        run = replace(result("logreg"), folds=folds)
+        study = Study("ward", dataset, TASK, splits, [run])
+        assert study.beats_chance(run) == (study.score_interval(run)[1] > 0.5)
+        verdicts.add(study.beats_chance(run))
+    assert verdicts == {True, False}
+
+
+def test_a_run_that_its_limit_stopped_is_named():
+    runs = [
+        result("rgcn", chosen=[{"step": step}], **{"model.steps": limit, "model.patience": 30})
+        for step, limit in ((9, 9), (60, 1000))
+    ]
+    (warning,) = [text for text in cautions(shown(*runs), []) if "converged" in text]
+    assert warning.startswith("rgcn/9/30: training reached its limit")
+
+
+def test_runs_that_share_a_label_are_named_by_their_models():
+    told = [("all", "logreg"), ("all", "xgboost"), ("bedside", "logreg"), (None, "mlp")]
+    records = [replace(result(model).record, label=label) for label, model in told]
+    assert run_names(records) == ["all/logreg", "all/xgboost", "bedside", "mlp"]

@@ -9,12 +9,15 @@ from cohortkg.cohort import Cohort, Dataset, Feature, Outcome
 from cohortkg.cohort.plausibility import implausible
 from cohortkg.cohort.summaries import summarise
 from cohortkg.models import tabulate
+from cohortkg.models.linear import Logistic
 from cohortkg.models.single_feature import strongest_features
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.ranges import range_sentences, range_table
 from cohortkg.report.benchmark.single_features import one_feature_sentences
+from cohortkg.storage import OutputFolder
 from cohortkg.sweep import single_features
 from cohortkg.sweep.results import load_results
+from cohortkg.sweep.runner import run_sweep
 from cohortkg.tasks import Folds, task_of
 
 PATIENTS = [f"{number:04d}" for number in range(900)]
@@ -48,16 +51,17 @@ def dataset_of(age=0.0, sodium=0.0, lactate=0.0):
 
 
 def screened(dataset, out):
-    results = cohortkg.benchmark(
-        dataset, schemas=[], models="logreg", folds=Folds(n=5), importance=False, out=out
-    )
+    run = cohortkg.Run(model=Logistic(), folds=Folds(n=5), importance=False)
+    results = load_results(out, run_sweep([(dataset, run)], OutputFolder.open(out, "benchmark"), threads=1))
     return Precision(results.studies[0]), results.single_features[results.studies[0]]
 
 
 @pytest.fixture(scope="module")
 def by_age(tmp_path_factory):
     out = tmp_path_factory.mktemp("by_age")
-    return out, *screened(dataset_of(age=3), out)
+    found = screened(dataset_of(age=3), out)
+    cohortkg.write_report(out)
+    return out, *found
 
 
 def test_the_screen_finds_a_u_shaped_effect_among_thousands_of_columns():
@@ -150,6 +154,7 @@ def test_a_cohort_of_rare_features_alone_has_nothing_to_screen(tmp_path):
     dataset = dataset_of()
     _, found = screened(replace(dataset, cohort=dataset.cohort.select_features(["rare_syndrome"])), tmp_path)
     assert found == []
+    assert cohortkg.write_report(tmp_path).is_complete
 
 
 @pytest.mark.slow

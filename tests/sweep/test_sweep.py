@@ -17,6 +17,8 @@ from cohortkg.errors import CheckFailed, InputError
 from cohortkg.models.linear import Logistic
 from cohortkg.models.rgcn import RGCN
 from cohortkg.report.benchmark import write_report
+from cohortkg.report.benchmark.precision import Precision
+from cohortkg.report.benchmark.scorecard import scorecard
 from cohortkg.resources import data_folder
 from cohortkg.storage import OutputFolder
 from cohortkg.sweep import store as records
@@ -26,7 +28,7 @@ from cohortkg.sweep.store import FoldResult
 
 STAYS = generate_stays(120, codes_per_family=1)
 FOLDS = Folds(n=3)
-QUICK = RGCN(steps=9, width=8)
+QUICK = RGCN(steps=3, width=8)
 TABULAR = Logistic(penalties=(10.0,))
 
 
@@ -169,6 +171,12 @@ def test_a_folder_of_format_1_opens_whole(tmp_path):
     (out / "private/format").write_text("2\n")
     with pytest.raises(InputError, match="Upgrade cohortkg"):
         load_results(out)
+
+
+def test_the_scorecard_has_the_memory_of_training(tmp_path):
+    card = scorecard(Precision(sweep(tmp_path, run()).studies[0])).set_index("Schema")["sphn"]
+    # Torch alone takes more than this.
+    assert float(card["Peak GB while training rgcn"]) > 0.1
 
 
 def test_every_failure_is_kept_and_stops_nothing_else(tmp_path):

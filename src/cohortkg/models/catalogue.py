@@ -28,8 +28,7 @@ def as_model(given: object) -> Model:
         return Estimator(estimator=given)
     raise InputError(
         f"{given!r} is not a model. Give a name such as 'rgcn', an instance such as RGCN(), or an "
-        "instance of "
-        "a scikit-learn estimator."
+        "instance of a scikit-learn estimator."
     )
 
 

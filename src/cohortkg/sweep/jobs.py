@@ -59,18 +59,14 @@ class Job:
 
     Attributes:
         threads: How many folds to train at once. Each has one thread, so results do not depend on it.
+        name: What messages call it. It is given once the sweep's other runs are known.
     """
 
     run: Run
     record: RunRecord
     folder: OutputFolder
     threads: int | None
-
-    @property
-    def name(self) -> str:
-        return self.run.label or "/".join(
-            filter(None, [self.run.model.name, self.record.settings.get("schema")])
-        )
+    name: str = ""
 
     def missing_folds(self) -> list[int]:
         stored = partial(fold_path, self.folder, self.record.key)

@@ -20,12 +20,17 @@ _LONGEST_LIST = 20
 
 def run_names(records: Sequence[RunRecord]) -> list[str]:
     """Such as `rgcn/sphn`, `xgboost/none` or `rgcn/sphn/width=16`, for one record of each variant."""
-    values = defaultdict(set)
+    labelled = defaultdict(list)
     for record in records:
-        for key, value in record.settings.items():
-            values[_scoped(key, record.settings)].add(spelled(value))
-    varying = {scoped for scoped, own in values.items() if len(own) > 1}
-    return distinct([record.label or _name(record.settings, varying) for record in records])
+        labelled[record.label].append(record)
+    # Runs that share a label are told apart from each other, and the rest from all.
+    varying = {label: _varying(own if label else records) for label, own in labelled.items()}
+    names = []
+    for record in records:
+        is_enough = record.label and len(labelled[record.label]) == 1
+        own = "" if is_enough else _name(record.settings, varying[record.label])
+        names.append("/".join(filter(None, [record.label, own])))
+    return distinct(names)
 
 
 def study_names(records: Sequence[RunRecord], datasets: Sequence[Dataset]) -> list[str]:
@@ -102,6 +107,14 @@ def spelled(value: object) -> str:
 def _scoped(key: str, settings: Mapping[str, Any]) -> tuple[str, object]:
     """A setting with its model or ontology, as `width` of one model is not that of another."""
     return key, settings.get(key.rpartition(".")[0])
+
+
+def _varying(records: Sequence[RunRecord]) -> set[tuple[str, object]]:
+    values = defaultdict(set)
+    for record in records:
+        for key, value in record.settings.items():
+            values[_scoped(key, record.settings)].add(spelled(value))
+    return {scoped for scoped, own in values.items() if len(own) > 1}
 
 
 def _name(own: Mapping[str, Any], varying: Collection[tuple[str, object]]) -> str:

@@ -17,6 +17,7 @@ from cohortkg.sweep.as_is import OwnTriples
 from cohortkg.sweep.breakdowns import as_subgroups
 from cohortkg.sweep.graphs import load_checks
 from cohortkg.sweep.jobs import Job, attempt
+from cohortkg.sweep.naming import run_names
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import save_dataset
 from cohortkg.sweep.store import Failure, RunRecord, splits_path, update_index
@@ -52,6 +53,8 @@ def run_sweep(
     sweep = _Sweep(folder)
     for dataset, run in runs:
         sweep.add(dataset, run, threads)
+    sweep.name_jobs()
+    sweep.check_cohorts()
     sweep.check_graphs(launch)
     # Entered now, so that the report of a sweep that is killed can list what is missing.
     update_index(folder, sweep.records)
@@ -66,6 +69,7 @@ class _Sweep:
         self._datasets: dict[Dataset, str] = {}
         self._studied: dict[object, tuple[Dataset, float | None]] = {}
         self._cohorts: dict[object, tuple[Dataset, list[Finding]]] = {}
+        self._cohort_findings: dict[str, list[Finding]] = {}
         self._coverages: dict[object, Coverage | None] = {}
         self._rare: dict[str, set[str]] = {}
         self._splits: dict[tuple[Dataset, object], Splits] = {}
@@ -123,7 +127,21 @@ class _Sweep:
             return
         self._refuse_namesake(record)
         self._jobs[record.key] = Job(run, record, self._folder, threads)
-        self._gate(record.key, findings)
+        self._cohort_findings[record.key] = findings
+
+    def name_jobs(self) -> None:
+        variants = {digest(record.settings, record.label): record for record in self.records}
+        names = dict(zip(variants, run_names(list(variants.values())), strict=True))
+        has_seeds = len({record.seed for record in self.records}) > 1
+        for key, job in self._jobs.items():
+            name = (
+                names[digest(job.record.settings, job.record.label)] + f", seed {job.record.seed}" * has_seeds
+            )
+            self._jobs[key] = replace(job, name=name)
+
+    def check_cohorts(self) -> None:
+        for key, findings in self._cohort_findings.items():
+            self._gate(key, findings)
 
     def check_graphs(self, launch: Launch) -> None:
         wanted = {job.record.graph: job for job in self._open_jobs() if job.record.graph}

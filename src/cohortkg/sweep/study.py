@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.landmark import spelled_hours
@@ -17,7 +18,7 @@ from cohortkg.sweep.contrasts import contrasts
 from cohortkg.sweep.intervals import Intervals
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.store import FoldResult
-from cohortkg.tasks import Labels, Predictions, Splits, Task
+from cohortkg.tasks import Labels, Predictions, Split, Splits, Task
 
 __all__ = ["Study"]
 
@@ -237,6 +238,12 @@ class Study:
     def is_ranked_on_validation(self) -> bool:
         return not np.isnan(list(self.validation_scores.values())).any()
 
+    @property
+    def validation_events(self) -> int:
+        """The effective size of the sample on which runs are ranked."""
+        folds = {number for run in self.runs for number in run.numbers}
+        return sum(self.task.events(self.labels[self.splits[fold].validation]) for fold in folds)
+
     @cached_property
     def ranking(self) -> list[RunResult]:
         """The best run first, by its validation score. Any that a check would refuse come last."""
@@ -286,22 +293,32 @@ class Study:
 
         None if only one of several folds was run.
         """
-        gain = self.estimate(run, self.chance)
+        # By a metric of ranks chance is a constant, so the interval is the one that the report shows.
+        is_constant = self.task.primary.ignores_prevalence and self.task.primary.bounds == (0, 1)
+        gain = self.estimate(run, None if is_constant else self.chance)
         if gain is None or not self.can_test(run):
             return None
         ends = np.nan_to_num(gain.interval(ALPHA / among), nan=gain.mean)
+        ends -= self.score(self.chance) if is_constant else 0
         return bool((self.task.sign * ends > 0).all())
 
     def idle_fits(self, run: RunResult) -> int:
-        """How many of its fits did no better on their validation patients than a model without features."""
-        idle = 0
-        for (_, fold), result in run.folds.items():
-            split = self.splits[fold]
-            labels = self.labels[split.validation]
-            if result.validation is not None:
-                baseline = self.task.baseline(self.labels[split.train], len(labels))
-                idle += self.task.loss(labels, result.validation) >= self.task.loss(labels, baseline)
-        return idle
+        """How many of its fits did no better than a model without features, on validation or test patients.
+
+        One small set of patients often favours the baseline by chance, so both must.
+        """
+
+        def is_idle(split: Split, patients: NDArray[np.int64], predictions: Predictions | None) -> bool:
+            labels = self.labels[patients]
+            baseline = self.task.loss(labels, self.task.baseline(self.labels[split.train], len(labels)))
+            return predictions is not None and self.task.loss(labels, predictions) >= baseline
+
+        fits = [(self.splits[fold], result) for (_, fold), result in run.folds.items()]
+        return sum(
+            is_idle(split, split.validation, result.validation)
+            and is_idle(split, split.test, result.predictions)
+            for split, result in fits
+        )
 
     @cached_property
     def best_possible(self) -> float | None:

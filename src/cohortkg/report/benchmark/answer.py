@@ -33,6 +33,7 @@ _OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}
 _LEAST_TOLD = {"ontology": "random", "time": "none"}
 _FACTS = ("ontology", "time", "features")
 _MOST_SENTENCES = 4
+_USUAL_FOLDS = 10
 
 
 def marked(run: RunResult) -> str:
@@ -73,6 +74,9 @@ class _Answer:
             yield from self._ensemble(self._graph, self._table)
         if len(study.runs) > 1 and not any(map(study.can_test, study.runs)):
             yield "The runs share fewer than two folds, so no difference was tested."
+        is_open = any(test.verdict == "inconclusive" for test in study.tests.values())
+        if is_open and 1 < len(study.splits) < _USUAL_FOLDS and not study.splits.names:
+            yield f"So few folds give wide intervals. With folds.n={_USUAL_FOLDS} they would be narrower."
         lost = len([test for test in study.tests.values() if test.p_plain < ALPHA <= test.p_holm])
         if lost and len(study.splits) > 1:
             yield (
@@ -112,14 +116,12 @@ class _Answer:
                 compared += 1
                 yield (
                     f"{told} best graph model, {marked(graph)}, {_RELATIONS[test.verdict]} the best "
-                    "tabular one, "
-                    f"{marked(table)}: {self._evidence(test, graph, table)}"
+                    f"tabular one, {marked(table)}: {self._evidence(test, graph, table)}"
                 )
             elif graph and not table and any(not run.is_graph for run in study.runs):
                 yield (
                     f"No tabular model was given the same information as {marked(graph)} "
-                    f"({self._told(graph)}), "
-                    "so that run cannot show whether a graph helps."
+                    f"({self._told(graph)}), so that run cannot show whether a graph helps."
                 )
         if not compared:
             best = study.ranking[0]
@@ -156,8 +158,8 @@ class _Answer:
                     kind = "graph" if more.is_graph else "tabular"
                     yield (
                         f"Having {_setting(more, less)} in place of {_setting(less, more)} "
-                        f"{_EFFECTS[test.verdict]} "
-                        f"the {kind} model {marked(more)}: {self._evidence(test, more, less)}"
+                        f"{_EFFECTS[test.verdict]} the {kind} model {marked(more)}: "
+                        f"{self._evidence(test, more, less)}"
                     )
 
     def _graph_against_bag(self, graph: RunResult) -> Iterator[str]:
@@ -168,8 +170,7 @@ class _Answer:
             if is_bag and "schema" not in differences(graph, bag) and (test := self._test(graph, bag)):
                 yield (
                     f"Structure: {marked(graph)} {_RELATIONS[test.verdict]} {marked(bag)}, which has the "
-                    "same facts "
-                    f"without their links: {self._evidence(test, graph, bag)}"
+                    f"same facts without their links: {self._evidence(test, graph, bag)}"
                 )
                 return
 
@@ -204,8 +205,7 @@ class _Answer:
             for test in self._study.test([(mean, table)]).values():
                 yield (
                     f"The average of {marked(graph)} and {marked(table)} {_RELATIONS[test.verdict]} "
-                    f"{marked(table)} "
-                    f"alone: {self._evidence(test, mean, table, level='95%')}"
+                    f"{marked(table)} alone: {self._evidence(test, mean, table, level='95%')}"
                 )
 
     def _pair(self, topic: str, a: RunResult, b: RunResult) -> Iterator[str]:
@@ -231,8 +231,7 @@ class _Answer:
         interval = shown.interval(test.ci_low, test.ci_high, a, b, signed=True)
         text = (
             f"{study.task.primary.label} {shown.text(first, a)} against {shown.text(second, b)}, a "
-            "difference of "
-            f"{shown.text(test.difference, a, b, signed=True)} "
+            f"difference of {shown.text(test.difference, a, b, signed=True)} "
             + (f"({level} interval {interval})." if interval else "(without any variation, so not tested).")
         )
         if test.verdict in _OPPOSITE and test.p_equivalent < ALPHA:

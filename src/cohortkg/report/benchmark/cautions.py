@@ -6,6 +6,7 @@ from scipy import stats
 
 from cohortkg.comparison.statistics import ALPHA
 from cohortkg.errors import some_of
+from cohortkg.models.interface import FEW_EVENTS
 from cohortkg.report.benchmark.checks import timing_of
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.style import feature_labels
@@ -37,18 +38,42 @@ def cautions(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[str]:
     for clause, names in _grouped(study.runs, _clauses):
         yield f"In {names}, {clause}."
     yield from _nothing_learned(shown)
+    yield from _unconverged(study.ranking)
     yield from _miscalibrated(shown)
     if len(study.runs) > 1 and not study.is_ranked_on_validation:
         yield (
             "These runs have no scores on validation patients, so they are ranked by test score, which "
-            "flatters "
-            "the first. Holm's adjustment allows for that only where every pair was tested."
+            "flatters the first. Holm's adjustment allows for that only where every pair was tested."
         )
+    elif len(study.runs) > 2 and study.validation_events < FEW_EVENTS:
+        yield (
+            "The best runs were picked on very few validation patients, so others may well be better. "
+            "Read the differences of every pair."
+        )
+
+
+def _unconverged(runs: Sequence[RunResult]) -> Iterator[str]:
+    """The runs with early stopping of which most fits were stopped by the limit instead."""
+    for setting in ("epochs", "rounds", "steps"):
+        stopped = []
+        for run in runs:
+            limit = run.record.settings.get(f"model.{setting}")
+            done = [
+                fit.chosen.get("step") if setting == "steps" else fit.epochs for fit in run.folds.values()
+            ]
+            if limit and "model.patience" in run.record.settings and 2 * done.count(limit) > len(done):
+                stopped.append(run)
+        if stopped:
+            yield (
+                f"{_names(stopped)}: training reached its limit, and may not have converged. "
+                f"Raise model.{setting}."
+            )
 
 
 def _unverified(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[str]:
     """Numbers cannot show when a column became known, so the reader is pointed to the ones that matter."""
-    timing, label = timing_of(shown.study), shown.study.task.primary.label
+    study = shown.study
+    timing, label, chance = timing_of(study), study.task.primary.label, study.score(study.chance)
     if not timing.unverified:
         return
     names = feature_labels(shown.study.dataset.cohort)
@@ -57,7 +82,9 @@ def _unverified(shown: Precision, alone: Sequence[SingleFeature]) -> Iterator[st
         if (one.has_small_cell and shown.is_shared) or shown.hides_scores
         else f"{names.get(one.name, one.name)} ({label} {shown.text(one.score)} alone)"
         for one in alone
-        if one.kind == "feature" and one.name in timing.unverified
+        if one.kind == "feature"
+        and one.name in timing.unverified
+        and study.task.sign * (one.score - chance) > 0
     ]
     named = f" The strongest of them: {'; '.join(strongest[:_MOST_FEATURES])}." * bool(strongest)
     if timing.is_checked:
@@ -80,12 +107,10 @@ def _nothing_learned(shown: Precision) -> Iterator[str]:
     if at_chance and len(at_chance) < len(study.runs):
         yield f"{_names(at_chance)}: not shown to do better than chance, and may have learned nothing."
     for run in study.ranking[:_MOST_RUNS]:
-        # One small validation set often favours the baseline by chance.
         if run not in at_chance and 2 * (idle := study.idle_fits(run)) >= len(run.folds):
             yield (
                 f"{run.name}: {idle} of {len(run.folds)} fits learned nothing that showed on their "
-                "validation "
-                "patients, where they did no better than a model without features."
+                "validation or test patients, where they did no better than a model without features."
             )
 
 

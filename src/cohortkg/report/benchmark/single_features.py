@@ -38,8 +38,7 @@ def one_feature_sentences(shown: Precision, alone: Sequence[SingleFeature]) -> l
     return [
         f"One feature alone, {top.name}, scores about as well as the best model, {marked(best)}, or better"
         f"{'' if top.has_small_cell or shown.hides_scores else scores}. A schema or model can win here "
-        "just by "
-        "passing that feature on well."
+        "just by passing that feature on well."
     ]
 
 
