@@ -109,7 +109,7 @@ def _nothing_learned(shown: Precision) -> Iterator[str]:
     for run in study.ranking[:_MOST_RUNS]:
         if run not in at_chance and 2 * (idle := study.idle_fits(run)) >= len(run.folds):
             yield (
-                f"{run.name}: {idle} of {len(run.folds)} fits learned nothing that showed on their "
+                f"{_names([run])}: {idle} of {len(run.folds)} fits learned nothing that showed on their "
                 "validation or test patients, where they did no better than a model without features."
             )
 
@@ -117,9 +117,10 @@ def _nothing_learned(shown: Precision) -> Iterator[str]:
 def _miscalibrated(shown: Precision) -> Iterator[str]:
     table = shown.study.summary
     is_clear = (table["slope"] - 1).abs() > stats.norm.isf(ALPHA / 2) * table["slope_error"]
-    if len(off := table.index[is_clear & ~table["slope"].between(*_CALIBRATED)]):
+    off = table.index[is_clear & ~table["slope"].between(*_CALIBRATED)]
+    if names := _names(run for run in shown.study.ranking if run.name in off):
         yield (
-            f"The calibration slope of {some_of(off, _MOST_RUNS)} lies outside {_CALIBRATED[0]} to "
+            f"The calibration slope of {names} lies outside {_CALIBRATED[0]} to "
             f"{_CALIBRATED[1]}, and its interval excludes 1. Do not take such predictions at face value."
         )
 
@@ -138,4 +139,4 @@ def _grouped(runs: Sequence[RunResult], said: Callable[[RunResult], Sequence[str
 
 
 def _names(runs: Iterable[RunResult]) -> str:
-    return some_of((run.name for run in runs), _MOST_RUNS)
+    return some_of((run.name.removeprefix(run.prefix) for run in runs), _MOST_RUNS)
