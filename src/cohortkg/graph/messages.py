@@ -16,7 +16,7 @@ from cohortkg.template import Direction
 __all__ = ["BLANK", "INPUT_COLUMNS", "EdgeRole", "MessageGraph", "message_graph"]
 
 BLANK = 0
-INPUT_COLUMNS = ["channel", "path", "term", "is_time", "number"]
+INPUT_COLUMNS = ["channel", "path", "term", "is_time", "number", "is_neighbour"]
 
 
 class EdgeRole(IntEnum):
@@ -38,7 +38,8 @@ class MessageGraph:
         relation_names: A predicate, with `^` before it where messages run from subject to object.
         node_inputs: Each node's row in `inputs`. A patient's own nodes have `BLANK`, and start from zero.
         inputs: What nodes start from: a shared `term`, or a `number` that is a value or a time (`is_time`),
-            with its `channel` and `path`. Unused columns hold "", zero and False.
+            with its `channel` and `path`. Unused columns hold "", zero and False. A term `is_neighbour`
+            if it is one of `PatientGraph.neighbours`.
         depths: Hops from each node of a record to its patient; -1 for all other nodes.
         signatures, hours: Those of a node's observation if the node has an exit edge, or else 0 and NaN.
         patients: Each patient's node.
@@ -128,6 +129,7 @@ def _inputs(graph: PatientGraph, found: Observations) -> tuple[Numbers, pd.DataF
             "term": ["", *graph.texts(shared), *[""] * len(firsts)],
             "is_time": np.pad(~np.isnan(hours), before),
             "number": np.pad(np.where(np.isnan(hours), graph.values[literals[firsts]], hours), before),
+            "is_neighbour": np.pad(graph.neighbours[shared], (1, len(firsts))),
         }
     )
     node_inputs = np.full(len(graph.terms) + len(firsts), BLANK, dtype=np.int32)

@@ -123,6 +123,17 @@ class PatientGraph(Graph):
         first, second = self.records[self.subjects], self.records[self.objects]
         return bool(((first != second) & (first >= 0) & (second >= 0)).any())
 
+    @cached_property
+    def neighbours(self) -> Mask:
+        """Whether a term is a shared node that links patients, as a paper does its authors, and not a code.
+
+        Such a node points into a record, or records point at it by a predicate that mostly leads to those.
+        """
+        subjects, objects = self.subjects, self.objects
+        listing = self.term_mask(subjects[self.shared[subjects] & self.private[objects] & self._links])
+        outward = self.private[subjects] & self.shared[objects] & self._links
+        return listing | self._mostly_leading_to(listing, outward)
+
     def steps(self, *, forward_only: bool = False) -> tuple[Positions, Positions, Positions]:
         """The steps that a path from a patient may take between nodes.
 
@@ -225,20 +236,19 @@ class PatientGraph(Graph):
 
         A node that leads on to a patient, a number or a time is no code, unless those shared nodes do so too.
         """
-        predicates, objects = self.predicates[self._links], self.objects[self._links]
-
-        def mostly(terms: Mask) -> Mask:
-            is_usual = 2 * np.bincount(predicates, terms[objects]) > np.bincount(predicates)
-            return self.term_mask(objects[is_usual[predicates]]) & ~self.term_mask(self.patients)
-
-        if not (rare := mostly(shared) & ~shared).any():
+        if not (rare := self._mostly_leading_to(shared, self._links) & ~shared).any():
             return shared
         ends = self.term_mask(self.patients) | ~np.isnan(self.values) | ~np.isnan(self.hours)
         onward = ~shared[self.subjects]
         leads_on = breadth_first(self.objects[onward], self.subjects[onward], ends).reached
-        return (
-            shared | (rare & ~leads_on) | mostly(shared & self.term_mask(self.subjects[ends[self.objects]]))
-        )
+        measured = shared & self.term_mask(self.subjects[ends[self.objects]])
+        return shared | (rare & ~leads_on) | self._mostly_leading_to(measured, self._links)
+
+    def _mostly_leading_to(self, terms: Mask, triples: Mask) -> Mask:
+        """The objects, other than patients, of those triples whose predicate mostly leads to the terms."""
+        predicates, objects = self.predicates[triples], self.objects[triples]
+        is_usual = 2 * np.bincount(predicates, terms[objects]) > np.bincount(predicates)
+        return self.term_mask(objects[is_usual[predicates]]) & ~self.term_mask(self.patients)
 
     def _shared_terms(self) -> Mask:
         """All terms outside the records, except numbers, times and text that only one record holds."""

@@ -31,7 +31,9 @@ def graph_of(edges, node_inputs, patients, relations):
         edge_features=np.full(len(senders), -1, dtype=np.int32),
         relation_names=tuple(f"r{number:04d}" for number in range(relations)),
         node_inputs=np.array(node_inputs, dtype=np.int32),
-        inputs=pd.DataFrame({"channel": 0, "path": 0, "term": terms, "is_time": False, "number": 0.0}),
+        inputs=pd.DataFrame(
+            {"channel": 0, "path": 0, "term": terms, "is_time": False, "number": 0.0, "is_neighbour": False}
+        ),
         depths=np.zeros(len(node_inputs), dtype=np.int16),
         signatures=np.zeros(len(node_inputs), dtype=np.uint64),
         hours=np.full(len(node_inputs), np.nan),
