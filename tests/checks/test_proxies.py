@@ -4,12 +4,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import hypergeom
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
 from cohortkg.checks import Checks, check_proxies
-from cohortkg.checks.proxies.classes import contingency, ordered_aucs
+from cohortkg.checks.proxies.classes import contingency, log_tail, ordered_aucs
 from cohortkg.cohort import Cohort, Feature, Outcome
 from cohortkg.cohort.neurovasc import load_neurovasc
 from cohortkg.cohort.physionet2012 import load_physionet2012
@@ -112,6 +113,12 @@ def test_small_cohorts_raise_no_false_alarm(data, size):
         chosen = np.sort(np.random.default_rng(seed).choice(400, size, replace=False))
         outcome = Outcome("y", data.outcome.classes, data.outcome.labels[chosen])
         assert check_proxies(data.cohort.select_patients(chosen), outcome) == []
+
+
+@pytest.mark.parametrize("counts", [(1, 1, 3, 9), (0, 5, 8, 9), (7, 9, 8, 9), (900, 1000, 3000, 10**6)])
+def test_the_hypergeometric_tail_equals_scipys(counts):
+    hits, drawn, members, patients = counts
+    assert log_tail(*counts) == pytest.approx(hypergeom.logsf(hits - 1, patients, members, drawn), abs=1e-6)
 
 
 def test_the_auc_of_a_table_equals_scikit_learns():

@@ -1,11 +1,10 @@
 """Statistics of classes. Most read a contingency table, with a row per value and a column per class."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 
 __all__ = [
     "Counts",
@@ -108,7 +107,7 @@ def pure_rows(table: Counts, log_alpha: float) -> list[tuple[int, int]]:
     few_exceptions = sizes - hits <= _PURE_EXCEPTIONS * sizes * (1 - elsewhere)
     found = []
     for row in np.flatnonzero((sizes >= _PURE_PATIENTS) & (sizes < total) & few_exceptions):
-        lowest = stats.beta.ppf(0.01, hits[row], sizes[row] - hits[row] + 1)
+        lowest = scipy.stats.beta.ppf(0.01, hits[row], sizes[row] - hits[row] + 1)
         if (
             lowest * (1 - elsewhere[row]) >= _PURE_ODDS_RATIO * (1 - lowest) * elsewhere[row]
             and log_tail(hits[row], sizes[row], members[row], total) + np.log(len(table)) < log_alpha
@@ -128,11 +127,18 @@ def overdispersion(table: Counts) -> float:
     return float((steps.mean() / impurity - 1) * np.sqrt(len(steps) / 3)) if impurity else 0.0
 
 
-# Rare codes ask for the same few counts thousands of times, and SciPy takes a millisecond for each.
-@lru_cache(maxsize=4096)
 def log_tail(hits: int, drawn: int, members: int, patients: int) -> float:
-    """The log of the chance that `drawn` random patients include at least `hits` of a class's `members`."""
-    return float(stats.hypergeom.logsf(hits - 1, patients, members, drawn))
+    """The log of the chance that `drawn` random patients include at least `hits` of a class's `members`.
+
+    This is `hypergeom.logsf`, which takes a millisecond, and thousands of rare codes each ask for it.
+    """
+
+    def log_choose(total: int, chosen: NDArray[np.int64] | int) -> NDArray[np.float64]:
+        return -np.log1p(total) - scipy.special.betaln(total - chosen + 1, chosen + 1)
+
+    counts = np.arange(max(hits, drawn + members - patients), min(drawn, members) + 1)
+    ways = log_choose(members, counts) + log_choose(patients - members, drawn - counts)
+    return float(np.logaddexp.reduce(ways) - log_choose(patients, drawn))
 
 
 def _auc(inside: NDArray, outside: NDArray) -> NDArray[np.float64]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 
 from cohortkg.checks.proxies.classes import (
     contingency,
@@ -142,7 +142,7 @@ def _looks_censored(events: NDArray[np.float64], others: NDArray[np.float64]) ->
     """
     early = np.quantile(events, 0.1)
     starts_at_zero = early <= 0.45 * np.median(events) and early <= 0.2 * np.median(others)
-    return bool(starts_at_zero and (others.std() < 1e-9 or stats.skew(others) < 0.5))
+    return bool(starts_at_zero and (others.std() < 1e-9 or scipy.stats.skew(others) < 0.5))
 
 
 def _in_pairs(

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
-from scipy.spatial import KDTree
 
 from cohortkg.checks.proxies.classes import Labels, contingency, overdispersion
 from cohortkg.checks.proxies.values import FeatureValues
@@ -104,8 +103,8 @@ def _exact_beats_near(sets: Labels, points: NDArray[np.float64], labels: Labels,
     if len(starts) < _MIN_DISTINCT:
         return False
     repeated = np.flatnonzero(np.diff(starts, append=len(order)) > 1)[:_SAMPLE]
-    ranks = stats.rankdata(points[order[starts]], axis=0)
-    nearest = KDTree(ranks).query(ranks[repeated], k=2)[1][:, 1]
+    ranks = scipy.stats.rankdata(points[order[starts]], axis=0)
+    nearest = scipy.spatial.KDTree(ranks).query(ranks[repeated], k=2)[1][:, 1]
     own = labels[order[starts[repeated]]]
     exact_differs, near_differs = (
         own != labels[order[starts[repeated] + 1]],
@@ -116,7 +115,7 @@ def _exact_beats_near(sets: Labels, points: NDArray[np.float64], labels: Labels,
     if near_differs.mean() < 0.4 * by_chance or exact_differs.mean() > 0.6 * near_differs.mean():
         return False
     wins, discordant = int((near_differs & ~exact_differs).sum()), int((near_differs != exact_differs).sum())
-    return bool(stats.binom.sf(wins - 1, discordant, 0.5) < alpha)
+    return bool(scipy.stats.binom.sf(wins - 1, discordant, 0.5) < alpha)
 
 
 def find_identical_records(
