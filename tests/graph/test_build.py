@@ -257,3 +257,10 @@ def test_pairs_are_all_the_strictly_ordered_ones_up_to_a_limit():
     rows = pd.DataFrame({"patient": "p", "feature": "dose", "hours": range(MAX_ORDERED_EVENTS + 1)})
     with pytest.raises(InputError, match="'p' has 501 timed events"):
         ordered_pairs(Cohort.create(["p"], [Feature("dose", "event")], rows))
+
+
+def test_patients_whom_no_triple_mentions_are_counted(caplog):
+    frame = pd.DataFrame({"id": ["a", "b", "c"], "age": [61, None, 47], "died": ["no", "yes", "no"]})
+    for schema, is_said in (("caresm", False), ("sphn", True)):
+        cohortkg.build(cohortkg.from_frame(frame, outcome="died"), schema=schema)
+        assert ("in no triple under sphn: 1." in caplog.text) == is_said

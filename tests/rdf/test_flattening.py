@@ -76,7 +76,7 @@ def test_a_disguised_export_flattens_to_the_cohort_that_it_was_built_from(stays,
 def test_sphn_converted_to_caresm_reads_back_to_the_same_observations(stays, tmp_path):
     path, settings, ids = exported(stays, "sphn", tmp_path)
     converted = build(load_rdf(path, **settings), schema="caresm")
-    assert converted.conversion == {}
+    assert list(converted.conversion) == ["code left out, as caresm names its feature instead"]
     cohort = converted.dataset.cohort
     found = read_back(converted.graph(), load_template("caresm"), cohort, "timestamps").observations
     assert found.equals(cohort.observations)
@@ -192,3 +192,28 @@ def test_accounting_fails_if_the_table_has_what_the_triples_lack(load):
     assert "accounting" in validate(dataset, schema="as_is").verdict
     assert "reach" in validate(load(LABS), schema="as_is", layers=1).verdict
     assert "reach" in validate(load(LABS + '[] :code "K" ; :value 3 .'), schema="as_is").verdict
+
+
+def test_a_limit_is_a_value_and_is_counted(load, rows):
+    dataset = load(LABS.replace(":value 4 ", ':value "< 2.5" ') + ':a :band "<50" . :b :band "<50" .')
+    assert ("a", "K", 2.5, None) in rows(dataset)
+    assert dataset.cleaning["value given as a limit, such as <5, read as the limit"] == 1
+
+
+def test_codes_and_times_have_their_hops_under_as_is(load):
+    reach = validate(load(LABS.replace(":status", ':at "2020-01-01" ; :status')), schema="as_is").reach
+    assert reach.query("feature == 'K'")[["part", "hops"]].to_numpy().tolist() == [
+        ["concept", 2], ["value", 2], ["time", 2],
+    ]  # fmt: skip
+
+
+def test_a_conversion_counts_the_codes_that_its_schema_has_no_place_for(load):
+    dataset = load(LABS.replace('"K"', "<http://loinc.org/rdf/2823-3>"))
+    assert "LOINC:2823-3" in [str(feature.code) for feature in dataset.cohort.features]
+    lost = {
+        schema: [
+            count for step, count in build(dataset, schema=schema).conversion.items() if "code left" in step
+        ]
+        for schema in ("caresm", "fhir")
+    }
+    assert lost == {"caresm": [1], "fhir": []}

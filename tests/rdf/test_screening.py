@@ -58,6 +58,7 @@ def test_the_outcome_can_be_read_from_the_graph(load, triples):
         STAYS + ':a :end [ :state "well" ] . :b :end [ :state "dead" ] .', None, outcome="ex:end/ex:state"
     )
     assert [dataset.outcome.classes[label] for label in dataset.outcome.labels] == ["well", "dead"]
+    assert dataset.outcome.name == "ex:end/ex:state"
     assert "state" not in triples(dataset)
 
 
@@ -80,7 +81,7 @@ def test_a_late_record_is_refused_or_removed_whole(load, rows, triples, late):
     assert "999" not in triples(dataset)
     assert "2020" not in triples(dataset)
     assert dataset.cleaning["observation at or after the landmark removed"] == 1
-    assert validate(dataset, schema="as_is").verdict == "Passed."
+    assert validate(dataset, schema="as_is").verdict == "Passed. Not verified: proxies (too few patients)."
 
 
 def test_an_open_encounter_keeps_its_early_results_and_loses_its_end_and_diagnoses(load, rows):

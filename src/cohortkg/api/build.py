@@ -1,9 +1,11 @@
 """Materialise a cohort under a schema, unless its graph would leak the outcome or lose a value."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cohortkg.api.datasets import require_dataset
@@ -20,10 +22,14 @@ from cohortkg.progress import track
 from cohortkg.rdf import RDFDataset
 from cohortkg.rdf.source import refuse_outcome_terms
 from cohortkg.storage import output_file, write_csv
-from cohortkg.template import Template, TimeSetting, load_template
+from cohortkg.template import Template, TimeSetting, assign_layouts, load_template
 from cohortkg.template.layout import covering_patients
 
 __all__ = ["BuiltGraph", "build"]
+
+log = logging.getLogger(__name__)
+
+_CODE_PLACEHOLDERS = {"code", "code_iri", "feature_code", "feature_code_iri"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +57,17 @@ class BuiltGraph:
     @property
     def conversion(self) -> dict[str, int]:
         """For a cohort that was read from RDF, the counts of what was rewritten or not carried over."""
-        return dict(self.dataset.cleaning) if isinstance(self.dataset, RDFDataset) else {}
+        if not isinstance(self.dataset, RDFDataset):
+            return {}
+        lost = {
+            concept.code
+            for placement in assign_layouts(self.dataset.cohort, self.template, self.time)
+            if all(_CODE_PLACEHOLDERS.isdisjoint(triple.placeholders) for triple in placement.layout.triples)
+            for concept in placement.concepts
+            if concept.code
+        }
+        step = f"code left out, as {self.template.name} names its feature instead"
+        return dict(self.dataset.cleaning) | ({step: len(lost)} if lost else {})
 
     def __repr__(self) -> str:
         return f"<BuiltGraph of {self.subject}>"
@@ -132,4 +148,9 @@ def build(
     )
     relevant = [finding for finding in result.findings if finding.check in ("leakage", "accounting")]
     allowed = checks.gate(merge_findings([*check_cohort_leakage(dataset.cohort, names), *relevant]))
+    is_empty = np.bincount(dataset.cohort.observations["patient"], minlength=len(dataset.cohort)) == 0
+    if is_empty.any() and not template.patterns.get("patient"):
+        log.warning(
+            f"Patients without observations are in no triple under {template.name}: {is_empty.sum():,}."
+        )
     return BuiltGraph(dataset, template, time, allowed, result.not_verified, ontology)

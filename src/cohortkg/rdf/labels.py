@@ -120,14 +120,8 @@ def _from_triples(
             raise InputError(
                 f"cohort.outcome={path} gives several outcomes for {some_of(frame['iri'][several])}."
             )
-        frame["outcome"] = texts.groupby(level=0).first().reindex(frame.index, fill_value="")
+        frame[path] = texts.groupby(level=0).first().reindex(frame.index, fill_value="")
     cells = frame_cells(frame, "the graph")
-    spec = spec.model_copy(
-        update={
-            "outcome": path and "outcome",
-            "columns": {"outcome": spec.columns.get(path or "", ColumnSpec())} if path else {},
-        }
-    )
     return Labelled(
         graph, tuple(frame["iri"]), _dataset(cells, Column.of(cells, "iri"), spec, landmark, missing), path
     )

@@ -30,6 +30,7 @@ _FHIR = f"<{PREFIXES['fhir']}"
 _RESOURCE = r"(?P<key>[A-Z][A-Za-z]+/[A-Za-z0-9.-]{1,64})(?:/_history/[^/]+)?"
 _CODE_WORDS = {"id", "identifier", "code", "mrn", "zip", "postcode", "phone", "fax", "isbn"}
 _VALUE_PREDICATE = r"(?i)[/#:]((has)?[_-]?(numeric)?[_-]?value|SIO_000300|inXSD\w+)>$"
+_LIMIT = r'^"\s*(?:[<>]=?|≤|≥)\s*(-?\d*\.?\d+)\s*"(?:\^\^<[^<>]*>)?$'
 # Among fewer whole numbers than this, measurements may well be all different.
 _FEWEST_IDENTIFIERS = 50
 
@@ -42,7 +43,8 @@ def normalised(graph: Graph, codes: Sequence[str], numbers: Sequence[str], count
     """
     graph = _with_references(_without_lists(_merged(graph, counts), counts), counts)
     is_code, is_number = listed_triples(graph, codes, "codes"), listed_triples(graph, numbers, "numbers")
-    return _with_times(_with_numbers(graph, is_code, is_number, counts), is_code, counts)
+    graph = _with_limits(_with_numbers(graph, is_code, is_number, counts), is_code, counts)
+    return _with_times(graph, is_code, counts)
 
 
 def listed_triples(graph: Graph, paths: Sequence[str], setting: str) -> Mask:
@@ -200,6 +202,17 @@ def _with_numbers(graph: Graph, is_code: Mask, is_number: Mask, counts: Counter[
     counts["number read as a code or an identifier"] += len(to_code)
     graph = _respelled(graph, to_number, r'^"\s*(\S+?)\s*"$', rf'"\1"^^<{XSD}double>')
     return _respelled(graph, to_code, r"\^\^<[^<>]*>$", "")
+
+
+def _with_limits(graph: Graph, is_code: Mask, counts: Counter[str]) -> Graph:
+    """A result beyond an assay's range, such as "<0.5", is read as that limit, as from OMOP and FHIR."""
+    is_limit = matches(graph, graph.is_literal, _LIMIT)[graph.objects] & ~is_code
+    if not is_limit.any():
+        return graph
+    holds_numbers = graph.term_mask(graph.predicates[~np.isnan(parse_values(graph.terms))[graph.objects]])
+    triples = np.flatnonzero(is_limit & holds_numbers[graph.predicates])
+    counts["value given as a limit, such as <5, read as the limit"] += len(triples)
+    return _respelled(graph, triples, _LIMIT, rf'"\1"^^<{XSD}double>')
 
 
 def _measures(graph: Graph, texts: pd.DataFrame) -> bool:

@@ -88,7 +88,8 @@ class OwnGraph:
         """
         if time not in ("timestamps", "none"):
             raise InputError(
-                f"schema=as_is adds no triple, so it cannot do time={time}. Use timestamps or none."
+                f"time={time} adds triples that order events, and schema=as_is takes yours as they are. "
+                "Give time=timestamps or time=none, or a template such as schema=sphn."
             )
         graph, carriers = self.graph, self.carriers
         positions = pd.Index(self.patients).get_indexer(pd.Index(cohort.patients))

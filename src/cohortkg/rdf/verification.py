@@ -14,7 +14,9 @@ from cohortkg.checks.needed import file_contents
 from cohortkg.checks.reach import arrives, check_layers, layers_needed
 from cohortkg.checks.verifier import CohortNames, Verifier
 from cohortkg.cohort import Cohort
-from cohortkg.graph.model import Mask
+from cohortkg.graph import PatientGraph
+from cohortkg.graph.contents import Contents
+from cohortkg.graph.model import Mask, Positions
 from cohortkg.rdf.own_graph import OwnGraph
 from cohortkg.template import Direction
 
@@ -56,12 +58,8 @@ def verify_own_graph(
         harmless=own.harmless,
     )
 
-    subjects, objects = graph.subjects[carriers["triple"]], graph.objects[carriers["triple"]]
-    hops = (
-        np.where(graph.private[subjects] | ~graph.private[objects], graph.hops[subjects], graph.hops[objects])
-        + 1
-    )
-    is_lost = (hops > layers) | carriers["triple"].isin(contents.triples[~arrives(contents, layers)])
+    is_lost = _hops(graph, carriers["triple"].to_numpy()) > layers
+    is_lost |= np.isin(carriers["triple"], contents.triples[~arrives(contents, layers)])
     counts = ledger(cohort, cohort.observations, carriers, carriers[~is_lost])
     findings = check_cohort_leakage(cohort, outcome_names)
     if differing := tuple(counts.index[counts["cohort"] != counts["graph"]]):
@@ -69,15 +67,33 @@ def verify_own_graph(
         remedy = "Leave these features out, or keep the features that they describe."
         findings.append(Finding("accounting", problem, remedy, differing))
 
-    blocked = contents.triples[~contents.groups["passable"].to_numpy()[contents.group_ids]]
-    reach = pd.DataFrame(
-        {
-            "feature": np.array(own.features, dtype=object)[carriers["feature"]],
-            "part": np.where(np.isnan(graph.values[objects]), "code", "value"),
-            "hops": hops,
-            "passable": ~carriers["triple"].isin(blocked),
-        }
-    )
-    reach = reach.groupby(["feature", "part"], as_index=False).agg({"hops": "max", "passable": "all"})
     result = verifier.result(findings, layers=layers, triples=len(graph), patients=len(cohort))
-    return replace(result, hops=reach, ledger=counts)
+    return replace(result, hops=_hops_by_feature(own, contents), ledger=counts)
+
+
+def _hops(graph: PatientGraph, triples: Positions) -> Positions:
+    """How far from the patient the far end of each triple lies."""
+    subjects, objects = graph.subjects[triples], graph.objects[triples]
+    is_inward = graph.private[objects] & ~graph.private[subjects]
+    return graph.hops[np.where(is_inward, objects, subjects)] + 1
+
+
+def _hops_by_feature(own: OwnGraph, contents: Contents) -> pd.DataFrame:
+    """As `Reach.hops`, from each feature's own triples and the codes and times beside them."""
+    graph, groups = own.graph, contents.groups
+    beside = contents.triples[groups["needed"].to_numpy()[contents.group_ids]]
+    beside = beside[own.feature_of_triple[beside] >= 0]
+    triples = np.r_[own.carriers["triple"], beside]
+    is_number = [~np.isnan(numbers)[graph.objects[triples]] for numbers in (graph.values, graph.hours)]
+    parts = {
+        "feature": pd.Categorical.from_codes(
+            np.r_[own.carriers["feature"], own.feature_of_triple[beside]], pd.Index(own.features)
+        ),
+        "part": pd.Categorical.from_codes(
+            np.select(is_number, [1, 2], 0), pd.Index(["concept", "value", "time"])
+        ),
+        "hops": _hops(graph, triples),
+        "passable": ~np.isin(triples, contents.triples[~groups["passable"].to_numpy()[contents.group_ids]]),
+    }
+    table = pd.DataFrame(parts).groupby(["feature", "part"], as_index=False, observed=True)
+    return table.agg({"hops": "max", "passable": "all"}).astype({"feature": str, "part": str})

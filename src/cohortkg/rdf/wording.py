@@ -109,11 +109,13 @@ def codes_of_terms(graph: PatientGraph, terms: Positions) -> dict[int, Code]:
     """For the terms that are an IRI of a known terminology, or have one as their class, that code."""
     typing = graph.has_predicate([RDF_TYPE]) & graph.term_mask(terms)[graph.subjects]
     nodes, iris = np.r_[graph.subjects[typing], terms], graph.texts(np.r_[graph.objects[typing], terms])
+    # Graphs write one terminology's namespace with either http: or https:.
+    bases = {system: base.partition(":")[2] for system, base in CODE_SYSTEMS.items()}
     return {
-        node: Code(system, unquote(iri[len(base) + 1 : -1]))
+        node: Code(system, unquote(rest.removeprefix(base)))
         for node, iri in zip(nodes.tolist(), iris, strict=True)
-        for system, base in CODE_SYSTEMS.items()
-        if iri.startswith(f"<{base}")
+        for system, base in bases.items()
+        if iri.startswith("<http") and (rest := iri[:-1].partition(":")[2]).startswith(base)
     }
 
 
