@@ -74,7 +74,7 @@ def test_a_proxy_in_a_table_is_refused(cli):
     table = pd.DataFrame({"age": 30 + died.index * 7 % 41, "ward": died.map({0: "A", 1: "B"}), "died": died})
     table.to_csv("patients.csv", index=False)
     result = cli("validate", "cohort=table", "cohort.path=patients.csv", "cohort.outcome=died")
-    assert result.status == 1
+    assert (result.status, conforms()) == (1, False)
     assert "features: ward" in result.err
 
 

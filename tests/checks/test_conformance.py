@@ -55,6 +55,13 @@ def test_the_report_is_whole_and_the_summary_is_grouped(validate, cli):
     assert {value.toPython() for value in report.objects(None, SH.value)} == {-12345.678912345}
 
 
+def test_a_blank_node_is_placed_by_the_path_from_a_named_one(validate):
+    more = ":ann :lab [ :result [ :value -1 ] ] . [] a :Lab ; :of :bob ; :value -2 ."
+    shapes = NOT_NEGATIVE.replace("sh:targetClass :Patient", "sh:targetSubjectsOf :value")
+    places = validate(more, shapes).details.results["place"].str.replace("https://example.org/", "")
+    assert set(places) == {"<ann> <lab>/<result>", "<bob> ^<of>"}
+
+
 @pytest.mark.parametrize(
     ("shapes", "status", "said"),
     [
@@ -81,6 +88,15 @@ def test_entailment_is_applied_or_refused(either):
     assert not either(data, NOT_NEGATIVE + regime.format("RDFS")).passed
     with pytest.raises(InputError, match="not supported"):
         either(data, NOT_NEGATIVE + regime.format("OWL-Direct"))
+
+
+def test_entailment_leaves_out_the_vocabulary_and_says_so(validate):
+    shapes = f"""<urn:o> sh:entailment <http://www.w3.org/ns/entailment/RDFS> .
+        :Patient rdfs:subClassOf :Person .
+        {OF_PATIENTS} sh:not [ sh:path <{RDF.type}> ; sh:hasValue :Person ] ."""
+    result = validate("", shapes, vocabulary="s.ttl")
+    assert (result.passed, "entailment from the vocabulary" in result.verdict) == (True, True)
+    assert not validate(":Patient rdfs:subClassOf :Person .", shapes).passed
 
 
 def test_ill_typed_literals_are_results_and_log_nothing(validate, caplog):

@@ -201,6 +201,7 @@ def test_a_near_miss_of_an_outcome_term_shows_the_match(check, slip):
         ':e2 fhir:Encounter.hospitalization.dischargeDisposition [ fhir:code "exp" ] .',
         ':e2 fhir:code [ fhir:v "419099009" ] .',
         ':e2 :code "SNOMED//419620001" .',
+        ":e2 :code <https://loinc.org/rdf/69453-9> .",
         ":e2 :code [ a <http://snomed.info/id/419099009> ] .",
         ":e2 :code <http://purl.bioontology.org/ontology/SNOMEDCT/397709008> .",
         ':e2 :codeString "MEDS_DEATH//HOSPITAL" .',

@@ -270,3 +270,10 @@ def test_the_gate_lets_through_only_what_is_named(stays):
         Checks(allow=("a", "reach")).gate(findings)
     with pytest.raises(InputError, match="'agee'"):
         Checks(allow=("agee",)).refuse_unknown_names(stays.cohort)
+
+
+def test_own_shapes_are_not_said_to_have_compared_the_batches(stays, caresm, tmp_path):
+    (tmp_path / "s.ttl").write_text(PREFIXES + "ex:S sh:targetClass sio:SIO_000498 ; sh:nodeKind sh:IRI .")
+    cohort, checks = stays.cohort.select_patients(range(4)), Checks(shapes=(tmp_path / "s.ttl",))
+    assert verify(cohort, caresm, checks=checks).not_verified == []
+    assert "different batches" in verify(cohort, caresm, checks=checks, batch_size=30).not_verified[0]

@@ -4,19 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import rdflib
+from rdflib import RDF, SH
 
 from cohortkg.arguments import listed, typed
 from cohortkg.checks import Checks, Finding, Verification, verify, verify_graph
 from cohortkg.checks.conformance import Conformance, check_conformance
 from cohortkg.checks.findings import CHECK_NAMES
 from cohortkg.checks.proxies.outcomes import check_dataset_proxies
-from cohortkg.checks.shacl.results import report_as_turtle
+from cohortkg.checks.shacl.results import merge_reports, report_as_turtle
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError, some_of
 from cohortkg.graph.reading import RDFSource, as_graph
+from cohortkg.graph.terms import CKG
 from cohortkg.ontology import Ontology
 from cohortkg.rdf import AsIs, load_schema
 from cohortkg.rdf.source import own_graph_of, refuse_outcome_terms
@@ -27,6 +30,8 @@ from cohortkg.template import Direction, Template, TimeSetting, load_template
 __all__ = ["Validation", "clear_validation", "validate"]
 
 _FILES = ("validation.ttl", "shapes.csv", "reach.csv", "results.csv")
+# Among fewer patients, not even a copy of the outcome is beyond chance.
+_FEWEST_FOR_PROXIES = 30
 _SHAPE_COLUMNS = ["check", "shape", "examined", "failing", "warned", "sampled"]
 
 
@@ -57,8 +62,11 @@ class Validation:
 
     @property
     def report(self) -> rdflib.Graph:
-        """The standard SHACL validation report."""
-        return self.details.report
+        """The standard SHACL validation report. It does not say `sh:conforms true` of a refused cohort."""
+        report = self.details.report
+        if isinstance(self.details, Conformance) or (None, SH.result, None) in report:
+            return report
+        return merge_reports([report, *map(_as_report, self.findings)])
 
     @property
     def shapes(self) -> pd.DataFrame:
@@ -130,10 +138,10 @@ def validate(
 ) -> Validation:
     """Run the checks, and return the verdict. A failed check raises nothing: see `Validation.passed`.
 
-    A `Dataset` is built under `schema` (by default `sphn`), or taken `as_is`, and gets every check.
-    A graph gets leakage,
-    reach and shapes if `schema`, `patient_class` or `patients` says who its patients are. With none of
-    those, it is validated against `shapes` alone. `verify` and `verify_graph` describe the other arguments.
+    A `Dataset` is built under `schema` (by default `sphn`), or taken `as_is`, and gets every check. A graph
+    gets leakage, reach and shapes if `schema`, `patient_class` or `patients` says who its patients are. With
+    none of those, it is validated against `shapes` alone. `verify` and `verify_graph` describe the other
+    arguments.
 
     Args:
         source: A dataset, RDF files or folders, a `Graph` or an rdflib graph.
@@ -227,26 +235,34 @@ def _validate_cohort(
     names = [outcome.name] if outcome else []
     run: Callable[..., Verification]
     if isinstance(template, AsIs):
-        _refuse_unused(
-            "does not apply to as_is, which adds no triple", ontology=ontology != Ontology() or None
-        )
+        reason = "needs a template such as schema=sphn, since schema=as_is takes your triples as they are"
+        _refuse_unused(reason, ontology=ontology != Ontology() or None)
         run = partial(verify_own_graph, own_graph_of(dataset).restricted(cohort, time), cohort)
     else:
         ontology.check_for_export(cohort, template, time)
         run = partial(verify, cohort, template, time=time, build=ontology.graph)
     result = run(direction=direction, layers=layers, outcome_names=names, checks=checks, rules=rules)
     if outcome:
-        result = replace(
-            result,
-            findings=[
-                *result.findings,
-                *check_dataset_proxies(dataset),
-            ],
-        )
-    else:
-        result = replace(result, not_verified=[*result.not_verified, "proxies (no outcome)"])
+        result = replace(result, findings=[*result.findings, *check_dataset_proxies(dataset)])
+    if not outcome or len(cohort) < _FEWEST_FOR_PROXIES:
+        gap = f"proxies ({'too few patients' if outcome else 'no outcome'})"
+        result = replace(result, not_verified=[*result.not_verified, gap])
     subject = f"{dataset.name} under {template.name}: {_size(result)}"
     return Validation(subject, result, *checks.sift(result.findings))
+
+
+def _as_report(finding: Finding) -> list[tuple[Any, Any, Any]]:
+    """The triples of a validation report whose one result is a finding that no shape made."""
+    report, result = rdflib.BNode(), rdflib.BNode()
+    return [
+        (report, RDF.type, SH.ValidationReport),
+        (report, SH.result, result),
+        (result, RDF.type, SH.ValidationResult),
+        (result, SH.focusNode, CKG.run),
+        (result, SH.resultSeverity, SH.Violation),
+        (result, SH.sourceConstraintComponent, CKG[finding.check]),
+        (result, SH.resultMessage, rdflib.Literal(str(finding))),
+    ]
 
 
 def _size(result: Verification) -> str:

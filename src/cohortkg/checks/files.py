@@ -83,7 +83,10 @@ def verify_graph(
             )
         else:
             problem = "numbers are written as plain strings, so no value would reach a model as a number"
-            remedy = "Give them a datatype such as xsd:double. If they are codes, allow their paths."
+            remedy = (
+                "Give them a datatype such as xsd:double, or read the graph with cohort=rdf, which does so. "
+                "If they are codes, allow their paths."
+            )
             findings.append(Finding("reach", problem, remedy, untyped))
     result = verifier.result(
         findings, not_verified, layers=layers, triples=len(graph), patients=len(graph.patients)

@@ -109,8 +109,12 @@ def verify(
     if template.shapes:
         sample = _structure_sample(cohort, examples, template, time)
         verifier.check_structure(build(sample, template, time), template, sampled=len(sample) < len(cohort))
+    is_split = count > 1 and checks is not None and bool(checks.shapes)
+    gaps = [
+        "shapes that compare patients of different batches (validate the built file for those)"
+    ] * is_split
     result = verifier.result(
-        findings, layers=layers, triples=triples + len(shared_triples), patients=len(cohort)
+        findings, gaps, layers=layers, triples=triples + len(shared_triples), patients=len(cohort)
     )
     return replace(result, hops=reach.hops(), ledger=sum(ledgers[1:], ledgers[0]))
 
