@@ -112,7 +112,10 @@ class Run:
             object.__setattr__(self, "ontology", Ontology())
         is_as_is = isinstance(self.model, GraphModel) and isinstance(self.schema, AsIs)
         if is_as_is and (self.faults or self.ontology != Ontology()):
-            raise InputError("schema=as_is takes your triples as they are, with no ontology= and no faults=.")
+            raise InputError(
+                "schema=as_is takes your triples as they are, so ontology= and faults= cannot add any. "
+                "Leave those out, or give a template such as schema=sphn."
+            )
 
     @property
     def template(self) -> Template | None:
