@@ -11,10 +11,13 @@ from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.messages import EdgeRole, message_graph
+from cohortkg.models import Training
 from cohortkg.models.networks.layers import Network
 from cohortkg.models.networks.plan import CompactGraph
 from cohortkg.models.networks.pretraining import pretrain
+from cohortkg.models.networks.torch_tools import Dropout
 from cohortkg.models.rgcn import RGCN
+from cohortkg.tasks import Folds, Splits, task_of
 from cohortkg.tasks.metrics import auc
 
 CPU = torch.device("cpu")
@@ -163,6 +166,31 @@ def test_zero_is_not_missing_and_an_unseen_term_is_no_input(first_fold, verified
     assert not np.array_equal(first, predict(rows))
 
 
+@pytest.mark.parametrize(
+    ("schema", "time", "settings", "is_bundled"),
+    [
+        ("bipartite", "none", {}, True),
+        ("sphn", "both", {"layers": 5}, True),
+        ("caresm", "timestamps", {}, True),
+        ("fhir", "timestamps", {}, False),
+        ("meds", "timestamps", {"direction": "both"}, False),
+    ],
+)
+def test_importance_scores_what_the_permuted_graph_gives(
+    schema, time, settings, is_bundled, first_fold, monkeypatch
+):
+    monkeypatch.setattr("cohortkg.models.interface.FEW_EVENTS", 0)
+    fitted, test, _ = first_fold(generate_stays(60, visits=2), RGCN(steps=9, **settings), schema, time)
+    order = np.random.default_rng(0).permutation(len(test))
+    predict, every = fitted.predict.permuting(test, order), np.arange(len(test.feature_names))
+    assert (predict.__name__ == "bundled") == is_bundled
+    for features in (every[:0], every[::3], every):
+        np.testing.assert_allclose(
+            predict(features), fitted.predict(test.permuted(features, order)), atol=1e-5
+        )
+    assert abs(predict(every) - fitted.predict(test)).max() > 1e-3
+
+
 @pytest.mark.parametrize("schema", ["sphn", "caresm", "bipartite"])
 @pytest.mark.slow
 def test_permuting_the_graph_equals_rebuilding_it_from_a_permuted_table(schema, first_fold, verified):
@@ -192,6 +220,42 @@ def test_every_option_learns(settings, first_fold):
     fitted, test, labels = first_fold(generate_stays(800, values=0, categories=3), RGCN(steps=45, **settings))
     assert score(fitted, test, labels) > 0.8
     np.testing.assert_allclose(fitted.predict(test)[:3], fitted.predict(test[np.arange(3)]), atol=1e-5)
+
+
+def test_dropped_facts_leave_the_mean_of_a_patient_and_differ_between_steps(verified):
+    for schema in ("bipartite", "caresm"):
+        records = RGCN().prepare(verified(generate_stays(20), RGCN(), schema), 0)
+        compiler, generator = RGCN().compiler(records), torch.Generator().manual_seed(0)
+        network, graph = Network(compiler, 4, np.zeros(1), generator), compiler(records.graph, CPU)
+        dropout = Dropout(0.5, generator)
+        with torch.no_grad():
+            whole = network.patient_vectors(graph)
+            draws = torch.stack([network.patient_vectors(graph, dropout) for _ in range(200)])
+        assert draws.std(dim=0).min() > 0
+        assert ((draws.mean(dim=0) - whole).abs() < 0.35 * draws.std(dim=0)).all()
+
+
+def test_balanced_classes_are_predicted_as_equally_common(first_fold):
+    rows = pd.DataFrame({"patient": range(400), "feature": "noise", "value": np.arange(400.0) % 2})
+    dataset = dataset_of(rows, [Feature("noise", "quantity")], np.arange(400) % 5 == 0)
+
+    def mean_risk(balanced):
+        model = RGCN(steps=100, patience=None, balanced=balanced, learning_rate=0.05)
+        fitted, test, _ = first_fold(dataset, model, "bipartite")
+        return fitted.predict(test)[:, 1].mean()
+
+    assert (mean_risk(False), mean_risk(True)) == pytest.approx((0.2, 0.5), abs=0.05)
+
+
+def test_without_patience_it_ranks_by_a_fit_that_saw_no_validation_label(verified):
+    dataset, model = generate_stays(90), RGCN(steps=6, patience=None)
+    task, labels = task_of(dataset.outcome, None, None), dataset.outcome.labels
+    split, records = Splits.create(Folds(n=3), dataset, task)[0], model.prepare(verified(dataset, model), 0)
+    training = Training.create(records, labels, split, task, 0)
+    other = replace(training, validation_labels=(training.validation_labels + 1) % 3)
+    first, second = (model.fit(records[split.development], own) for own in (training, other))
+    np.testing.assert_array_equal(first.held_out, second.held_out)
+    assert not np.array_equal(first.predict(records), second.predict(records))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -17,6 +17,7 @@ from cohortkg.errors import InputError
 from cohortkg.graph.messages import BLANK
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
 from cohortkg.models.networks.encoding import Encoding
+from cohortkg.models.networks.optimiser import Adam
 from cohortkg.models.networks.plan import CompactGraph, compact
 from cohortkg.models.networks.plan.layer import SparseMatrix
 from cohortkg.models.networks.pooling import mean_weights
@@ -158,8 +159,8 @@ class GeometricModel(GraphModel):
                         raw = network(batch)
                     yield raw, own
 
-        optimiser = torch.optim.AdamW(
-            network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
+        optimiser = Adam(
+            network.parameters(), self.learning_rate, weight_decay=self.weight_decay, decoupled=True
         )
         return Learner(network, collate, scores(), len(batches), [optimiser])
 
@@ -196,8 +197,7 @@ class HGT(GeometricModel):
         if relations > _MOST_HGT_RELATIONS:
             raise InputError(
                 f"This graph has {relations:,} relations, and hgt takes at most {_MOST_HGT_RELATIONS}, as "
-                "its "
-                "cost grows with their square. Use rgcn, or a schema without a predicate per feature."
+                "its cost grows with their square. Use rgcn, or a schema without a predicate per feature."
             )
         return _Residual(lambda: _HGTLayer(self.width, relations), layers, self.width)
 

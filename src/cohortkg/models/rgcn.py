@@ -1,23 +1,26 @@
 """A relational graph network that reads the triples alone, and its control without structure."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from cohortkg.errors import InputError
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
+from cohortkg.models.networks.compiler import Compiler, edge_weights
 from cohortkg.models.networks.encoding import Encoder, Encoding
-from cohortkg.models.networks.layers import Compiler, Network, edge_weights
-from cohortkg.models.networks.optimiser import BETAS, EmbeddingAdam
+from cohortkg.models.networks.layers import Network, Noise
+from cohortkg.models.networks.optimiser import BETAS, Adam, EmbeddingAdam
 from cohortkg.models.networks.pooling import VIEWS, View, repeated_series
 from cohortkg.models.networks.pretraining import pretrain
 from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
 from cohortkg.models.networks.training import Learner, fit_networks
+from cohortkg.tasks.classification import Classification
 from cohortkg.template import Direction
 
 __all__ = ["RGCN", "Bag"]
@@ -41,10 +44,13 @@ class RGCN(GraphModel):
         learning_rate: That of the head. The rest learns at a tenth of it.
         focus: How much faster the inputs that are in use learn.
         dropout: The share of a patient's vector that is dropped in training.
+        fact_dropout: The share of a patient's observations that each step drops, ancestors and all.
+        balanced: Whether classes weigh alike, so that probabilities assume equally common classes.
         averaging: How much of the running average of the weights each step keeps.
         batch: The most patients in one gradient step, which bounds memory.
         steps: The most gradient steps.
-        patience: Steps without a better validation loss; five times as many while nothing is learned.
+        patience: Steps without a better validation loss; five times as many while nothing is learned. With
+            None it takes all `steps`, and then does so again with the validation patients among the rest.
         device: `auto` takes a CUDA GPU if there is one.
     """
 
@@ -60,10 +66,12 @@ class RGCN(GraphModel):
     learning_rate: PositiveFloat = 0.01
     focus: Share = 0.5
     dropout: Share = 0.3
+    fact_dropout: Share = 0
+    balanced: bool = False
     averaging: Share = 0.9
     batch: PositiveInt = 8192
     steps: PositiveInt = 1000
-    patience: PositiveInt = 30
+    patience: PositiveInt | None = 30
     device: Device = "auto"
 
     @property
@@ -78,14 +86,25 @@ class RGCN(GraphModel):
         return GraphRecords.create(source, seed)
 
     def fit(self, prepared: GraphRecords, training: Training[GraphRecords]) -> Fitted[GraphRecords]:
+        if self.patience is not None:
+            # More patients take longer to validate, so they are validated less often.
+            return self._fit(training, max(_STEPS_PER_CHECK, len(training.validation) // self.batch))
+        first = replace(training, further_folds=())
+        everyone = replace(
+            first,
+            train=replace(prepared, positions=np.r_[first.train.positions, first.validation.positions]),
+            train_labels=np.r_[first.train_labels, first.validation_labels],
+        )
+        return replace(self._fit(everyone, self.steps), held_out=self._fit(first, self.steps).held_out)
+
+    def _fit(self, training: Training[GraphRecords], interval: int) -> Fitted[GraphRecords]:
         with one_thread():
             return fit_networks(
                 [self.learner(fold) for fold in training.folds],
                 training,
                 steps=self.steps,
-                patience=self.patience,
-                # More patients take longer to validate, so they are validated less often.
-                interval=max(_STEPS_PER_CHECK, len(training.validation) // self.batch),
+                patience=self.patience or self.steps,
+                interval=interval,
                 averaging=self.averaging,
                 batch=self.batch,
                 transductive=self.transductive,
@@ -126,14 +145,24 @@ class RGCN(GraphModel):
         network.slopes.requires_grad_(self.uses_structure)
         slow, rate = [network.embedding, *network.relations], self.learning_rate * _GRAPH_RATE
         fast = [weight for weight in network.parameters() if not any(weight is other for other in slow)]
-        groups: list[dict[str, Any]] = [{"params": fast}, {"params": slow[1:], "lr": rate}]
         optimisers = (
-            torch.optim.Adam(groups, self.learning_rate, BETAS, fused=True),
+            Adam(fast, self.learning_rate, BETAS),
+            Adam(network.relations, rate, BETAS),
             EmbeddingAdam(network.embedding, compiler.encoding.groups, rate=rate, focus=self.focus),
         )
-        dropout = Dropout(self.dropout, generator)
-        scores = ((network(graph, dropout), own) for graph, own in cycle(batches))
-        return Learner(network, compiler, scores, len(batches), optimisers)
+        class_weights = _class_weights(training) if self.balanced else None
+        noise = Noise(Dropout(self.fact_dropout, generator), Dropout(self.dropout, generator))
+        scores = ((network(graph, noise), own) for graph, own in cycle(batches))
+        return Learner(network, compiler, scores, len(batches), optimisers, class_weights)
+
+
+def _class_weights(training: Training[GraphRecords]) -> np.ndarray:
+    if not isinstance(training.task, Classification):
+        raise InputError(
+            f"model.balanced weighs classes, and task={training.task.name} has none. Leave it out."
+        )
+    sizes = np.bincount(training.train_labels)
+    return sizes.sum() / np.count_nonzero(sizes) / sizes.clip(1)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ from torch.nn import functional
 from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import BLANK, EdgeRole
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Positions, Training
+from cohortkg.models.networks.optimiser import Adam
 from cohortkg.models.networks.plan import CompactGraph, compile_plan
 from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
 from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
@@ -207,9 +208,7 @@ class PublishedRGCN(GraphModel):
         def dropout(states: Tensor, spreads: Tensor) -> Tensor:
             return mask(states) if self.masks else torch.lerp(states, mask(states), spreads)
 
-        optimiser = torch.optim.Adam(
-            network.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
-        )
+        optimiser = Adam(network.parameters(), self.learning_rate, weight_decay=self.weight_decay)
         count = len(training.train_labels)
         groups = np.array_split(np.arange(count), min(self.masks or 1, count))
         train = [Pass.of(training.train[group], device) for group in groups]

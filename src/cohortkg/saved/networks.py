@@ -10,8 +10,9 @@ from scipy import sparse
 from torch import nn
 
 from cohortkg.models.catalogue import default_model
+from cohortkg.models.networks.compiler import Compiler
 from cohortkg.models.networks.encoding import Encoding, Quantiles
-from cohortkg.models.networks.layers import Compiler, Network
+from cohortkg.models.networks.layers import Network
 from cohortkg.models.networks.training import NetworkPredictor
 from cohortkg.saved.folder import State
 from cohortkg.tasks import Task

@@ -1,131 +1,26 @@
-"""The layers of `rgcn`, and a graph compiled for them."""
+"""The layers and the head of `rgcn`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cohortkg.graph.messages import EdgeRole
-from cohortkg.graph.observations import Hashes
-from cohortkg.models.networks.encoding import CURVES, Bases, Encoding
-from cohortkg.models.networks.plan import CompactGraph, Plan, compile_plan, merge_further
-from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
-from cohortkg.models.networks.pooling import View, mean_weights, with_views
+from cohortkg.models.networks.compiler import CompiledGraph, Compiler
+from cohortkg.models.networks.encoding import CURVES
 from cohortkg.models.networks.torch_tools import Dropout
 
-__all__ = ["CompiledGraph", "Compiler", "Network", "edge_weights"]
+__all__ = ["Network", "Noise"]
 
 
-class CompiledLayer(NamedTuple):
-    """`inputs` picks each row's input. `binding` has the curves and the keys that have met in each row."""
+class Noise(NamedTuple):
+    """Dropout in training: of whole facts, and of the entries of a patient's vector."""
 
-    convolve: Convolution
-    inputs: SparseMatrix | None
-    binding: tuple[SparseMatrix, SparseMatrix] | None
-
-
-class CompiledGraph(NamedTuple):
-    """A plan on a device. `basis` is `Bases.states` for the inputs that it uses."""
-
-    basis: SparseMatrix
-    layers: list[CompiledLayer]
-    patients: SparseMatrix | None
-
-
-@dataclass(frozen=True, eq=False)
-class Compiler:
-    """Turns any patients' graph into a network's input.
-
-    Attributes:
-        relations: Those that have weights, by name, with the `views` last. Any other carries nothing.
-        repeated: The series that get the views.
-        links: Whether messages pass between observations.
-    """
-
-    encoding: Encoding
-    relations: pd.Index
-    views: tuple[View, ...]
-    repeated: Hashes
-    layers: int
-    links: bool
-
-    def weighted(self, graph: CompactGraph) -> tuple[CompactGraph, NDArray[np.float64]]:
-        """The graph with its views and with the network's relation numbers, and the weight of each edge."""
-        graph, weights = with_views(graph, edge_weights(graph, links=self.links), self.repeated, self.views)
-        relations = self.relations.get_indexer(graph.relation_names).astype(np.int32)[graph.relations]
-        renumbered = replace(graph, relations=relations.clip(0), relation_names=tuple(self.relations))
-        return renumbered, weights * (relations >= 0)
-
-    def compile(
-        self, graph: CompactGraph, weights: NDArray[np.float64], device: torch.device
-    ) -> CompiledGraph:
-        """Curves and keys are passed on without trained weights, so their sums are taken here, once."""
-        ids, input_ids = np.unique(self.encoding.input_ids(graph.inputs), return_inverse=True)
-        bases, binds = self.encoding.bases(ids), self.encoding.term_keys.shape[1] > 0
-        plan = compile_plan(
-            replace(graph, relations=2 * graph.relations + (binds & (graph.roles == EdgeRole.INNER))),
-            self.layers,
-            input_ids=input_ids,
-            weights=weights,
-            marks=binds & (graph.signatures != 0),
-        )
-        bindings = list(_bindings(plan, bases)) if binds else [None] * self.layers
-        plan, kept = merge_further(
-            replace(plan, steps=tuple(replace(step, relations=step.relations // 2) for step in plan.steps)),
-            input_ids=np.arange(len(ids)) * (np.diff(bases.states.indptr) > 0),
-            apart=[
-                np.zeros(len(s.marks), bool) if b is None else np.diff(b[0].indptr) > 0
-                for s, b in zip(plan.steps, bindings, strict=True)
-            ],
-        )
-        layers, rows = [], len(ids)
-        for step, binding, own in zip(plan.steps, bindings, kept, strict=True):
-            layers.append(
-                CompiledLayer(
-                    Convolution(step, rows, device),
-                    SparseMatrix(_picking(step.inputs, len(ids)), device) if step.inputs.any() else None,
-                    binding
-                    and (SparseMatrix(binding[0][own], device), SparseMatrix(binding[1][own], device)),
-                )
-            )
-            rows = len(own)
-        is_in_order = np.array_equal(plan.patients, np.arange(rows))
-        patients = None if is_in_order else selection(plan.patients, rows, device)
-        return CompiledGraph(SparseMatrix(bases.states, device), layers, patients)
-
-    def __call__(self, graph: CompactGraph, device: torch.device) -> CompiledGraph:
-        return self.compile(*self.weighted(graph), device)
-
-
-def _bindings(plan: Plan, bases: Bases) -> Iterator[tuple[sparse.csr_array, sparse.csr_array] | None]:
-    """For each step, the curves and the keys in the marked rows that have both. Inner relations are odd."""
-    curves, keys = bases.curves, bases.keys
-    for step in plan.steps[:-1]:
-        inner, inputs = np.flatnonzero(step.relations % 2), _picking(step.inputs, bases.keys.shape[0])
-        curves = step.sums[:, inner] @ curves[step.senders[inner]] + inputs @ bases.curves
-        keys = step.sums[:, inner] @ keys[step.senders[inner]] + inputs @ bases.keys
-        meet = step.marks & (np.diff(curves.indptr) > 0) & (np.diff(keys.indptr) > 0)
-        kept = sparse.diags_array(meet.astype(float), format="csr")
-        yield (kept @ curves, kept @ keys) if meet.any() else None
-    # The last step has only patients, which are no exits.
-    yield None
-
-
-def _picking(inputs: NDArray[np.integer], count: int) -> sparse.csr_array:
-    """The matrix that gives each row its input, and nothing for input 0."""
-    given = np.flatnonzero(inputs)
-    return sparse.csr_array((np.ones(len(given)), (given, inputs[given])), (len(inputs), count))
-
-
-def edge_weights(graph: CompactGraph, *, links: bool) -> NDArray[np.float64]:
-    return mean_weights(graph) * (links | (graph.roles != EdgeRole.ACROSS))
+    facts: Dropout
+    patients: Dropout
 
 
 class Network(nn.Module):
@@ -167,15 +62,26 @@ class Network(nn.Module):
         self.bias = nn.Parameter(torch.tensor(initial_scores, dtype=torch.get_default_dtype()))
         self.register_buffer("centre", torch.zeros(width))
 
-    def patient_vectors(self, graph: CompiledGraph) -> Tensor:
-        """Shape (patients, width)."""
+    def patient_vectors(
+        self, graph: CompiledGraph, dropout: Dropout | None = None, added: Mapping[int, Tensor] | None = None
+    ) -> Tensor:
+        """Shape (patients, width). A graph of fewer layers gives its last sums, before any activation.
+
+        Args:
+            dropout: Drops whole facts.
+            added: By layer, further messages that its rows receive.
+        """
         states = inputs = graph.basis @ self.embedding
         for number, layer in enumerate(graph.layers):
+            if dropout and layer.is_fact is not None:
+                states = dropout.of_rows(states, layer.is_fact)
             states = layer.convolve(states, self.relations[number])
+            if added and number in added:
+                states = states + added[number]
             if layer.binding:
                 curves, keys = layer.binding
                 states = torch.addcmul(states, curves @ self.literal_encoder, keys @ self.embedding)
-            if number < len(self.slopes):
+            if layer is not graph.layers[-1]:
                 slope = self.slopes[number]
                 # PReLU, spelled out: the gradient of torch's own takes four times as long.
                 states = torch.addcmul(states * slope, states.relu(), 1 - slope)
@@ -191,12 +97,12 @@ class Network(nn.Module):
         direct = torch.addmm(self.bias, centred, self.from_patient)
         return direct.addmm(self.hidden_layer(centred), self.from_hidden)
 
-    def forward(self, graph: CompiledGraph, dropout: Dropout | None = None) -> Tensor:
-        """`dropout` is given in training, which also records the patients' mean vector."""
-        vectors = self.patient_vectors(graph)
-        if dropout is None:
+    def forward(self, graph: CompiledGraph, noise: Noise | None = None) -> Tensor:
+        """`noise` is given in training, which also records the patients' mean vector."""
+        vectors = self.patient_vectors(graph, noise and noise.facts)
+        if noise is None:
             return self.head(vectors - self.centre)
         # Centring removes what all patients share, which would otherwise dominate the gradient.
         centre = vectors.mean(dim=0)
         self.centre.copy_(centre.detach())
-        return self.head(dropout(vectors - centre))
+        return self.head(noise.patients(vectors - centre))

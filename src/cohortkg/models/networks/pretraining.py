@@ -10,7 +10,9 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from cohortkg.models.networks.layers import CompiledGraph, Compiler, Network
+from cohortkg.models.networks.compiler import CompiledGraph, Compiler
+from cohortkg.models.networks.layers import Network
+from cohortkg.models.networks.optimiser import Adam
 from cohortkg.models.networks.plan import CompactGraph
 from cohortkg.models.networks.pooling import mean_weights, series_names
 from cohortkg.models.networks.records import GraphRecords
@@ -38,15 +40,16 @@ def pretrain(
         return
     channels = len(compiler.encoding.quantiles.channels)
     decoder = network.hidden.new_zeros(2 * len(network.hidden), channels, requires_grad=True)
-    head = {"params": [decoder, network.hidden, network.hidden_bias], "lr": _HEAD_RATE}
-    optimiser = torch.optim.Adam([head, {"params": [network.embedding], "lr": _INPUT_RATE}])
+    head = [decoder, network.hidden, network.hidden_bias]
+    optimisers = Adam(head, _HEAD_RATE), Adam([network.embedding], _INPUT_RATE)
     for graph, places, targets in islice(cycle(batches), steps):
         vectors = network.patient_vectors(graph)
         centred = vectors - vectors.mean(dim=0)
         guesses = torch.cat([centred, network.hidden_layer(centred)], dim=1) @ decoder
-        optimiser.zero_grad()
         functional.mse_loss(guesses.flatten()[places], targets.to(guesses)).backward()
-        optimiser.step()
+        for optimiser in optimisers:
+            optimiser.step()
+            optimiser.zero_grad()
     with torch.no_grad():
         network.embedding.mul_(_SPREAD / centred.std().clamp(min=1e-6))
         network.from_patient.mul_(_OUTPUT_SHRINKAGE)

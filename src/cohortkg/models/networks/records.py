@@ -74,19 +74,32 @@ class GraphRecords:
         return [self[rows] for rows in np.array_split(np.arange(len(self)), -(-len(self) // size))]
 
     def permuted(self, features: Positions, order: Positions) -> Self:
-        """The records in which each patient has these measurements from the next patient in `order`.
+        """The records in which each patient has these measurements from the next patient in `order`."""
+        graph, (edges, targets) = self.graph, self.moves(order)
+        is_moved = np.isin(self.features, features)[graph.edge_features[edges]]
+        receivers = graph.receivers.copy()
+        receivers[edges[is_moved]] = targets[is_moved]
+        moved = CompactGraph.sort(replace(graph, receivers=receivers))
+        return replace(self, whole=moved, positions=np.arange(len(self)))
+
+    def moves(self, order: Positions) -> tuple[Positions, Positions]:
+        """The exit edges of features in `graph`, and the receiver that each gets when it is permuted.
 
         An observation moves to the same hub of its new patient, and stays if that patient has no such hub.
         """
-        graph, (edges, owners, places, hubs) = self.graph, self._exits
+        graph = self.graph
+        is_exit = (graph.roles == EdgeRole.EXIT) & (graph.edge_features >= 0)
+        edges = np.flatnonzero(is_exit & (self.owners[graph.receivers] >= 0))
+        receivers = graph.receivers[edges]
+        depths, owners = graph.depths[receivers], self.owners[receivers]
+        places = group_ids(depths, graph.relations[edges] * (depths > 0))
+        hubs = np.full((len(self), places.max(initial=-1) + 1), -1)
+        hubs[owners, places] = receivers
+        hubs[:, np.unique(places[depths == 0])] = graph.patients[:, None]
         new_owner = np.empty_like(order)
         new_owner[order] = np.roll(order, 1)
         targets = hubs[new_owner[owners], places]
-        moves = np.isin(self.features, features)[graph.edge_features[edges]] & (targets >= 0)
-        receivers = graph.receivers.copy()
-        receivers[edges[moves]] = targets[moves]
-        moved = CompactGraph.sort(replace(graph, receivers=receivers))
-        return replace(self, whole=moved, positions=np.arange(len(self)))
+        return edges, np.where(targets >= 0, targets, receivers)
 
     @cached_property
     def owners(self) -> NDArray[np.int32]:
@@ -99,17 +112,3 @@ class GraphRecords:
         )
         tree = breadth_first(graph.receivers[inward], graph.senders[inward], position[:-1] >= 0)
         return position[tree.roots]
-
-    @cached_property
-    def _exits(self) -> tuple[Positions, Positions, Positions, Positions]:
-        """The exit edges of features, their patients and places, and each patient's hub at each place."""
-        graph = self.graph
-        is_exit = (graph.roles == EdgeRole.EXIT) & (graph.edge_features >= 0)
-        edges = np.flatnonzero(is_exit & (self.owners[graph.receivers] >= 0))
-        receivers = graph.receivers[edges]
-        depths, owners = graph.depths[receivers], self.owners[receivers].astype(np.int64)
-        places = group_ids(depths, graph.relations[edges] * (depths > 0))
-        hubs = np.full((len(self), places.max(initial=-1) + 1), -1)
-        hubs[owners, places] = receivers
-        hubs[:, np.unique(places[depths == 0])] = graph.patients[:, None]
-        return edges, owners, places, hubs

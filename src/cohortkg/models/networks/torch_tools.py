@@ -1,7 +1,5 @@
 """What the graph networks share: the device, one thread, and dropout that leaves torch's generator alone."""
 
-import importlib
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,18 +20,6 @@ _OFFSETS = 2**16
 _lock, _generator_lock = threading.Lock(), threading.Lock()
 # For each open `one_thread` block, the count to restore after the last of them.
 _earlier_counts: list[int] = []
-
-
-def _import_compiler() -> None:
-    """`torch.optim` imports it on first use, and the import leaves a variable in the environment."""
-    variable = "TORCHINDUCTOR_CACHE_DIR"
-    was_set = variable in os.environ
-    importlib.import_module("torch._dynamo")
-    if not was_set:
-        os.environ.pop(variable, None)
-
-
-_import_compiler()
 
 
 def open_device(name: Device) -> torch.device:
@@ -81,10 +67,17 @@ class Dropout:
         self._mask = torch.empty(0)
 
     def __call__(self, states: Tensor) -> Tensor:
+        return states * self._window(states.numel(), states).view_as(states) if self._share else states
+
+    def of_rows(self, states: Tensor, may_drop: Tensor) -> Tensor:
+        """Drop whole rows, of those that `may_drop` marks; shape (rows, 1)."""
         if not self._share:
             return states
-        if len(self._mask) < states.numel() + _OFFSETS:
-            is_kept = torch.rand(states.numel() + _OFFSETS, generator=self._generator) >= self._share
-            self._mask = is_kept.to(states) / (1 - self._share)
+        return states * self._window(len(states), states)[:, None].where(may_drop, 1)
+
+    def _window(self, length: int, like: Tensor) -> Tensor:
+        if len(self._mask) < length + _OFFSETS:
+            is_kept = torch.rand(length + _OFFSETS, generator=self._generator) >= self._share
+            self._mask = is_kept.to(like) / (1 - self._share)
         start = int(torch.randint(_OFFSETS, (), generator=self._generator))
-        return states * self._mask[start : start + states.numel()].view_as(states)
+        return self._mask[start : start + length]

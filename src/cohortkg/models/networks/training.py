@@ -1,5 +1,6 @@
 """Gradient steps, weight averaging and early stopping, for every network that learns through a `Task`."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -7,9 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from cohortkg.models.interface import Fitted, Training
+from cohortkg.models.interface import Fitted, Positions, Training
+from cohortkg.models.networks.compiler import Compiler
+from cohortkg.models.networks.layers import Network
+from cohortkg.models.networks.permutation import permuted_scores
 from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.networks.torch_tools import one_thread
 from cohortkg.models.transductive import refuse_other_graph
@@ -20,6 +24,8 @@ __all__ = ["Learner", "NetworkPredictor", "backpropagate", "fit_networks"]
 # A signal that lies deep in the graph shows late. So while the validation loss is above this share of that
 # of a model without features, patience is multiplied.
 _PLATEAU, _PLATEAU_PATIENCE = 0.98, 5
+# As a share of what permuting does; far below the noise of one permutation.
+_BUNDLING_ERROR = 0.01
 
 # Turns patients' records into what a network's `forward` takes, on a device.
 Collate = Callable[[Any, torch.device], Any]
@@ -39,6 +45,7 @@ class Learner:
         collate: Holds the vocabulary and scalers, and is kept with the trained network.
         scores: Without end, the raw scores of a batch of training patients, and their labels.
         steps_per_epoch: How many batches there are.
+        class_weights: The factor of each class's patients in the loss; by default one.
     """
 
     network: nn.Module
@@ -46,11 +53,12 @@ class Learner:
     scores: Iterator[tuple[Tensor, Labels]]
     steps_per_epoch: int
     optimisers: Sequence[Optimiser]
+    class_weights: np.ndarray | None = None
 
     def step(self, task: Task) -> None:
         for optimiser in self.optimisers:
             optimiser.zero_grad()
-        backpropagate(*next(self.scores), task)
+        backpropagate(*next(self.scores), task, self.class_weights)
         for optimiser in self.optimisers:
             optimiser.step()
 
@@ -79,6 +87,26 @@ class NetworkPredictor:
             ]
         return self.task.link(np.concatenate(scores))
 
+    def permuting(self, patients: GraphRecords, order: Positions) -> Callable[[Positions], Predictions]:
+        """`permuted_scores` is tried on all features at once, and used if it agrees with compiling anew."""
+
+        def compiled_anew(features: Positions) -> Predictions:
+            return self(patients.permuted(features, order))
+
+        def bundled(features: Positions) -> Predictions:
+            with one_thread():
+                return self.task.link(np.mean([scores(features).numpy() for scores in members], axis=0))
+
+        planned = [(c, n) for c, n in self.members if isinstance(c, Compiler) and isinstance(n, Network)]
+        if self.source_key is not None or not planned:
+            return compiled_anew
+        with one_thread():
+            members = [permuted_scores(*member, patients, order) for member in planned]
+        every = np.arange(len(patients.feature_names))
+        exact = compiled_anew(every)
+        error, effect = (np.linalg.norm(bundled(features) - exact) for features in (every, every[:0]))
+        return bundled if error <= _BUNDLING_ERROR * effect else compiled_anew
+
 
 def fit_networks(
     learners: Sequence[Learner],
@@ -97,10 +125,10 @@ def fit_networks(
         interval: The steps between two looks at the validation loss.
     """
     task, device = training.task, next(learners[0].network.parameters()).device
-    averages = [
-        AveragedModel(learner.network, multi_avg_fn=get_ema_multi_avg_fn(averaging), use_buffers=True).eval()
-        for learner in learners
-    ]
+    averages = [copy.deepcopy(learner.network).eval() for learner in learners]
+    # `AveragedModel` would list the weights anew at each step, which takes a tenth of a small step.
+    averaged = [tensor for average in averages for tensor in _tensors(average)]
+    trained = [tensor for learner in learners for tensor in _tensors(learner.network)]
     validation = [
         [learner.collate(part.graph, device) for part in fold.validation.batches(batch)]
         for learner, fold in zip(learners, training.folds, strict=False)
@@ -108,22 +136,22 @@ def fit_networks(
     baseline = [task.baseline(fold.train_labels, len(fold.validation)) for fold in training.folds]
     plateau, least, best_step = _PLATEAU * training.pooled_loss(baseline), np.inf, 0
     for step in range(1, steps + 1):
-        for learner, average in zip(learners, averages, strict=True):
+        for learner in learners:
             learner.step(task)
-            average.update_parameters(learner.network)
+        get_ema_multi_avg_fn(averaging if step > 1 else 0)(averaged, trained, step)
         if step % interval and step < steps:
             continue
         predictions = [task.link(_scores(*pair)) for pair in zip(averages, validation, strict=True)]
         loss = training.pooled_loss(predictions)
         if loss < least or not best_step:
             least, best_step, held_out = loss, step, predictions[0]
-            best = [{k: v.clone() for k, v in average.module.state_dict().items()} for average in averages]
+            best = [tensor.clone() for tensor in averaged]
         if step - best_step >= max(patience, 2 * interval) * (_PLATEAU_PATIENCE if least > plateau else 1):
             break
 
-    for average, weights in zip(averages, best, strict=True):
-        average.module.load_state_dict(weights)
-    members = [(own.collate, average.module.cpu()) for own, average in zip(learners, averages, strict=True)]
+    for tensor, value in zip(averaged, best, strict=True):
+        tensor.copy_(value)
+    members = [(own.collate, average.cpu()) for own, average in zip(learners, averages, strict=True)]
     return Fitted(
         NetworkPredictor(task, members, batch, training.train.source_key if transductive else None),
         epochs=-(-step // learners[0].steps_per_epoch),
@@ -132,10 +160,19 @@ def fit_networks(
     )
 
 
-def backpropagate(scores: Tensor, labels: Labels, task: Task) -> None:
+def backpropagate(
+    scores: Tensor, labels: Labels, task: Task, class_weights: np.ndarray | None = None
+) -> None:
     """Add the gradient of the task's mean loss to every weight that `scores` depends on."""
     gradient = task.objective(labels, scores.detach().cpu().numpy())[1] / len(labels)
+    if class_weights is not None:
+        gradient *= class_weights[labels, None]
     scores.backward(torch.from_numpy(gradient).to(scores))
+
+
+def _tensors(network: nn.Module) -> list[Tensor]:
+    """Its weights and running statistics, sharing their memory."""
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
 
 
 @torch.no_grad()

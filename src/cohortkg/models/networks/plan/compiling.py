@@ -22,14 +22,14 @@ class Step:
         senders, relations: Each distinct message: a row of the step before, and the relation whose
             weight transforms it. Sorted by relation; shape (messages,).
         sums: How much of each message each row receives; shape (rows, messages).
-        inputs, marks: The input id and the mark of each row; shape (rows,).
+        inputs, nodes: The input id of each row, and one of the nodes that it stands for; shape (rows,).
     """
 
     senders: Integers
     relations: Integers
     sums: sparse.csr_array
     inputs: Integers
-    marks: NDArray[np.bool_]
+    nodes: Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ def compile_plan(
     *,
     input_ids: Integers | None = None,
     weights: NDArray[np.float64] | None = None,
-    marks: NDArray[np.bool_] | None = None,
+    colours: Integers | None = None,
 ) -> Plan:
     """Prune each layer to the nodes that can still reach a patient, and merge those that compute alike.
 
@@ -56,7 +56,7 @@ def compile_plan(
         input_ids: For each of the graph's inputs, a number shared by those that the network cannot
             tell apart; by default each has its own.
         weights: One per edge; by default all 1, which sums.
-        marks: One per node. Marked nodes are kept apart from the others.
+        colours: One per node, from zero. Nodes of different colours are never merged.
     """
     nodes: Integers = graph.patients
     needed = []
@@ -69,15 +69,15 @@ def compile_plan(
 
     inputs = graph.node_inputs if input_ids is None else input_ids[graph.node_inputs]
     row_of, span = inputs.astype(np.int64), max(graph.node_count, int(inputs.max(initial=0)) + 1)
-    marks = np.zeros(graph.node_count, dtype=bool) if marks is None else marks
     steps = []
     for nodes, edges, starts in reversed(needed):
         messages = graph.relations[edges].astype(np.int64) * span + row_of[graph.senders[edges]]
         amounts = np.ones(len(edges)) if weights is None else weights[edges]
         matrix, distinct = message_matrix(starts, messages, amounts)
-        row_of[nodes], kept = merge_rows(matrix, 2 * inputs[nodes] + marks[nodes])
+        own = inputs[nodes] if colours is None else pd.factorize(colours[nodes] * span + inputs[nodes])[0]
+        row_of[nodes], kept = merge_rows(matrix, own)
         rows = nodes[kept]
-        steps.append(Step(distinct % span, distinct // span, matrix[kept], inputs[rows], marks[rows]))
+        steps.append(Step(distinct % span, distinct // span, matrix[kept], inputs[rows], rows))
     return Plan(tuple(steps), row_of[graph.patients])
 
 
@@ -108,6 +108,6 @@ def merge_further(
             row_of, kept = merge_rows(
                 sums, np.where(is_apart, len(input_ids) + np.arange(len(inputs)), inputs)
             )
-        steps.append(Step(distinct % span, distinct // span, sums[kept], inputs[kept], step.marks[kept]))
+        steps.append(Step(distinct % span, distinct // span, sums[kept], inputs[kept], step.nodes[kept]))
         kept_rows.append(kept)
     return Plan(tuple(steps), row_of[plan.patients]), kept_rows
