@@ -48,6 +48,7 @@ def test_a_class_too_small_for_the_folds_is_refused_with_a_remedy_that_works(cli
         "cohort.outcome=end",
         "model=logreg",
         "threads=1",
+        "importance=false",
     )
 
     done = cli(*command)

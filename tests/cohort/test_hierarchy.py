@@ -58,8 +58,8 @@ def test_a_cycle_ends_and_a_file_continues_what_a_code_spells_out(tmp_path):
     [
         ("a.obo", "[Term]\nid: XY:1\nis_a\n", "a.obo is not valid OBO"),
         ("a.obo", "[Term]\nid: XY:1\n", "holds no hierarchy"),
-        ("a.owl", "<rdf", "a.owl cannot be read"),
-        ("a.csv", "", "should end in its format"),
+        ("a.owl", "<rdf", "a.owl, line 1: not valid RDF/XML"),
+        ("a.csv", "", "the name should tell the format"),
     ],
 )
 def test_bad_files(tmp_path, name, text, message):

@@ -10,7 +10,7 @@ from html import unescape
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 import cohortkg
 from cohortkg import Folds, Run
@@ -34,11 +34,11 @@ def drawn(monkeypatch):
     """The axes of the latest reports' figures. Their data is read in place of the SVG that is made of it."""
     axes = []
 
-    def record(figure, file, **options):
-        axes.extend(figure.axes)
+    def record(canvas, file, **options):
+        axes.extend(canvas.figure.axes)
         file.write("<svg></svg>")
 
-    monkeypatch.setattr(Figure, "savefig", record)
+    monkeypatch.setattr(FigureCanvasSVG, "print_svg", record)
     return axes
 
 

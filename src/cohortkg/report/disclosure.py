@@ -5,6 +5,7 @@ until, from all that is shown, each small count might as well be 11. That also p
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -199,12 +200,39 @@ def _hidden_cells(cells: Counts) -> NDArray[np.bool_]:
     """For each small cell, hide the cheapest cells whose change lets it be 11 under the same totals."""
     if cells.sum() < SMALLEST_COUNT:
         return np.full(cells.shape, cells.any())
-    height, width = cells.shape
     across, down = cells.sum(axis=1), cells.sum(axis=0)
     counts = np.concatenate([cells.ravel(), across, down])
     hidden = np.concatenate([_small(cells).ravel(), _hidden_parts(across), _hidden_parts(down)])
     may_change = hidden | (np.arange(len(counts)) < cells.size)
-    # Rows and columns add up to their totals, and the row totals to the grand total.
+    sums, is_covered = _constant_sums(*cells.shape), np.zeros(len(counts), bool)
+    for cell in np.flatnonzero(_small(counts)):
+        if is_covered[cell]:
+            continue
+        cost = np.tile(np.where(hidden, 0.0, np.log(counts + SMALLEST_COUNT)), 2)
+        # A reader will guess that a hidden cell is not empty, so count on emptying one only if need be.
+        for floor in (1, 0):
+            bounds = np.zeros((2, len(counts), 2))
+            bounds[0, may_change, 1] = SMALLEST_COUNT
+            bounds[1, may_change, 1] = np.maximum(counts - floor, 0)[may_change]
+            bounds[0, cell], bounds[1, cell] = SMALLEST_COUNT - counts[cell], 0
+            found = linprog(cost, A_eq=sums, b_eq=np.zeros(sums.shape[0]), bounds=bounds.reshape(-1, 2))
+            if found.success:
+                rise, fall = found.x.reshape(2, -1)
+                hidden |= rise + fall > 1e-6
+                # The same change may well take other small cells to 11.
+                is_covered |= bool(floor) & (counts + rise - fall > SMALLEST_COUNT - 1e-6)
+                break
+        else:
+            return np.ones(cells.shape, dtype=bool)
+    return hidden[: cells.size].reshape(cells.shape)
+
+
+@cache
+def _constant_sums(height: int, width: int) -> sparse.csc_array:
+    """Rows and columns add up to their totals, and the row totals to the grand total.
+
+    The variables are the rise of each cell, row total and column total, and then the fall of each.
+    """
     sums = sparse.block_array(
         [
             [sparse.kron(sparse.eye_array(height), np.ones((1, width))), -sparse.eye_array(height), None],
@@ -212,23 +240,7 @@ def _hidden_cells(cells: Counts) -> NDArray[np.bool_]:
             [None, sparse.coo_array(np.ones((1, height))), None],
         ]
     )
-    rise_and_fall = sparse.hstack([sums, -sums]).tocsc()
-    for cell in np.flatnonzero(_small(counts)):
-        cost = np.tile(np.where(hidden, 0.0, np.log(counts + SMALLEST_COUNT)), 2)
-        # A reader will guess that a hidden cell is not empty, so count on emptying one only if need be.
-        for spare in (np.maximum(counts - 1, 0), counts):
-            bounds = np.zeros((2, len(counts), 2))
-            bounds[0, may_change, 1], bounds[1, may_change, 1] = SMALLEST_COUNT, spare[may_change]
-            bounds[0, cell], bounds[1, cell] = SMALLEST_COUNT - counts[cell], 0
-            found = linprog(
-                cost, A_eq=rise_and_fall, b_eq=np.zeros(sums.shape[0]), bounds=bounds.reshape(-1, 2)
-            )
-            if found.success:
-                hidden |= found.x.reshape(2, -1).sum(axis=0) > 1e-6
-                break
-        else:
-            return np.ones(cells.shape, dtype=bool)
-    return hidden[: cells.size].reshape(cells.shape)
+    return sparse.hstack([sums, -sums]).tocsc()
 
 
 def _merged(counts: Counts, most: int) -> Counts:
