@@ -145,6 +145,7 @@ def test_cfg_and_info_print_and_run_nothing(cli, tmp_path):
     shown = cli(
         "benchmark", *ONE, "model.width=8,16", "device=cpu", "--cfg", "job", "-p", "model", "--resolve"
     ).out
+    assert "---\n# schema=sphn model=rgcn model.width=16 device=cpu\n" in shown
     models = list(yaml.safe_load_all(shown))
     assert [(model["width"], model["device"]) for model in models] == [(8, "cpu"), (16, "cpu")]
     assert list(yaml.safe_load(cli("build", "-c", "hydra", "--resolve").out)) == ["hydra"]

@@ -5,7 +5,6 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from cohortkg.cli.config import Invocation
 from cohortkg.cli.keys import DECLARED_IN_CODE, job_keys, section_signature
 from cohortkg.cli.sweeping import axes_of, compose_jobs, current_job
 from cohortkg.errors import InputError
+from cohortkg.sweep.grid import expand_grid
 
 __all__ = ["completions", "config_text", "help_text", "run_hydra"]
 
@@ -60,7 +60,9 @@ def config_text(invocation: Invocation, part: str, package: str | None, *, resol
                     raise InputError(f"--package {package} is not in the config.")
                 is_value = not OmegaConf.is_config(shown)
                 documents.append(f"{shown}\n" if is_value else OmegaConf.to_yaml(shown, resolve=resolve))
-    return "---\n".join(documents)
+    jobs = _jobs(invocation)
+    headings = [f"# {' '.join(' '.join(job).split())}\n" * (len(jobs) > 1) for job in jobs]
+    return "---\n".join(heading + text for heading, text in zip(headings, documents, strict=True))
 
 
 def run_hydra(invocation: Invocation, flags: Sequence[str]) -> None:
@@ -95,9 +97,12 @@ def completions(invocation: Invocation, word: str) -> list[str]:
     return sorted(text for text in found if text.startswith(word))
 
 
+def _jobs(invocation: Invocation) -> list[tuple[str, ...]]:
+    return [tuple(job.values()) for job in expand_grid(axes_of(invocation.composer, invocation.overrides))]
+
+
 def _configs(invocation: Invocation) -> Iterator[DictConfig]:
-    composer = invocation.composer
-    return map(composer.compose, product(*axes_of(composer, invocation.overrides).values()))
+    return map(invocation.composer.compose, _jobs(invocation))
 
 
 def _part(config: DictConfig, part: str) -> Any:
