@@ -3,9 +3,16 @@
 #   cohortkg benchmark experiment=phenopackets cohort.path=PHENOPACKETS 'ontology.files=[hp.obo]'
 defaults:
   - override /cohort: phenopackets
-  - override /schema: bipartite
+  - override /schema: sphn
 
 sweep: ["folds.train_share=1,0.5,0.25", "ontology=ancestors,random", "model=tfidf,rgcn,logreg,bag"]
+
+# Chosen on other diseases; see experiments/phenopackets.
+model:
+  rgcn: &network
+    {width: 64, focus: 0, fact_dropout: 0.75, balanced: true, patience: null, steps: 300, learning_rate: 0.01,
+     averaging: 0.9}
+  bag: *network
 
 cohort: {min_cases: 20, min_publications: 5}
 folds: {n: 5}

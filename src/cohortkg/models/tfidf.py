@@ -91,7 +91,7 @@ class TfIdf(TableModel):
 
     name = "tfidf"
 
-    penalty: PositiveFloat = 0.03
+    penalty: PositiveFloat = 0.01
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
     copies: PositiveInt = 8
     number_weight: NonNegativeFloat = 0.1
