@@ -212,7 +212,7 @@ class PublishedRGCN(GraphModel):
         count = len(training.train_labels)
         groups = np.array_split(np.arange(count), min(self.masks or 1, count))
         train = [Pass.of(training.train[group], device) for group in groups]
-        validation, metric = Pass.of(training.validation, device), task.metrics.get("accuracy", task.primary)
+        validation, accuracy = Pass.of(training.validation, device), task.metrics.get("accuracy")
 
         best, highest, best_epoch = network, -np.inf, 0
         for epoch in range(1, self.epochs + 1):
@@ -222,10 +222,14 @@ class PublishedRGCN(GraphModel):
             )
             optimiser.step()
             with torch.no_grad():
-                score = metric.compute(
-                    training.validation_labels, task.link(network(validation).cpu().numpy())
-                )
-            if (score := score if metric.greater_is_better else -score) > highest:
+                predictions = task.link(network(validation).cpu().numpy())
+            # The study only classifies. A score of ranks alone would leave other outcomes uncalibrated.
+            score = (
+                accuracy.compute(training.validation_labels, predictions)
+                if accuracy
+                else -training.validation_loss(predictions)
+            )
+            if score > highest:
                 best, highest, best_epoch = copy.deepcopy(network), score, epoch
         return best.cpu(), best_epoch
 
