@@ -145,7 +145,7 @@ def test_it_waits_longer_while_it_has_learned_nothing(first_fold):
         fitted = first_fold(generate_stays(800, values=values, **silent), RGCN(patience=6), "bipartite")[0]
         return fitted.epochs - fitted.chosen["step"]
 
-    assert (steps_past_the_best(4), steps_past_the_best(0)) == (6, 30)
+    assert (steps_past_the_best(4), steps_past_the_best(0)) == (6, 60)
 
 
 def test_zero_is_not_missing_and_an_unseen_term_is_no_input(first_fold, verified):

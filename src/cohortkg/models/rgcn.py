@@ -49,7 +49,7 @@ class RGCN(GraphModel):
         averaging: How much of the running average of the weights each step keeps.
         batch: The most patients in one gradient step, which bounds memory.
         steps: The most gradient steps.
-        patience: Steps without a better validation loss; five times as many while nothing is learned. With
+        patience: Steps without a better validation loss; ten times as many while nothing is learned. With
             None it takes all `steps`, and then does so again with the validation patients among the rest.
         device: `auto` takes a CUDA GPU if there is one.
     """
@@ -71,7 +71,7 @@ class RGCN(GraphModel):
     averaging: Share = 0.9
     batch: PositiveInt = 8192
     steps: PositiveInt = 1000
-    patience: PositiveInt | None = 30
+    patience: PositiveInt | None = 15
     device: Device = "auto"
 
     @property

@@ -23,7 +23,7 @@ __all__ = ["Learner", "NetworkPredictor", "backpropagate", "fit_networks"]
 
 # A signal that lies deep in the graph shows late. So while the validation loss is above this share of that
 # of a model without features, patience is multiplied.
-_PLATEAU, _PLATEAU_PATIENCE = 0.98, 5
+_PLATEAU, _PLATEAU_PATIENCE = 0.98, 10
 # As a share of what permuting does; far below the noise of one permutation.
 _BUNDLING_ERROR = 0.01
 
