@@ -91,6 +91,7 @@ def configured(name, path, *overrides, config_dir=None):
     return create(invocation.config(), "cohort")
 
 
+@pytest.mark.slow
 def test_the_demo_has_two_haemorrhage_patients(shared):
     dataset = configured("mimic", shared / "data/mimic-iv-demo")
 

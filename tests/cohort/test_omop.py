@@ -361,6 +361,7 @@ def test_gibleed_agrees_with_a_plain_query(shared, caplog):
     assert dict(zip(dataset.cohort.patients, dataset.outcome.labels, strict=True)) == expected.to_dict()
 
 
+@pytest.mark.slow
 def test_synthea_accounts_for_every_row(shared, cli):
     folder = shared / "data/omop/synthea27nj"
     tables = (

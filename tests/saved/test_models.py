@@ -22,7 +22,7 @@ from cohortkg.models.linear import Logistic
 from cohortkg.ontology import CodeAncestors, Ontology
 from cohortkg.template.loading import shipped_templates, template_files
 
-QUICK = {"trees": 10, "rounds": 20, "epochs": 6, "steps": 12, "width": 8}
+QUICK = {"penalties": (3,), "trees": 10, "rounds": 20, "epochs": 6, "steps": 12, "width": 8}
 INDUCTIVE = [name for name in shipped_models() if not getattr(default_model(name), "transductive", False)]
 
 
@@ -44,7 +44,7 @@ def test_a_table_model_scores_new_patients_as_a_benchmark_would(load_ward, make_
     (table, events), arm = make_ward(200, 0), CodeAncestors()
     events["visit"] = events["patient_id"] + (events["hours"] // 10).astype(str)
     training = load_ward(table, events, events_encounter="visit", repeated="single")
-    fitted = fit(training, ontology=arm, time="both")
+    fitted = fit(training, model=quick("logreg"), ontology=arm, time="both")
     assert fitted.inputs.together and fitted.inputs.ancestors
     meanings = arm.meanings(training.cohort, None, "both", 0)
     expected = fitted.predictor(tabulate(training.cohort, "both", meanings))
@@ -123,10 +123,10 @@ class Vectors(Ontology):
         return np.array([np.random.default_rng(own).normal(size=6) for own in seeds], dtype=np.float32)
 
 
-def test_an_arms_vectors_are_saved(training, logreg, new, tmp_path):
-    fitted = fit(training, ontology=Vectors())
+def test_an_arms_vectors_are_saved(training, new, tmp_path):
+    fitted = fit(training, model=quick("logreg"), ontology=Vectors())
     expected = scores(fitted, *new)
-    assert not np.allclose(expected, scores(logreg, *new), atol=1e-4)
+    assert not np.allclose(expected, scores(fit(training, model=quick("logreg")), *new), atol=1e-4)
     assert_same(scores(fitted.save(tmp_path / "model"), *new), expected)
 
 

@@ -32,7 +32,7 @@ MODELS = {
     "sage": {"epochs": 20},
     "gat": {"epochs": 15},
 }
-SLOW = {"hgt"}
+SLOW = {"survival": {"hgt"}, "regression": {"bag", "gat", "hgt", "read_back", "sage"}}
 TRANSDUCTIVE = {
     "rdf2vec": ({"walks": 10}, "gensim"),
     "rgcn_published": ({"epochs": 40, "learning_rate": 0.01}, "torch"),
@@ -69,9 +69,13 @@ def trained(trial, verified):
     return train
 
 
-@pytest.mark.parametrize("name", SETTINGS)
 @pytest.mark.parametrize(
-    "model", [pytest.param(key, marks=[pytest.mark.slow] * (key in SLOW)) for key in [*MODELS, "own"]]
+    ("name", "model"),
+    [
+        pytest.param(name, model, marks=[pytest.mark.slow] * (model in SLOW[name]))
+        for name in SETTINGS
+        for model in [*MODELS, "own"]
+    ],
 )
 def test_a_model_comes_near_the_truth_and_is_calibrated(trained, name, model):
     model = as_model(ESTIMATORS[name]) if model == "own" else replace(default_model(model), **MODELS[model])
