@@ -34,7 +34,8 @@ class Diameter:
 def diameter(adjacency: csr_array, *, max_work: int = MAX_WORK) -> Diameter:
     """The diameter of an unweighted graph in which every node has an edge."""
     longest, bounds = _sweep(adjacency)
-    starts, neighbours = adjacency.indptr[:-1], adjacency.indices
+    # NumPy would convert narrower indices on every use.
+    starts, neighbours = adjacency.indptr[:-1].astype(np.intp), adjacency.indices.astype(np.intp)
     searched = np.zeros(len(bounds), dtype=bool)
     while (undecided := bounds > longest).any():
         max_work -= (longest + 3) * (adjacency.nnz + _OVERHEAD)
@@ -44,10 +45,10 @@ def diameter(adjacency: csr_array, *, max_work: int = MAX_WORK) -> Diameter:
         promise = np.where(searched, 0, adjacency @ undecided + 1.5 * undecided)
         sources = np.argsort(-promise, kind="stable")[:64]
         searched[sources] = True
-        bounds[sources] = _eccentricities(adjacency, sources)
+        bounds[sources] = _eccentricities(starts, neighbours, sources)
         longest = max(longest, int(bounds[sources].max()))
         for _ in range(2):
-            bounds = np.minimum(bounds, np.minimum.reduceat(bounds[neighbours], starts) + 1)
+            bounds = np.minimum(bounds, np.minimum.reduceat(bounds.take(neighbours), starts) + 1)
     return Diameter(longest, max(longest, int(bounds.max())))
 
 
@@ -71,15 +72,19 @@ def _sweep(adjacency: csr_array) -> tuple[int, NDArray[np.int32]]:
     return int(lower.max()), upper
 
 
-def _eccentricities(adjacency: csr_array, sources: NDArray[np.intp]) -> NDArray[np.int32]:
+def _eccentricities(
+    starts: NDArray[np.intp], neighbours: NDArray[np.intp], sources: NDArray[np.intp]
+) -> NDArray[np.int32]:
     """Up to 64 breadth-first searches at once, one in each bit of a word."""
     bits = np.uint64(1) << np.arange(len(sources), dtype=np.uint64)
-    reached = np.zeros(adjacency.shape[0], dtype=np.uint64)
+    reached = np.zeros(len(starts), dtype=np.uint64)
     reached[sources] = bits
     levels = np.zeros(len(sources), dtype=np.int32)
-    while True:
-        new = np.bitwise_or.reduceat(reached[adjacency.indices], adjacency.indptr[:-1]) & ~reached
+    everyone = np.bitwise_or.reduce(bits)
+    while (reached != everyone).any():
+        new = np.bitwise_or.reduceat(reached.take(neighbours), starts) & ~reached
         if not (moving := np.bitwise_or.reduce(new)):
-            return levels
+            break
         levels += (moving & bits) > 0
         reached |= new
+    return levels
