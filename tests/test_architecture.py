@@ -95,7 +95,9 @@ torch.set_num_threads(3)
 before = state()
 import cohortkg
 dataset = cohortkg.generate_stays(60, codes_per_family=1)
-cohortkg.benchmark(dataset, schemas="sphn", folds=cohortkg.Folds(n=2, only=(0,)), importance=False, threads=2)
+from cohortkg.models.rgcn import RGCN, Bag
+models, folds = [RGCN(steps=3), Bag(steps=3), "xgboost", "logreg"], cohortkg.Folds(n=2, only=(0,))
+cohortkg.benchmark(dataset, schemas="sphn", models=models, folds=folds, importance=False, threads=2)
 after = state()
 print([name for name in before if before[name] != after[name]])
 """

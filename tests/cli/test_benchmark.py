@@ -33,7 +33,7 @@ def frame():
 
 
 def test_the_default_sweep_ends_in_a_table_and_a_report(cli, tmp_path):
-    done = cli("benchmark", *SMALL)
+    done = cli("benchmark", *SMALL, "model.steps=3")
     assert done.status == 0
     assert "The best graph model, rgcn/" in done.out
     folds, comparisons = (
