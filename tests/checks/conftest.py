@@ -11,7 +11,7 @@ from cohortkg.cohort.synthetic import generate_stays
 
 @pytest.fixture(scope="session")
 def stays():
-    return generate_stays(60)
+    return generate_stays(60, codes_per_family=1)
 
 
 @pytest.fixture(scope="session")

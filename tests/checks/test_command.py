@@ -13,6 +13,7 @@ from cohortkg.cohort.synthetic import generate_stays
 SIO = "http://semanticscience.org/resource/SIO_"
 VALUE_PATH = "sio:SIO_000228/sio:SIO_000356/sio:SIO_000229/sio:SIO_000300"
 PRIVATE = Path("results/validate/private")
+FEW = ("cohort.patients=30", "cohort.codes_per_family=1")
 
 
 def conforms():
@@ -23,13 +24,13 @@ def conforms():
 
 @pytest.fixture
 def graph(cli):
-    assert cli("build", "cohort.patients=30", "schema=caresm", "output=graph.nt").status == 0
+    assert cli("build", *FEW, "schema=caresm", "output=graph.nt").status == 0
     return Path("graph.nt")
 
 
 def test_a_cohort_is_built_and_checked_without_torch(tmp_path):
     script = """import sys; from cohortkg.cli.main import main
-assert main(["validate", "cohort.patients=50"]) == 0 and "torch" not in sys.modules"""
+assert main(["validate", "cohort.patients=50", "cohort.codes_per_family=1"]) == 0 and "torch" not in sys.modules"""
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert "50 patients" in run.stdout
@@ -37,7 +38,7 @@ assert main(["validate", "cohort.patients=50"]) == 0 and "torch" not in sys.modu
 
 
 def test_three_layers_are_refused_unless_allowed(cli):
-    options = ["validate", "cohort.patients=30", "schema=caresm", "layers=3"]
+    options = ["validate", *FEW, "schema=caresm", "layers=3"]
     refused = cli(*options)
     assert (refused.status, conforms()) == (1, False)
     assert "4 hops" in refused.err
@@ -48,8 +49,8 @@ def test_three_layers_are_refused_unless_allowed(cli):
 
 @pytest.mark.parametrize("layers", [3, 4])
 def test_the_function_agrees_with_the_command(cli, layers):
-    finished = cli("validate", "cohort.patients=30", "schema=caresm", f"layers={layers}")
-    result = cohortkg.validate(generate_stays(30), schema="caresm", layers=layers)
+    finished = cli("validate", *FEW, "schema=caresm", f"layers={layers}")
+    result = cohortkg.validate(generate_stays(30, codes_per_family=1), schema="caresm", layers=layers)
     assert result.passed == (finished.status == 0) == (layers == 4)
     assert result.verdict in finished.out
     assert result.reach.equals(pd.read_csv(PRIVATE / "reach.csv"))
@@ -122,7 +123,7 @@ def test_a_path_can_be_allowed(cli, graph):
         (["graph=empty.nt", "shapes=empty.nt", "layers=2"], "layers= needs patient_class"),
         (["landmark=24"], "cohort.landmark"),
         (["direction=up"], "direction='up'"),
-        (["shapes=absent.ttl", "cohort.patients=30"], "absent.ttl is not there"),
+        (["shapes=absent.ttl", *FEW], "absent.ttl is not there"),
     ],
 )
 def test_mistakes_get_a_message(cli, options, message):

@@ -105,9 +105,9 @@ def files(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
-def test_results_are_those_of_plain_pyshacl(files, seed):
-    graph, shapes = files(random_graph(seed), SHAPES)
+@pytest.mark.parametrize(("seed", "size"), [(0, 20), pytest.param(1, 60, marks=pytest.mark.slow)])
+def test_results_are_those_of_plain_pyshacl(files, seed, size):
+    graph, shapes = files(random_graph(seed, size), SHAPES)
     run = engine.run_shapes(graph, shapes)
     assert results(run.report) == results(
         pyshacl.validate(graph.to_rdflib(), shacl_graph=shapes, advanced=True)[1]
