@@ -30,7 +30,8 @@ def graph(cli):
 
 def test_a_cohort_is_built_and_checked_without_torch(tmp_path):
     script = """import sys; from cohortkg.cli.main import main
-assert main(["validate", "cohort.patients=50", "cohort.codes_per_family=1"]) == 0 and "torch" not in sys.modules"""
+assert main(["validate", "cohort.patients=50", "cohort.codes_per_family=1"]) == 0
+assert "torch" not in sys.modules"""
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert "50 patients" in run.stdout

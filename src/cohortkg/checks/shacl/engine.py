@@ -33,7 +33,7 @@ _NODES_PER_TASK = 200
 _NODES_PER_PROCESS = 5_000
 
 # A shape, and some of its focus nodes.
-_Task = tuple[Node, list[Node]]
+_Task = tuple[Node, list[Any]]
 
 
 def run_shapes(graph: Graph, shapes: rdflib.Graph) -> ShapeRun:
@@ -82,7 +82,7 @@ class _Engine:
             data.bind(prefix, namespace, override=False)
         self._data = DataGraph.from_rdflib_graph(data)
         # pySHACL remembers blank nodes by the address of their graph, which a later graph may get.
-        stringify_blank_node.dict_cache.clear()  # type: ignore[attr-defined]
+        stringify_blank_node.dict_cache.clear()
 
     @contextmanager
     def extended(self) -> Iterator[None]:
@@ -96,7 +96,7 @@ class _Engine:
             unapply_functions(self._functions, self._data)
 
     def has(self, node: Node) -> bool:
-        return (node, None, None) in self._data.impl or (None, None, node) in self._data.impl
+        return (node, None, None) in self._data or (None, None, node) in self._data
 
     def focus_nodes(self, shape: Any) -> set[Node]:
         return self._screen.focus_nodes(shape) if self._screen else shape.focus_nodes(self._data)
@@ -144,7 +144,10 @@ def _packed(rows: Iterable[Iterable[Node]]) -> list[Any]:
 
 
 def _unpacked(rows: list[Any]) -> list[Any]:
+    def term(packed: Any) -> Node:
+        return (
+            Literal(packed[0], packed[1], packed[2], normalize=False) if isinstance(packed, tuple) else packed
+        )
+
     with ill_typed_literals_unremarked():
-        return [
-            tuple(Literal(*t, normalize=False) if isinstance(t, tuple) else t for t in row) for row in rows
-        ]
+        return [tuple(map(term, row)) for row in rows]

@@ -35,7 +35,9 @@ class Screen:
         """As `Shape.focus_nodes`."""
         store = self._store
         named, classes, implicit_classes, objects_of, subjects_of = shape.target()
-        found = [np.flatnonzero(self._instances(rdf_class)) for rdf_class in (*classes, *implicit_classes)]
+        found: list[Positions] = [
+            np.flatnonzero(self._instances(rdf_class)) for rdf_class in (*classes, *implicit_classes)
+        ]
         found += [store.matching(None, predicate, None)[:, 0] for predicate in subjects_of]
         found += [store.matching(None, predicate, None)[:, 2] for predicate in objects_of]
         for target in shape.advanced_target().values():
