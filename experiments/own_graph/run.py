@@ -61,7 +61,7 @@ def aifb(folder: Path, out: Path) -> None:
     results = benchmark(
         dataset,
         schemas="as_is",
-        models=[RGCN(direction="both"), "logreg"],
+        models=[RGCN(direction="both", patience=None, steps=100, focus=0), "rgcn", "logreg"],
         seeds=list(SEEDS),
         folds=Folds(by="part", test=("test",)),
         metric="accuracy",
@@ -69,9 +69,7 @@ def aifb(folder: Path, out: Path) -> None:
         importance=False,
         out=out,
     )
-    print(
-        results.scores.groupby("model")["score"].agg(["mean", lambda own: own.round(3).tolist()]).to_string()
-    )
+    print(results.scores.groupby("run")["score"].agg(["mean", "min", "max"]).to_string())
 
 
 if __name__ == "__main__":
