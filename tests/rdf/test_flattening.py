@@ -9,6 +9,7 @@ import pytest
 from cohortkg import build, describe_rdf, generate_stays, load_rdf, load_template, validate
 from cohortkg.errors import InputError
 from cohortkg.graph import read_back
+from cohortkg.graph.messages import message_graph
 from cohortkg.graph.reading import read_graph
 
 LABS = """
@@ -217,3 +218,12 @@ def test_a_conversion_counts_the_codes_that_its_schema_has_no_place_for(load):
         for schema in ("caresm", "fhir")
     }
     assert lost == {"caresm": [1], "fhir": []}
+
+
+def test_the_categories_of_a_form_do_not_split_the_scale_of_its_values(load):
+    text = "".join(f":p{n} :form [ :age {n} ; :weight {50 + n} ; :ward :w{n % 3} ] ." for n in range(6))
+    dataset = load(text, [f"ex:p{n}" for n in range(6)])
+    own = dataset.own_graph.restricted(dataset.cohort)
+    for pools, channels in ((False, 6), (True, 2)):
+        inputs = message_graph(own.graph, "toward", own.feature_of_triple, pools_values=pools).inputs
+        assert inputs.query("channel != 0")["channel"].nunique() == channels

@@ -1,6 +1,6 @@
 """A graph as a network sees it: who sends to whom, and what each node starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -64,14 +64,25 @@ class MessageGraph:
 
 
 def message_graph(
-    graph: PatientGraph, direction: Direction = "toward", features: Numbers | None = None
+    graph: PatientGraph,
+    direction: Direction = "toward",
+    features: Numbers | None = None,
+    *,
+    pools_values: bool = False,
 ) -> MessageGraph:
     """Orient a graph's triples as `PatientGraph.message_directions` says.
 
     Args:
         features: For permutation importance, the feature to which each triple belongs, or -1.
+        pools_values: Whether a feature's values on one path are one channel. Otherwise each status, performer
+            or category in their observation, as a user's own graph has them, gives them another scale.
     """
     found = find_observations(graph)
+    if pools_values and features is not None:
+        own = features[found.numbers]
+        is_pooled = (own >= 0) & ~np.isnan(graph.values[graph.objects[found.numbers]])
+        pooled = pd.util.hash_array(found.paths + own.astype(np.uint64))
+        found = replace(found, channels=np.where(is_pooled, pooled, found.channels))
     objects, inputs, node_inputs = _inputs(graph, found)
     to_subject, to_object = graph.message_directions(direction)
 

@@ -93,7 +93,9 @@ class _VerifiedOwnGraph(VerifiedGraph):
             outcome_names=[self._outcome.name],
             checks=self._recipe.checks,
         )
-        receive(message_graph(own.graph, model.direction, own.feature_of_triple), found.layers)
+        receive(
+            message_graph(own.graph, model.direction, own.feature_of_triple, pools_values=True), found.layers
+        )
         # Training needs the messages alone.
         del self._own
         return found
