@@ -7,6 +7,9 @@ import pytest
 
 from cohortkg import Folds, Run, benchmark, generate_stays, load_rdf, validate
 from cohortkg.errors import CheckFailed, InputError
+from cohortkg.graph.messages import message_graph
+from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.pooling import mean_weights
 from cohortkg.models.rgcn import RGCN
 from cohortkg.rdf import AsIs
 from cohortkg.storage import OutputFolder
@@ -67,6 +70,16 @@ def test_links_between_patients_are_recognised(load):
     assert not load(text + study, four).own_graph.is_transductive
     assert load(text + ":a :sibling :b .", four).own_graph.is_transductive
     assert load(text + ":p :by :a, :b . :a :wrote :p . :b :wrote :p .", four).own_graph.is_transductive
+
+
+def test_what_links_patients_is_averaged_and_codes_are_added_up(load):
+    papers = "".join(f":{who} :wrote :p{n} . :p{n} :by :{who} ." for who in "ab" for n in range(3))
+    dataset = load(f"{papers} :a :wrote :alone ; :has :x, :y . :b :has :x, :y .")
+    graph = CompactGraph.sort(message_graph(dataset.own_graph.restricted(dataset.cohort).graph))
+    weights = pd.Series(mean_weights(graph), np.array(graph.relation_names)[graph.relations])
+    weights = weights[graph.receivers == graph.patients[0]]
+    assert weights["<http://x.org/wrote>"].tolist() == [0.25] * 4
+    assert weights["<http://x.org/has>"].tolist() == [1, 1]
 
 
 @pytest.fixture

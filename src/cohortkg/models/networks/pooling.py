@@ -33,9 +33,10 @@ def mean_weights(graph: CompactGraph) -> Floats:
     """Edge weights under which a node adds up different facts and averages the rest of each relation.
 
     The repeats of one measurement are averaged, or sixty heart rates would drown one lactate. Links between
-    events grow with the square of the events, so they are divided by the root of their number.
+    events grow with the square of the events, so they are divided by the root of their number. The
+    neighbours in a linked graph are averaged too, as one person may have two of them and another two hundred.
     """
-    is_term = (graph.inputs["term"] != "").to_numpy()[graph.node_inputs]
+    is_term = ((graph.inputs["term"] != "") & ~graph.inputs["is_neighbour"]).to_numpy()[graph.node_inputs]
     edges = np.flatnonzero(~is_term[graph.senders] | (graph.depths[graph.receivers] < 0))
     series = _series(graph, edges)
     weights = np.ones(len(graph.senders))
