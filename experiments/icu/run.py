@@ -17,30 +17,22 @@ sys.path.append(str(Path(__file__).parents[1]))
 from parts import run_part, table
 
 SCORES = Path(__file__).with_name("folds.csv")
-BOOSTING = {"xgboost": (XGBoost(), "sphn")}
-# Each part: the set, how repeats are kept, how many of the ten folds it runs, and its runs by label.
+# Each part: the schemas, and how many of the ten folds of set B it runs.
 PARTS = {
-    "b": (
-        "b",
-        "summaries",
-        5,
-        BOOSTING | {f"rgcn/{s}": (RGCN(), s) for s in ("sphn", "meds", "bipartite", "caresm")},
-    ),
+    "small": (("sphn", "caresm", "meds", "bipartite"), 10),
+    "large": (("caresm_compiled", "omop", "sphn_released", "caresm_released", "fhir"), 3),
 }
 
 
 def main():
     source, out, *wanted = sys.argv[1:]
+    dataset = load_physionet2012(source, set="b")
     for part in wanted or PARTS:
-        letter, repeated, count, models = PARTS[part]
+        schemas, count = PARTS[part]
         common = {"folds": cohortkg.Folds(only=tuple(range(count))), "importance": False}
-        runs = [
-            cohortkg.Run(model=model, schema=cohortkg.load_template(schema), label=label, **common)
-            for label, (model, schema) in models.items()
-        ]
-        run_part(part, load_physionet2012(source, set=letter, repeated=repeated), runs, out, SCORES)
-    for part, scores in pd.read_csv(SCORES).groupby("part"):
-        print(f"\n## {part}\n\n{table(scores)}")
+        runs = [cohortkg.Run(model=RGCN(), schema=cohortkg.load_template(s), **common) for s in schemas]
+        run_part(part, dataset, [cohortkg.Run(model=XGBoost(), **common), *runs], out, SCORES)
+    print(table(pd.read_csv(SCORES)))
 
 
 if __name__ == "__main__":

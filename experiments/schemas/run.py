@@ -11,6 +11,7 @@ import pandas as pd
 import cohortkg
 from cohortkg.cohort.neurovasc import load_neurovasc
 from cohortkg.models import as_model
+from cohortkg.template import shipped_templates
 
 sys.path.append(str(Path(__file__).parents[1]))
 from parts import run_part, table
@@ -19,15 +20,14 @@ SCORES = Path(__file__).with_name("folds.csv")
 # What was not known on the third day of the study.
 FOLLOW_UP = "death d.time slos sfdm2 charges totcst totmcst avtisst surv2m surv6m prg2m prg6m dnr dnrday"
 FOLLOW_UP += " adlp adls adlsc"
-SCHEMAS = ("sphn", "caresm", "meds", "bipartite", "caresm_compiled", "sphn_released")
+SCHEMAS = shipped_templates()
 # Each part: its models with their schemas, and how many of the ten folds it runs.
 PARTS = {
     "main": (
         [*((model, "sphn") for model in ("xgboost", "logreg", "bag")), *(("rgcn", s) for s in SCHEMAS)],
-        3,
+        10,
     ),
     "geometric": ([("sage", "sphn"), ("gat", "sphn"), ("hgt", "sphn")], 1),
-    "largest": ([("rgcn", "caresm_released")], 3),
 }
 
 

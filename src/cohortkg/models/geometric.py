@@ -85,7 +85,7 @@ class GeometricModel(GraphModel):
         averaging: How much of the running average of the weights each step keeps.
         batch: The most patients in one gradient step.
         epochs: The most passes over the training patients.
-        patience: Epochs without a better validation loss; ten times as many while nothing is learned.
+        patience: Epochs without a better validation loss; up to ten times as many while little is learned.
         device: `auto` takes a CUDA GPU if there is one.
     """
 

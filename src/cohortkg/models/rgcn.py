@@ -49,8 +49,8 @@ class RGCN(GraphModel):
         averaging: How much of the running average of the weights each step keeps.
         batch: The most patients in one gradient step, which bounds memory.
         steps: The most gradient steps.
-        patience: Steps without a better validation loss; ten times as many while nothing is learned. With
-            None it takes all `steps`, and then does so again with the validation patients among the rest.
+        patience: Steps without a better validation loss; up to ten times as many while little is learned.
+            With None it takes all `steps`, and then does so again with the validation patients too.
         device: `auto` takes a CUDA GPU if there is one.
     """
 
@@ -64,7 +64,7 @@ class RGCN(GraphModel):
     views: tuple[View, ...] = VIEWS
     pretraining: NonNegativeInt = 0
     learning_rate: PositiveFloat = 0.01
-    focus: Share = 0.5
+    focus: Share = 0.25
     dropout: Share = 0.3
     fact_dropout: Share = 0
     balanced: bool = False

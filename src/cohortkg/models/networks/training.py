@@ -21,9 +21,9 @@ from cohortkg.tasks import Labels, Predictions, Task
 
 __all__ = ["Learner", "NetworkPredictor", "backpropagate", "fit_networks"]
 
-# A signal that lies deep in the graph shows late. So while the validation loss is above this share of that
-# of a model without features, patience is multiplied.
-_PLATEAU, _PLATEAU_PATIENCE = 0.98, 10
+# A signal that is faint or lies deep in the graph shows late. So while the validation loss is above these
+# shares of that of a model without features, patience is multiplied.
+_PLATEAU_PATIENCE = {0.98: 10, 0.9: 2}
 # As a share of what permuting does; far below the noise of one permutation.
 _BUNDLING_ERROR = 0.01
 
@@ -134,7 +134,7 @@ def fit_networks(
         for learner, fold in zip(learners, training.folds, strict=False)
     ]
     baseline = [task.baseline(fold.train_labels, len(fold.validation)) for fold in training.folds]
-    plateau, least, best_step = _PLATEAU * training.pooled_loss(baseline), np.inf, 0
+    guessing, least, best_step = training.pooled_loss(baseline), np.inf, 0
     for step in range(1, steps + 1):
         for learner in learners:
             learner.step(task)
@@ -146,7 +146,8 @@ def fit_networks(
         if loss < least or not best_step:
             least, best_step, held_out = loss, step, predictions[0]
             best = [tensor.clone() for tensor in averaged]
-        if step - best_step >= max(patience, 2 * interval) * (_PLATEAU_PATIENCE if least > plateau else 1):
+        factor = next((f for share, f in _PLATEAU_PATIENCE.items() if least > share * guessing), 1)
+        if step - best_step >= max(patience, 2 * interval) * factor:
             break
 
     for tensor, value in zip(averaged, best, strict=True):
