@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -76,16 +75,14 @@ def cohorts_of(support2: Path | None, physionet: Path | None) -> dict[str, list[
     return cohorts
 
 
-def jobs(cohorts: dict[str, list[str]], wide: Path) -> Iterator[tuple[str, str, list[str]]]:
-    """Each job's name, its folder of results and its arguments."""
-    yield (
-        "`describe`, a wide table",
-        "wide",
-        ["describe", "cohort=table", f"cohort.path={wide}", "cohort.outcome=died"],
-    )
-    for cohort, source in cohorts.items():
-        for job in ("`benchmark`", "the same again"):
-            yield f"{job}, {cohort}", cohort, ["benchmark", *SWEEP, *source]
+def jobs(cohorts: dict[str, list[str]], wide: Path, out: Path) -> dict[str, list[str]]:
+    """The arguments of each job, by its name."""
+    table = ["cohort=table", f"cohort.path={wide}", "cohort.outcome=died"]
+    return {"`describe`, a wide table": ["describe", *table, f"output={out / 'wide.yaml'}"]} | {
+        f"{job}, {cohort}": ["benchmark", *SWEEP, *source, f"out={out / cohort}"]
+        for cohort, source in cohorts.items()
+        for job in ("`benchmark`", "the same again")
+    }
 
 
 def print_models(cohort: str, old: Path, new: Path) -> None:
@@ -119,9 +116,10 @@ def main() -> None:
         # As pip does when it installs a package.
         compileall.compile_dir(checkout / "src", quiet=1)
         print("| Job | CPU s of 0.1.0 | CPU s now | Times as fast |\n|---|---:|---:|---:|")
-        for job, out, arguments in jobs(cohorts, options.wide or wide_table(new / "wide.csv")):
-            before = old_seconds(job, [*arguments, f"out={old / out}"], checkout, old)
-            now = cpu_seconds([*arguments, f"out={new / out}"], None)
+        wide = options.wide or wide_table(new / "wide.csv")
+        for job, arguments in jobs(cohorts, wide, new).items():
+            before = old_seconds(job, jobs(cohorts, wide, old)[job], checkout, old)
+            now = cpu_seconds(arguments, None)
             print(f"| {job} | {before:.1f} | {now:.1f} | {before / now:.1f} |", flush=True)
         print(
             "\n| Cohort | Run | AUC of 0.1.0 | AUC now | Importance over training |\n|---|---|" + "---:|" * 3
