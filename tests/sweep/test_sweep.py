@@ -82,10 +82,21 @@ def test_a_tabular_model_runs_once_and_graph_models_share_a_graph(tmp_path):
     np.testing.assert_allclose(results.studies[0].fold_scores(results.studies[0].runs[1]), by_seed.mean())
 
 
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return sweep(tmp_path_factory.mktemp("whole"), run())
+
+
+@pytest.fixture
+def checked(whole, tmp_path):
+    """An output folder that holds the checked graph already, which is most of a small sweep's cost."""
+    shutil.copytree(whole.folder.private / "graphs", OutputFolder.open(tmp_path / "out").private / "graphs")
+    return tmp_path / "out"
+
+
 @pytest.mark.parametrize("damage", ["cut", "flip", "empty"])
-def test_only_missing_and_damaged_folds_run_again(damage, tmp_path):
-    whole = sweep(tmp_path / "whole", run())
-    out = tmp_path / "parts"
+def test_only_missing_and_damaged_folds_run_again(damage, whole, checked):
+    out = checked
     sweep(out, run(folds=replace(FOLDS, only=(0, 1))))
     kept, damaged = sorted(stamps(out))
     content = bytearray(damaged.read_bytes())
@@ -138,20 +149,20 @@ def test_a_change_invalidates_exactly_what_depends_on_it(tmp_path):
     assert redone(with_rows(rows)) == (3, 2)
 
 
-def test_one_command_gives_one_verdict_whatever_the_folder_held_before(tmp_path):
+def test_one_command_gives_one_verdict_whatever_the_folder_held_before(checked, tmp_path):
     asked = [run(TABULAR), run(Logistic(penalties=(1000.0,)))]
     fresh = sweep(tmp_path / "fresh", *asked)
     sweep(
-        tmp_path / "used",
+        checked,
         run(TABULAR, seed=1),
         run(TABULAR, features=("age",)),
         run(folds=replace(FOLDS, only=(0,))),
     )
-    used = write_report(sweep(tmp_path / "used", *asked))
+    used = write_report(sweep(checked, *asked))
     pd.testing.assert_frame_equal(used.comparisons, fresh.comparisons)
     pd.testing.assert_series_equal(aucs(used), aucs(fresh))
     assert set(used.earlier_scores["run"]) == {"logreg", "logreg/only age", "rgcn/sphn"}
-    page = (tmp_path / "used/report/index.html").read_text()
+    page = (checked / "report/index.html").read_text()
     assert page.index("Earlier runs in this folder") < page.index("logreg/only age")
 
 
@@ -173,8 +184,8 @@ def test_a_folder_of_format_1_opens_whole(tmp_path):
         load_results(out)
 
 
-def test_the_scorecard_has_the_memory_of_training(tmp_path):
-    card = scorecard(Precision(sweep(tmp_path, run()).studies[0])).set_index("Schema")["sphn"]
+def test_the_scorecard_has_the_memory_of_training(whole):
+    card = scorecard(Precision(whole.studies[0])).set_index("Schema")["sphn"]
     # Torch alone takes more than this.
     assert float(card["Peak GB while training rgcn"]) > 0.1
 
@@ -222,8 +233,8 @@ def test_two_sweeps_share_a_folder_and_do_nothing_twice(tmp_path, monkeypatch, c
     assert (len(study.runs), len(study.earlier)) == (2, 1)
 
 
-def test_runs_on_other_folds_are_never_compared(tmp_path):
-    results = sweep(tmp_path, run(TABULAR), run(), run(folds=replace(FOLDS, seed=1)))
+def test_runs_on_other_folds_are_never_compared(checked):
+    results = sweep(checked, run(TABULAR), run(), run(folds=replace(FOLDS, seed=1)))
     assert [len(study.comparisons) for study in results.studies] == [1, 0]
     with pytest.raises(InputError, match="other folds"):
         results.studies[0].estimate(results.studies[0].runs[0], results.studies[1].runs[0])
