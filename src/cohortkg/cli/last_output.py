@@ -52,7 +52,7 @@ class LastOutput:
     def recording(self, jobs: list[Settings]) -> Iterator[None]:
         """Keep what the block prints."""
         output = _Copying(sys.stdout)
-        with redirect_stdout(output):  # type: ignore[type-var]
+        with redirect_stdout(output):
             yield
         if not self._depends_on_files_alone(jobs):
             return
@@ -78,7 +78,13 @@ class LastOutput:
         )
 
     def _key(self, inputs: list[tuple[str, int, int, int]]) -> str:
-        code = [Path(__file__).parents[1], *map(data_folder, ("conf", "schemas", "shapes", "templates"))]
+        shipped = [
+            data_folder("conf"),
+            data_folder("schemas"),
+            data_folder("shapes"),
+            data_folder("templates"),
+        ]
+        code = [Path(__file__).parents[1], *shipped]
         # Installing or removing a library changes the folder that holds it.
         libraries = [Path(folder) for folder in sys.path if folder.endswith("-packages")]
         return digest(
