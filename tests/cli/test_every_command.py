@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -61,8 +62,6 @@ MISTAKES = {
     "stratify": [("held_out=[height]", {"held_out": ["height"]})],
     "communities": [("method=guess", {"method": "guess"})],
 }
-# These hold how long the training took.
-TIMED = ("folds.csv", "scores.csv")
 # The caches that cohortkg keeps for itself, and repairs when they are damaged.
 OWN_STATE = re.compile(r"(.*/)?\.[^/]*|out/private/(format|commands|runs\.json|.*\.(npz|sqlite))")
 
@@ -138,6 +137,16 @@ def inputs(cli):
     return write_inputs()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def constant_costs():
+    """Reports state seconds and memory, which would differ between two runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("graphs", "jobs"):
+            patch.setattr(f"cohortkg.sweep.{module}.time", SimpleNamespace(perf_counter=lambda: 0.0))
+            patch.setattr(f"cohortkg.sweep.{module}.resident_memory", lambda: nullcontext([10**9]))
+        yield
+
+
 @pytest.fixture(scope="module", params=COMMANDS)
 def finished(request, tmp_path_factory):
     """A command, the folder in which it has run, and the files that it wrote there."""
@@ -167,10 +176,7 @@ def test_the_function_writes_what_the_command_does_and_refuses_what_it_does(fini
         shutil.rmtree("out", ignore_errors=True)
     getattr(Library, command)()
     for path in written:
-        if path.name in TIMED:
-            ours, theirs = (pd.read_csv(file).drop(columns="train_seconds") for file in (path, folder / path))
-            pd.testing.assert_frame_equal(ours, theirs)
-        elif path.name == "validation.ttl":
+        if path.name == "validation.ttl":
             assert isomorphic(Graph().parse(path), Graph().parse(folder / path))
         else:
             assert path.read_bytes() == (folder / path).read_bytes(), path

@@ -1,5 +1,6 @@
 """The metrics of classification. Labels are class numbers, and probabilities have a column per class."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 from scipy.stats import rankdata
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 __all__ = [
@@ -118,7 +120,10 @@ def _slope(is_class: NDArray[np.bool_], probability: Probabilities) -> tuple[flo
     if np.ptp(odds) < _CLIP:
         return np.nan, np.nan
     # The slight penalty keeps the slope finite where the predictions separate the classes.
-    line = LogisticRegression(C=1e6, solver="newton-cholesky").fit(odds[:, None], is_class)
+    with warnings.catch_warnings():
+        # There Newton's method also says that it hands over to L-BFGS, which a user need not know.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        line = LogisticRegression(C=1e6, solver="newton-cholesky").fit(odds[:, None], is_class)
     fitted = expit(line.decision_function(odds[:, None]))
     weights = fitted * (1 - fitted) + 1e-300
     information = weights @ (odds - np.average(odds, weights=weights)) ** 2

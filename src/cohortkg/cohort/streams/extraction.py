@@ -28,8 +28,8 @@ _UNDATED = "records without a date"
 
 # Without `least`, a time in the last half millisecond would be rounded onto the landmark.
 _PLACED = """
-CREATE MACRO hours_between(start, time) AS
-    if(time IS NULL, NULL, least((epoch_us(time) - epoch_us(start)) / 3.6e9, {latest!r}));
+CREATE MACRO hours_between(start, moment) AS
+    if(moment IS NULL, NULL, least((epoch_us(moment) - epoch_us(start)) / 3.6e9, {latest!r}));
 CREATE VIEW placed AS
 SELECT patient, code, alias, kind, value, note, origin, place, {encounter} AS encounter,
     if(value IS NULL, '', coalesce(unit, '')) AS unit, if(value IS NULL, coalesce(answer, ''), '') AS answer,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,11 +44,11 @@ def permuted_scores(
 
     cut, weights = _cut_at_bundles(*compiler.weighted(replace(graph, edge_features=bundle_of_edge)))
     top = compiler.compile(cut, weights, _CPU, apart=np.union1d(receivers, targets))
-    by_layer = {}
+    by_layer: dict[int, tuple[Any, ...]] = {}
     for depth in np.unique(graph.depths[receivers]):
         if (layers := compiler.layers - int(depth)) > 0:
             bundles = np.flatnonzero(graph.depths[receivers] == depth)
-            below = replace(cut, patients=graph.node_count + bundles)
+            below = replace(cut, patients=(graph.node_count + bundles).astype(np.int32))
             sums = network.patient_vectors(replace(compiler, layers=layers).compile(below, weights, _CPU))
             rows = pd.Index(top.layers[layers - 1].nodes)
             ends = rows.get_indexer(receivers[bundles]), rows.get_indexer(targets[bundles])

@@ -61,7 +61,8 @@ def _unconverged(runs: Sequence[RunResult]) -> Iterator[str]:
             done = [
                 fit.chosen.get("step") if setting == "steps" else fit.epochs for fit in run.folds.values()
             ]
-            if limit and "model.patience" in run.record.settings and 2 * done.count(limit) > len(done):
+            stops_early = run.record.settings.get("model.patience") is not None
+            if limit and stops_early and 2 * done.count(limit) > len(done):
                 stopped.append(run)
         if stopped:
             yield (
