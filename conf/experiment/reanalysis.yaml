@@ -13,7 +13,7 @@ out: results/reanalysis
 sweep: []
 runs:
   # The graphs hold no time. The study's were ranks of randomly drawn dates, which say nothing.
-  # The stored results are those of model.masks=1, one dropout mask for each merged node.
+  # Rows with model.masks=1 were measured with one dropout mask for each merged node.
   - [label=sphn, model.masks=1, schema=sphn, time=none, model.layers=3]
   - [label=caresm_as_published, model.masks=1, schema=caresm, time=none, model.layers=3, "faults=[values_dropped]",
      "checks.allow=[reach,accounting]"]
@@ -31,8 +31,8 @@ runs:
 
   - [label=caresm_4_layers, model.masks=1, schema=caresm, time=none, model.layers=4]
   - [label=caresm_4_layers_unit, model.masks=1, schema=caresm, time=none, model.layers=4, model.vectors=unit]
-  - [label=sphn_generic_age, model.masks=1, schema=sphn, time=none, model.layers=3, "faults=[generic_age_edge]"]
-  - [label=caresm_outcome_edge, model.masks=1, schema=caresm, time=none, model.layers=3,
+  - [label=sphn_generic_age, schema=sphn, time=none, model.layers=3, "faults=[generic_age_edge]"]
+  - [label=caresm_outcome_edge, schema=caresm, time=none, model.layers=3,
      "faults=[values_dropped,outcome_edge]", "checks.allow=[reach,accounting,leakage]"]
   - [label=caresm_5_layers_no_values, model.masks=1, schema=caresm, time=none, model.layers=5, "faults=[values_dropped]",
      "checks.allow=[accounting]"]

@@ -34,15 +34,14 @@ def table(path: Path = HERE / "folds.csv") -> str:
 
 
 def dropout_table() -> str:
-    """The rows that fall short, as first run and with less dropout noise."""
+    """The rows whose signal is faint, under each kind of dropout."""
     varied = pd.read_csv(HERE / "dropout.csv")
     published = pd.read_csv(HERE / "published.csv", index_col="run")
-    folds = pd.concat([pd.read_csv(HERE / "folds.csv"), varied])
-    aucs = folds.groupby(folds["run"].str.split(": ").str[-1])["auc"]
+    aucs = varied.groupby("run")["auc"]
     cells = aucs.agg(lambda a: f"{a.mean():.3f} ± {a.std():.3f}" + f" ({len(a)} folds)" * (len(a) != 10))
     lines = ["| Run | Published AUC | One mask | Eight masks | No dropout |", "|---|---|---|---|---|"]
     for run, row in published[published.index.isin(varied["run"].str.split("/").str[0])].iterrows():
-        measured = [cells.get(run + change, "not run") for change in ("", "/8_masks", "/no_dropout")]
+        measured = [cells.get(run + change, "not run") for change in ("/1_mask", "/8_masks", "/no_dropout")]
         theirs = f"{row['auc']:.3f} ± {row['sd']:.3f}"
         lines.append(f"| {' | '.join([row['description'], theirs, *measured])} |")
     return "\n".join(lines)
