@@ -15,9 +15,12 @@ from cohortkg.ontology import CodeAncestors
 
 CANDIDATES = {
     "tfidf": (TfIdf(), None),
-    "tfidf without numbers": (TfIdf(number_weight=0), None),
-    "tfidf without dropout": (TfIdf(dropout=0), None),
-    "rgcn/sphn": (RGCN(), "sphn"),
+    "tfidf with more dropout": (TfIdf(dropout=0.75, copies=16), None),
+    "rgcn at its defaults": (RGCN(), "sphn"),
+    "rgcn as in the experiment": (
+        RGCN(width=64, focus=0, fact_dropout=0.75, balanced=True, patience=None, steps=300),
+        "sphn",
+    ),
 }
 
 

@@ -24,14 +24,16 @@ def collect(out: Path) -> None:
 
 
 def table() -> str:
-    lines = ["| Training cases | Model | HPO | Accuracy ± SD | Macro F1 ± SD |", "|---|---|---|---|---|"]
-    for (share, model, arm), rows in pd.read_csv(FOLDS).groupby(
-        ["train_share", "model", "ontology"], sort=False
-    ):
-        scores = " | ".join(
-            f"{rows[name].mean():.3f} ± {rows[name].std():.3f}" for name in ("accuracy", "macro_f1")
-        )
-        lines.append(f"| {share:.0%} | `{model}` | {'yes' if arm == 'ancestors' else 'no'} | {scores} |")
+    means = pd.read_csv(FOLDS).groupby(["model", "ontology", "train_share"], sort=False).mean()
+    shares = sorted(means.index.unique("train_share"), reverse=True)
+    lines = [
+        f"| Model | HPO | {' | '.join(f'{share:.0%}' for share in shares)} |",
+        "|---" * (2 + len(shares)) + "|",
+    ]
+    for (model, arm), rows in means.groupby(["model", "ontology"]):
+        scores = rows.droplevel(["model", "ontology"]).loc[shares]
+        cells = " | ".join(f"{row.accuracy:.3f} ({row.macro_f1:.3f})" for row in scores.itertuples())
+        lines.append(f"| `{model}` | {'yes' if arm == 'ancestors' else 'no'} | {cells} |")
     return "\n".join(lines)
 
 

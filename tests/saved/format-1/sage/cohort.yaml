@@ -19,7 +19,7 @@ events:
   feature: feature
   value: value
   features:
-    ATC:C01CA03: {type: event, code: 'ATC:C01CA03'}
-    ATC:C01CA04: {type: event, code: 'ATC:C01CA04'}
-    ATC:N02BE01: {type: event, code: 'ATC:N02BE01'}
+    ATC:C01CA03: {type: event, group: drug, code: 'ATC:C01CA03'}
+    ATC:C01CA04: {type: event, group: drug, code: 'ATC:C01CA04'}
+    ATC:N02BE01: {type: event, group: drug, code: 'ATC:N02BE01'}
     lactate: {type: quantity}
