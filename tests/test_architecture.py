@@ -88,12 +88,13 @@ def state():
         "sklearn": sklearn.get_config(),
         "logging": (logging.root.level, list(logging.root.handlers), logging.getLogger("cohortkg").level),
         "folder": os.getcwd(),
+        "environment": dict(os.environ),
         "our filters": [f for f in warnings.filters if "sklearn" in str(f[3]) or "cohortkg" in str(f[3])],
     }
 
 torch.set_num_threads(3)
 before = state()
-import cohortkg
+import cohortkg, cohortkg.models.geometric
 dataset = cohortkg.generate_stays(60, codes_per_family=1)
 from cohortkg.models.rgcn import RGCN, Bag
 models, folds = [RGCN(steps=3), Bag(steps=3), "xgboost", "logreg"], cohortkg.Folds(n=2, only=(0,))

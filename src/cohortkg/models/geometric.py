@@ -22,12 +22,20 @@ from cohortkg.models.networks.plan import CompactGraph, compact
 from cohortkg.models.networks.plan.layer import SparseMatrix
 from cohortkg.models.networks.pooling import mean_weights
 from cohortkg.models.networks.records import GraphRecords
-from cohortkg.models.networks.torch_tools import Device, Share, one_thread, open_device, seeded
+from cohortkg.models.networks.torch_tools import (
+    Device,
+    Share,
+    import_compiler,
+    one_thread,
+    open_device,
+    seeded,
+)
 from cohortkg.models.networks.training import Learner, fit_networks
 from cohortkg.tasks import Labels
 
 # The import adds warning filters.
 with warnings.catch_warnings():
+    import_compiler()
     from torch_geometric.nn import GATv2Conv, HGTConv, SAGEConv
 
 __all__ = ["GAT", "HGT", "SAGE", "Collator", "GeometricModel"]

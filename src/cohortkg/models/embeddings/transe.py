@@ -114,6 +114,9 @@ def _add_gradients(model: Any, entity: "Tensor", relation: "Tensor", true: "Tens
 
 def import_pykeen() -> None:
     """On import PyKEEN makes folders under the user's home, which may be read-only or shared."""
+    from cohortkg.models.networks.torch_tools import import_compiler
+
+    import_compiler()
     if "PYSTOW_HOME" in os.environ or "pykeen.models" in sys.modules:
         import_extra("pykeen.models", "embeddings")
         return

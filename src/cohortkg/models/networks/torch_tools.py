@@ -1,5 +1,7 @@
 """What the graph networks share: the device, one thread, and dropout that leaves torch's generator alone."""
 
+import importlib
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from torch import Tensor
 
 from cohortkg.errors import InputError
 
-__all__ = ["Device", "Dropout", "Share", "one_thread", "open_device", "seeded"]
+__all__ = ["Device", "Dropout", "Share", "import_compiler", "one_thread", "open_device", "seeded"]
 
 Device = Literal["auto", "cpu", "cuda"]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -20,6 +22,15 @@ _OFFSETS = 2**16
 _lock, _generator_lock = threading.Lock(), threading.Lock()
 # For each open `one_thread` block, the count to restore after the last of them.
 _earlier_counts: list[int] = []
+
+
+def import_compiler() -> None:
+    """Call before a library that imports torch's compiler, which leaves a variable in the environment."""
+    variable = "TORCHINDUCTOR_CACHE_DIR"
+    was_set = variable in os.environ
+    importlib.import_module("torch._dynamo")
+    if not was_set:
+        os.environ.pop(variable, None)
 
 
 def open_device(name: Device) -> torch.device:
