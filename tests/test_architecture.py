@@ -80,7 +80,7 @@ import matplotlib, numpy, pandas, sklearn, threadpoolctl, torch, xgboost
 def state():
     return {
         "threads": torch.get_num_threads(),
-        "pools": {pool["filepath"]: pool["num_threads"] for pool in threadpoolctl.threadpool_info()[:2]},
+        "pools": {pool["filepath"]: pool["num_threads"] for pool in threadpoolctl.threadpool_info()},
         "torch": torch.get_rng_state().tolist(),
         "numpy": numpy.random.get_state()[1].tolist(),
         "python": random.getstate(),
@@ -100,6 +100,8 @@ from cohortkg.models.rgcn import RGCN, Bag
 models, folds = [RGCN(steps=3), Bag(steps=3), "xgboost", "logreg"], cohortkg.Folds(n=2, only=(0,))
 cohortkg.benchmark(dataset, schemas="sphn", models=models, folds=folds, importance=False, threads=2)
 after = state()
+# Libraries that were loaded meanwhile bring pools of their own.
+after["pools"] = {library: after["pools"][library] for library in before["pools"]}
 print([name for name in before if before[name] != after[name]])
 """
 
