@@ -61,12 +61,12 @@ def _permuting(
         return predict.permuting(patients, order)
     if not isinstance(patients, Table):
         return lambda features: predict(patients.permuted(features, order))
-    intact, donors = np.asarray(predict(patients)), next_in(order)
+    intact, permutation = np.asarray(predict(patients)), next_in(order)
 
     def predict_changed_rows(features: Positions) -> Predictions:
         """Permuting a rare code changes the rows of few patients."""
         before, predictions = patients.fingerprints(patients.columns_of(features)), intact.copy()
-        if len(changed := np.flatnonzero(before != before[donors])):
+        if len(changed := np.flatnonzero(before != before[permutation])):
             predictions[changed] = predict(patients.permuted(features, order)[changed])
         return predictions
 

@@ -67,7 +67,7 @@ class LinearPredictor:
 
     def permuting(self, patients: Table, order: Positions) -> Callable[[Positions], Predictions]:
         """Each feature adds a term of its own to the raw scores, so only those terms are permuted."""
-        rows, model, donors = self.design.smooth(patients), self.coefficients, next_in(order)
+        rows, model, permutation = self.design.smooth(patients), self.coefficients, next_in(order)
         weights, features = model.weights.astype(float), self.design.smooth_features
         scores = rows @ weights + model.intercept
 
@@ -75,7 +75,7 @@ class LinearPredictor:
             columns = np.flatnonzero(np.isin(features, permuted))
             terms = rows[:, columns] @ weights[columns]
             # Rounded, or what is left of a patient's own term would break ties in favour of the truth.
-            return model.task.link((scores - terms + terms[donors]).round(10))
+            return model.task.link((scores - terms + terms[permutation]).round(10))
 
         return predict
 

@@ -13,6 +13,7 @@ from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import EdgeRole
 from cohortkg.models.interface import GraphSource, Positions
 from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.table import next_in
 from cohortkg.traversal import breadth_first
 
 __all__ = ["GraphRecords"]
@@ -96,9 +97,8 @@ class GraphRecords:
         hubs = np.full((len(self), places.max(initial=-1) + 1), -1)
         hubs[owners, places] = receivers
         hubs[:, np.unique(places[depths == 0])] = graph.patients[:, None]
-        new_owner = np.empty_like(order)
-        new_owner[order] = np.roll(order, 1)
-        targets = hubs[new_owner[owners], places]
+        # A patient takes from the next in `order`, and so gives to the one before.
+        targets = hubs[next_in(order[::-1])[owners], places]
         return edges, np.where(targets >= 0, targets, receivers)
 
     @cached_property
