@@ -1,6 +1,7 @@
 """Breadth-first search from many start nodes at once."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,22 +11,38 @@ from scipy.sparse import csgraph
 __all__ = ["SearchTree", "breadth_first"]
 
 
-class SearchTree(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class SearchTree:
     """Shortest paths from the start nodes. Each array has shape (nodes,), and -1 where no path leads.
 
     Attributes:
-        hops: The number of edges from the nearest start node.
+        reached: Whether a path leads to a node.
         parents: The previous node on that path; -1 for a start node.
-        roots: That start node.
     """
 
-    hops: NDArray[np.int32]
+    reached: NDArray[np.bool_]
     parents: NDArray[np.int32]
-    roots: NDArray[np.int32]
 
     @property
-    def reached(self) -> NDArray[np.bool_]:
-        return self.hops >= 0
+    def hops(self) -> NDArray[np.int32]:
+        """The number of edges from the nearest start node."""
+        return self._ascent[0]
+
+    @property
+    def roots(self) -> NDArray[np.int32]:
+        """The nearest start node."""
+        return self._ascent[1]
+
+    @cached_property
+    def _ascent(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        # Pointer jumping: each round doubles how far up the tree `roots` points.
+        has_parent = self.parents >= 0
+        roots = np.where(has_parent, self.parents, np.arange(len(has_parent)))
+        hops = has_parent.astype(np.int32)
+        while (further := hops[roots]).any():
+            hops += further
+            roots = roots[roots]
+        return np.where(self.reached, hops, -1), np.where(self.reached, roots.astype(np.int32), -1)
 
 
 def breadth_first(
@@ -40,17 +57,9 @@ def breadth_first(
     """
     # SciPy searches from one node, so an extra node points at all the starts.
     extra, first = len(starts), np.flatnonzero(starts)
-    ends = np.r_[tails, np.full(len(first), extra)].astype(np.int32), np.r_[heads, first].astype(np.int32)
-    edges = sparse.csr_array((np.ones(len(ends[0])), ends), shape=(extra + 1, extra + 1))
+    rows = np.concatenate([tails, np.full(len(first), extra)], dtype=np.int32)
+    columns = np.concatenate([heads, first], dtype=np.int32)
+    edges = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(extra + 1, extra + 1))
     parents = csgraph.breadth_first_order(edges, extra)[1][:-1].clip(-1)
     parents[first] = -1
-
-    # Pointer jumping: each round doubles how far up the tree `roots` points.
-    has_parent = parents >= 0
-    roots = np.where(has_parent, parents, np.arange(extra, dtype=np.int32))
-    hops = has_parent.astype(np.int32)
-    while (further := hops[roots]).any():
-        hops += further
-        roots = roots[roots]
-    is_reached = has_parent | starts
-    return SearchTree(np.where(is_reached, hops, -1), parents, np.where(is_reached, roots, -1))
+    return SearchTree((parents >= 0) | starts, parents)

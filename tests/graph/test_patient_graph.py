@@ -44,7 +44,8 @@ def test_the_search_finds_shortest_paths(edges, starts):
     for depth in range(12):
         expected = {head: depth + 1 for tail, head in edges if expected.get(tail) == depth} | expected
     tails, heads = np.array(edges, dtype=int).reshape(-1, 2).T
-    hops, parents, roots = breadth_first(tails, heads, np.isin(np.arange(12), list(starts)))
+    tree = breadth_first(tails, heads, np.isin(np.arange(12), list(starts)))
+    hops, parents, roots = tree.hops, tree.parents, tree.roots
     assert hops.tolist() == [expected.get(node, -1) for node in range(12)]
     for node in np.flatnonzero(hops > 0):
         assert (parents[node], node) in edges

@@ -8,6 +8,7 @@ import pandas as pd
 from cohortkg.checks.findings import Finding
 from cohortkg.cohort import Cohort
 from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS, ENCOUNTER_TIMES
+from cohortkg.cohort.model import sorting_order
 from cohortkg.graph import Graph
 from cohortkg.graph.order import ordered_pairs
 from cohortkg.template import Template, TimeSetting
@@ -27,7 +28,7 @@ def expected_observations(cohort: Cohort, template: Template, time: TimeSetting)
     rows = rows.assign(**{column: np.nan for column in blank if column in rows})
     if "repeats" in template.manifest.omits:
         rows = rows.drop_duplicates()
-    return rows.sort_values(list(rows), ignore_index=True)
+    return rows.take(sorting_order(rows)).reset_index(drop=True)
 
 
 def ledger(
@@ -87,7 +88,7 @@ def order_findings(cohort: Cohort, graph: Graph, template: Template, time: TimeS
         return
     expected = len(ordered_pairs(cohort, within_groups=template.manifest.order_within == "group")[0])
     pattern = template.patterns.get("order", ())
-    stated = np.isin(graph.predicates, graph.numbers([triple.predicate.text for triple in pattern])).sum()
+    stated = graph.has_predicate([triple.predicate.text for triple in pattern]).sum()
     if stated != expected * max(len(pattern), 1):
         yield Finding(
             "accounting",

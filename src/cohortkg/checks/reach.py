@@ -14,7 +14,6 @@ from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.contents import Contents
-from cohortkg.graph.grouping import first_of_each
 from cohortkg.graph.model import Mask, Positions
 from cohortkg.graph.terms import CKG
 from cohortkg.template import Direction, Route, Template, TimeSetting, assign_layouts, routes_of
@@ -122,15 +121,13 @@ def reach_findings(
 def reach_excerpt(graph: PatientGraph, contents: Contents, layers: int) -> Excerpt:
     """For `shapes/reach.ttl`: a few nodes of each needed group, which share the count of them all."""
     facts, weights = [(f"<{RUN}>", f"<{CKG.layers}>", _integer(layers))], {}
-    distinct = first_of_each(contents.group_ids, contents.holders)[0]
-    members = pd.Series(contents.holders[distinct], contents.group_ids[distinct])
-    examples = members.groupby(level=0).head(_EXAMPLES).groupby(level=0).agg(list)
+    holders = np.split(contents.members.indices, contents.members.indptr[1:-1])
     for group in contents.groups[contents.groups["needed"]].itertuples():
         name = f"<{CKG}path-{group.Index}>"
         facts.append((name, f"<{rdflib.RDFS.label}>", f'"{group.path}"'))
         if group.passable and group.read:
             facts.append((name, f"<{CKG.hops}>", _integer(group.hops)))
-        nodes = graph.texts(np.array(examples[group.Index]))
+        nodes = graph.texts(holders[group.Index][:_EXAMPLES])
         facts += [(node, f"<{CKG.holdsAt}>", name) for node in nodes]
         weights[f"{nodes[0]} <{CKG.holdsAt}> {name}"] = group.nodes - len(nodes) + 1
     return Excerpt(graph.select(slice(0)), facts, weights)

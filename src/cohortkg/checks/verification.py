@@ -17,7 +17,7 @@ from cohortkg.cohort import Cohort
 from cohortkg.graph import Graph, PatientGraph, build_graph, building, read_back
 from cohortkg.graph.contents import group_contents
 from cohortkg.graph.grouping import first_of_each
-from cohortkg.graph.leaks import template_vocabulary
+from cohortkg.graph.leaks import feature_terms, template_vocabulary
 from cohortkg.graph.messages import MessageGraph, message_graph
 from cohortkg.graph.model import Provenance
 from cohortkg.graph.terms import CKG
@@ -67,6 +67,7 @@ def verify(
     landmarks = None if cohort.landmark is None else Landmarks.after_admission(cohort.landmark)
     verifier = Verifier(checks or Checks(), template.prefixes, outcome_names, rules=rules)
     findings = [*check_cohort_leakage(cohort, outcome_names), *reach.link_findings(layers)]
+    named_by_features = feature_terms(Provenance(examples, template, time))
     triples, shared_triples, ledgers = 0, set[tuple[str, str, str]](), []
 
     # In any other direction, a shared node may pass one patient's record on to another.
@@ -85,7 +86,7 @@ def verify(
             contents,
             layers=layers,
             landmarks=landmarks,
-            vocabulary=template_vocabulary(graph, Provenance(examples, template, time)),
+            vocabulary=template_vocabulary(graph, named_by_features),
             names=CohortNames(batch, found.feature_of_triple),
         )
 
@@ -96,7 +97,7 @@ def verify(
         ledgers.append(ledger(batch, expected, found.observations, found.observations.drop(index=lost)))
 
         # Every batch states again what is said of the shared nodes.
-        common = graph.select(graph.shared[graph.subjects] & graph.shared[graph.objects])
+        common = graph.select(np.flatnonzero(graph.shared[graph.subjects] & graph.shared[graph.objects]))
         columns = (common.subjects, common.predicates, common.objects)
         shared_triples.update(zip(*map(graph.texts, columns), strict=True))
         triples += len(graph) - len(common)

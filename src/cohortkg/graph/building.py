@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError
-from cohortkg.graph.grouping import group_ids
+from cohortkg.graph.grouping import groups_of
 from cohortkg.graph.literals import write_dates, write_hours, write_values
-from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Positions, Provenance, joined
+from cohortkg.graph.model import DEFAULT_GRAPH, Graph, Numbers, Positions, Provenance, joined
 from cohortkg.graph.order import count_pairs, ordered_pairs
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement, has_relations
@@ -49,7 +49,8 @@ def build_graph(cohort: Cohort, template: Template, time: TimeSetting = "timesta
 
     owner = cohort.observations["patient"].to_numpy(np.int64)
     for placement in assign_layouts(cohort, template, time):
-        block = triples.block(owner[placement.rows], placement.rows + 1, fillings.of_placement(placement))
+        fill = fillings.of_placement(placement)
+        block = triples.block(owner[placement.rows], placement.rows + 1, fill, owns_rows=True)
         block.add(placement.layout.triples)
 
     if has_relations(time) and "order" in template.patterns:
@@ -152,63 +153,115 @@ class _Fillings:
                 return self._encounters(placement.rows, in_iri=in_iri)
             if term.has_datatype("integer"):
                 self._refuse_fractions(placement)
-            write_time = write_dates if term.has_datatype("date") else write_hours
-            write = write_values if placeholder == "value" else write_time
             column = TIME_COLUMNS.get(placeholder, "value")
             choice, distinct = pd.factorize(self._rows[column].to_numpy()[placement.rows])
-            return _column(write(distinct)), choice
+            if placeholder == "value":
+                return write_values(distinct), choice
+            return _column((write_dates if term.has_datatype("date") else write_hours)(distinct)), choice
 
         return fill
+
+
+class _Texts(NamedTuple):
+    """The distinct texts that a term has in one block.
+
+    Attributes:
+        starts: Each text begins with one of these.
+        is_own: Whether they are nodes of observations that are in no other block.
+    """
+
+    term: Term
+    texts: pa.Array
+    starts: set[str]
+    is_own: bool
 
 
 class _Triples:
     """Collects columns of triples. Until `finish`, one text may have several numbers."""
 
     def __init__(self) -> None:
-        self._texts: list[pa.Array] = []
-        self._shared: list[NDArray[np.bool_]] = []
+        self._texts: list[_Texts] = []
         self._count = 0
-        self._columns: list[NDArray[np.int32]] = []
+        self._columns: list[Sequence[Positions]] = []
         self._places: list[Positions] = []
-        self._may_repeat: list[NDArray[np.bool_]] = []
+        self._may_repeat: list[bool] = []
 
-    def block(self, owner: Positions, rank: Positions, fill: Fill) -> "_Block":
-        """Rows that all get the same triples. They are written in order of patient, then of `rank`."""
-        return _Block(self, owner.astype(np.int64) << 32 | rank, fill)
+    def block(self, owner: Positions, rank: Positions, fill: Fill, *, owns_rows: bool = False) -> "_Block":
+        """Rows that all get the same triples. They must be in order of patient, then of `rank`.
 
-    def register(self, texts: pa.Array, *, shared: bool) -> int:
+        Args:
+            owns_rows: Whether each row is an observation, and no other such block has it.
+        """
+        return _Block(self, owner.astype(np.int64) << 32 | rank, fill, owns_rows=owns_rows)
+
+    def register(self, texts: _Texts) -> int:
         self._texts.append(texts)
-        self._shared.append(np.full(len(texts), shared))
-        self._count += len(texts)
-        return self._count - len(texts)
+        self._count += len(texts.texts)
+        return self._count - len(texts.texts)
 
     def append(self, columns: Sequence[Positions], places: Positions, *, may_repeat: bool) -> None:
-        self._columns.append(np.array(columns, dtype=np.int32))
+        self._columns.append(columns)
         self._places.append(places)
-        self._may_repeat.append(np.full(len(places), may_repeat))
+        self._may_repeat.append(may_repeat)
 
     def finish(self, patients: Positions, prefixes: dict[str, str]) -> Graph:
-        encoded = pc.dictionary_encode(pa.concat_arrays(self._texts))
-        number = np.append(encoded.indices.to_numpy(), np.int32(DEFAULT_GRAPH))
-        shared = np.zeros(len(encoded.dictionary), dtype=bool)
-        shared[number[:-1][np.concatenate(self._shared)]] = True
+        terms, number = self._distinct_terms()
+        shared = np.zeros(len(terms), dtype=bool)
+        shared[number[self._per_text([texts.term.is_shared for texts in self._texts])]] = True
 
+        def column(position: int) -> Numbers:
+            return number.take(np.concatenate([np.empty(0, int), *(own[position] for own in self._columns)]))
+
+        number = np.append(number, np.int32(DEFAULT_GRAPH))
+        has_contexts = any(own[3][0] != DEFAULT_GRAPH for own in self._columns)
+        columns = [column(position) for position in range(3 + has_contexts)]
         order = np.argsort(np.concatenate([np.empty(0, np.int64), *self._places]), kind="stable")
-        columns = number[np.concatenate([np.empty((4, 0), np.int32), *self._columns], axis=1)[:, order]]
-        suspects = np.flatnonzero(np.concatenate([np.empty(0, bool), *self._may_repeat])[order])
-        repeated = suspects[pd.DataFrame(columns[:, suspects].T).duplicated().to_numpy()]
-        subjects, predicates, objects, contexts = np.ascontiguousarray(np.delete(columns, repeated, axis=1))
-        named = contexts if (contexts != DEFAULT_GRAPH).any() else None
-        return Graph(
-            encoded.dictionary, subjects, predicates, objects, named, number[patients], shared, prefixes
+        may_repeat = np.repeat(np.array(self._may_repeat, bool), [*map(len, self._places)])[order]
+        suspects, is_kept = np.flatnonzero(may_repeat), ~may_repeat
+        is_kept[suspects[groups_of(*(column[order[suspects]] + 1 for column in columns))[1]]] = True
+        order = order[is_kept]
+        subjects, predicates, objects, *contexts = (column[order] for column in columns)
+        named = contexts[0] if contexts else None
+        return Graph(terms, subjects, predicates, objects, named, number[patients], shared, prefixes)
+
+    def _per_text(self, flags: list[bool]) -> Positions:
+        """The texts of those entries of `_texts` that are flagged."""
+        return np.flatnonzero(np.repeat(flags, [len(texts.texts) for texts in self._texts]))
+
+    def _distinct_terms(self) -> tuple[pa.Array, Numbers]:
+        """Each text once, in order of appearance, and the position there of every text."""
+        # Hashing is the cost. Most texts are spared it, as nodes of observations that nothing else can spell.
+        unique = {term for term in {t.term for t in self._texts if t.is_own} if not self._has_rival(term)}
+        texts = pa.concat_arrays([texts.texts for texts in self._texts])
+        hashed = self._per_text([texts.term not in unique for texts in self._texts])
+        ids, firsts = groups_of(pc.dictionary_encode(texts.take(hashed)).indices.to_numpy())
+        is_first = np.ones(len(texts), dtype=bool)
+        is_first[hashed] = False
+        is_first[hashed[firsts]] = True
+        number = np.cumsum(is_first, dtype=np.int32) - 1
+        number[hashed] = number[hashed[firsts]][ids]
+        return texts.filter(is_first), number
+
+    def _has_rival(self, node: Term) -> bool:
+        """Whether another term, or a block that does not own its rows, may spell one of a node's texts."""
+        own = node.pieces[0]
+        return any(
+            start.startswith(own) or own.startswith(start)
+            for texts in self._texts
+            if not (texts.is_own and texts.term == node)
+            for start in texts.starts
         )
 
 
 class _Block:
-    def __init__(self, triples: _Triples, places: Positions, fill: Fill) -> None:
-        self._triples, self._places, self._fill = triples, places, fill
-        self._known: dict[Term | None, Positions] = {None: np.full(len(places), DEFAULT_GRAPH)}
+    def __init__(self, triples: _Triples, places: Positions, fill: Fill, *, owns_rows: bool) -> None:
+        self._triples, self._places, self._fill, self._owns_rows = triples, places, fill, owns_rows
+        self._known: dict[Term | None, Positions] = {None: np.broadcast_to(DEFAULT_GRAPH, len(places))}
         self._spellings: dict[Term, set[str]] = {}
+        self._choices: dict[str, Positions] = {}
+        self._groupings: dict[frozenset[str], tuple[Positions, Positions]] = {
+            frozenset(): (np.zeros(len(places), dtype=np.int64), np.arange(1))
+        }
 
     def add(self, triples: Sequence[Triple]) -> None:
         # What is said of one node stands together, which Turtle abbreviates.
@@ -220,12 +273,16 @@ class _Block:
             columns = [[self.numbers(term) for term in triple] for triple in described]
             for triple, numbers in zip(described, columns, strict=True):
                 # A triple that mentions no node of the observation can come from several of them.
+                is_common = "observation" not in triple.placeholders
+                rows = self._grouping(triple.placeholders)[1] if is_common else slice(None)
                 may_repeat = (
-                    triple.subject.is_shared
-                    or "observation" not in triple.placeholders
+                    is_common
+                    or triple.subject.is_shared
                     or any(other != triple and self._may_coincide(triple, other) for other in described)
                 )
-                self._triples.append(numbers, self._places, may_repeat=may_repeat)
+                self._triples.append(
+                    [own[rows] for own in numbers], self._places[rows], may_repeat=may_repeat
+                )
 
     def _may_coincide(self, first: Triple, second: Triple) -> bool:
         """As `var:code` and `var:concept` do for a feature without a code."""
@@ -239,18 +296,24 @@ class _Block:
             texts, choice = self._texts(term)
             if term.is_shared:
                 self._spellings[term] = set(texts.to_pylist())
-            self._known[term] = self._triples.register(texts, shared=term.is_shared) + choice
+            starts = self._spellings.get(term, {term.pieces[0]})
+            is_own = self._owns_rows and term.placeholders == {"observation"}
+            self._known[term] = self._triples.register(_Texts(term, texts, starts, is_own)) + choice
         return self._known[term]
 
     def _texts(self, term: Term) -> Filling:
-        if not term.placeholders:
-            return _column([term.text]), np.zeros(len(self._places), dtype=np.int64)
-        fillings = {placeholder: self._fill(placeholder, term) for placeholder in sorted(term.placeholders)}
-        choice = group_ids(*(chosen for _, chosen in fillings.values()))
-        example = np.empty(choice.max(initial=-1) + 1, dtype=np.int64)
-        example[choice] = np.arange(len(choice))
+        texts = {}
+        for placeholder in term.placeholders:
+            texts[placeholder], self._choices[placeholder] = self._fill(placeholder, term)
+        choice, examples = self._grouping(term.placeholders)
         parts = [
-            fillings[piece][0].take(fillings[piece][1][example]) if position % 2 else piece
+            texts[piece].take(self._choices[piece][examples]) if position % 2 else piece
             for position, piece in enumerate(term.pieces)
         ]
-        return joined(parts), choice
+        return joined(parts) if texts else _column([term.text]), choice
+
+    def _grouping(self, placeholders: frozenset[str]) -> tuple[Positions, Positions]:
+        """Group the rows that fill some placeholders alike: each row's group, and each group's first row."""
+        if placeholders not in self._groupings:
+            self._groupings[placeholders] = groups_of(*(self._choices[name] for name in placeholders))
+        return self._groupings[placeholders]

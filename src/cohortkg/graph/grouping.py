@@ -1,10 +1,11 @@
-"""Group the rows of integer columns by hashing, in linear time."""
+"""Group the rows of integer columns, in linear time."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
-__all__ = ["first_of_each", "group_ids"]
+__all__ = ["first_of_each", "group_ids", "groups_of", "incidence"]
 
 Column = NDArray[np.integer] | NDArray[np.bool_]
 
@@ -15,17 +16,36 @@ def group_ids(*columns: Column) -> NDArray[np.int64]:
     >>> group_ids(np.array([7, 7, 2, 7]), np.array([0, 1, 0, 0])).tolist()
     [0, 1, 2, 0]
     """
-    keys, bound = np.zeros(len(columns[0]), dtype=np.int64), 1
-    for column in columns:
+    keys, bound = columns[0].astype(np.int64), int(columns[0].max(initial=0)) + 1
+    for column in columns[1:]:
         width = int(column.max(initial=0)) + 1
         # Hashing is the cost, so columns share one key for as long as it cannot overflow.
         if bound * width > np.iinfo(np.int64).max:
             keys, bound = pd.factorize(keys)[0], len(keys)
-        keys, bound = keys * width + column, bound * width
+        keys *= width
+        keys += column
+        bound *= width
     return pd.factorize(keys)[0]
+
+
+def groups_of(*columns: Column) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The `group_ids`, and the position of the first row of each group."""
+    ids = group_ids(*columns)
+    return ids, np.flatnonzero(np.diff(np.maximum.accumulate(ids), prepend=-1) > 0)
 
 
 def first_of_each(*columns: Column) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The position of the first row of each group, and the size of that group."""
-    groups = group_ids(*columns)
-    return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1)), np.bincount(groups)
+    ids, firsts = groups_of(*columns)
+    return firsts, np.bincount(ids)
+
+
+def incidence(rows: Column, columns: Column, shape: tuple[int, int]) -> sparse.csr_array:
+    """The matrix that is true at some pairs, which may repeat. Each row's `indices` are distinct and sorted.
+
+    This is a counting sort. Where most pairs differ, it is several times faster than hashing them.
+
+    >>> incidence(np.array([1, 0, 1, 1]), np.array([5, 3, 4, 5]), (2, 6))[[1]].indices.tolist()
+    [4, 5]
+    """
+    return sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape)

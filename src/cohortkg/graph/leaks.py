@@ -4,6 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cohortkg.cohort import Cohort
 from cohortkg.cohort.encounters import ENCOUNTER_TIMES
@@ -11,11 +13,18 @@ from cohortkg.errors import CheckFailed, some_of
 from cohortkg.graph.literals import parse_hours
 from cohortkg.graph.model import Graph, Mask, Provenance
 from cohortkg.graph.outcomes import find_outcome_terms, name_matcher, says_outcome
-from cohortkg.graph.terms import has_ends
 from cohortkg.template import assign_layouts
 from cohortkg.template.placeholders import FEATURE_BASE
 
-__all__ = ["LATE", "LATE_REMEDY", "CohortLeak", "cohort_leaks", "refuse_leaks", "template_vocabulary"]
+__all__ = [
+    "LATE",
+    "LATE_REMEDY",
+    "CohortLeak",
+    "cohort_leaks",
+    "feature_terms",
+    "refuse_leaks",
+    "template_vocabulary",
+]
 
 LATE = "observations lie at or after the landmark"
 LATE_REMEDY = "Leave out what was not known strictly before it, or choose a later landmark."
@@ -75,8 +84,8 @@ def cohort_leaks(cohort: Cohort, outcome_names: Collection[str] = ()) -> list[Co
     ]
 
 
-def template_vocabulary(graph: Graph, provenance: Provenance) -> Mask:
-    """A built graph's shared terms, except those made of a feature's name, which `cohort_leaks` judges."""
+def feature_terms(provenance: Provenance) -> pa.Array:
+    """The terms that a template makes of the names of a cohort's features."""
     texts = [
         term.for_concept(concept)
         for placement in assign_layouts(*provenance)
@@ -84,7 +93,15 @@ def template_vocabulary(graph: Graph, provenance: Provenance) -> Mask:
         if term.identifies and not term.placeholders & {"code_iri", "feature_code_iri"}
         for concept in placement.concepts
     ]
-    return graph.shared & ~graph.term_mask(graph.numbers(texts)) & ~has_ends(graph.terms, f"<{FEATURE_BASE}")
+    return pa.array(texts, pa.large_string())
+
+
+def template_vocabulary(graph: Graph, features: pa.Array) -> Mask:
+    """A built graph's shared terms, except the `feature_terms`, which `cohort_leaks` judges."""
+    shared = np.flatnonzero(graph.shared)
+    terms = graph.terms.take(shared)
+    is_feature = pc.or_(pc.is_in(terms, features), pc.starts_with(terms, f"<{FEATURE_BASE}"))
+    return graph.term_mask(shared[~is_feature.to_numpy(zero_copy_only=False)])
 
 
 def refuse_leaks(graph: Graph, allow: Collection[str] = ()) -> None:
@@ -98,7 +115,8 @@ def refuse_leaks(graph: Graph, allow: Collection[str] = ()) -> None:
         for leak in leaks
         if (refused := [name for name in leak.features if name not in allow])
     ]
-    outcomes = np.flatnonzero(find_outcome_terms(graph, template_vocabulary(graph, graph.provenance)))
+    vocabulary = template_vocabulary(graph, feature_terms(graph.provenance))
+    outcomes = np.flatnonzero(find_outcome_terms(graph, vocabulary))
     if len(outcomes):
         problems.append(f"the graph uses {some_of(graph.texts(outcomes))}, which gives the outcome away.")
     constants = graph.terms.filter(graph.shared & graph.is_literal)

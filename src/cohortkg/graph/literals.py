@@ -1,5 +1,7 @@
 """Numbers and times as the text of literals, and back, without loss."""
 
+from string import whitespace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +13,7 @@ from cohortkg.template.placeholders import ADMISSION, XSD
 __all__ = [
     "NUMBER_TYPES",
     "TIME_TYPES",
+    "Literals",
     "parse_hours",
     "parse_values",
     "time_literals",
@@ -23,7 +26,7 @@ __all__ = [
 NUMBER_TYPES = r"double|float|decimal|int|long|short|byte|integer|\w+Integer|unsigned\w+"
 TIME_TYPES = "dateTime|dateTimeStamp|date|gYearMonth|gYear"
 
-_NUMBER = r"\s*(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*"
+_NUMBER = r"\s*[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\s*"
 _TIME = (
     r"(?P<year>-?\d{4,6})(?:-(?P<month>0[1-9]|1[0-2])(?:-(?P<day>0[1-9]|[12]\d|3[01])"
     r"(?:[T ](?P<hour>[01]\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?)?)?)?"
@@ -31,15 +34,16 @@ _TIME = (
 )
 
 
-def write_values(values: NDArray[np.float64]) -> list[str]:
+def write_values(values: NDArray[np.float64]) -> pa.LargeStringArray:
     """The shortest digits that read back exactly; no exponent, which `xsd:decimal` forbids.
 
-    >>> write_values(np.array([43.0, 12345.678912345, 1e-7]))
+    >>> write_values(np.array([43.0, 12345.678912345, 1e-7])).to_pylist()
     ['43', '12345.678912345', '0.0000001']
     """
-    # Python writes the same digits in a third of the time, but for very large and small numbers.
-    texts = (repr(value).removesuffix(".0") for value in values.tolist())
-    return [np.format_float_positional(float(text), trim="-") if "e" in text else text for text in texts]
+    texts = pc.cast(values, pa.large_string())
+    has_exponent = pc.match_substring(texts, "e").to_numpy(zero_copy_only=False)
+    in_full = [np.format_float_positional(value, trim="-") for value in values[has_exponent]]
+    return pc.replace_with_mask(texts, has_exponent, pa.array(in_full, pa.large_string()))
 
 
 def write_hours(hours: NDArray[np.float64]) -> list[str]:
@@ -79,10 +83,7 @@ def parse_values(terms: pa.Array, *, untyped: bool = False) -> NDArray[np.float6
     >>> parse_values(pa.array([f'"1.5E1"^^<{XSD}float>', '"7"', "<urn:x>"])).tolist()
     [15.0, nan, nan]
     """
-    positions, parts = _matches(terms, _NUMBER, None if untyped else NUMBER_TYPES)
-    values = np.full(len(terms), np.nan)
-    values[positions] = pc.cast(parts.field("number"), pa.float64()).to_numpy()
-    return np.where(np.isinf(values), np.nan, values)
+    return Literals(terms).values(untyped=untyped)
 
 
 def parse_hours(terms: pa.Array, *, untyped: bool = False) -> NDArray[np.float64]:
@@ -94,7 +95,63 @@ def parse_hours(terms: pa.Array, *, untyped: bool = False) -> NDArray[np.float64
     >>> parse_hours(pa.array([f'"2000-01-02T03:30:00+02:00"^^<{XSD}dateTime>'])).tolist()
     [25.5]
     """
-    positions, parts = _matches(terms, _TIME, None if untyped else TIME_TYPES)
+    return Literals(terms).hours(untyped=untyped)
+
+
+class Literals:
+    """The literals in a table of terms, each split once into its lexical form and its datatype or language.
+
+    Every result has one entry per term.
+
+    Attributes:
+        mask: Whether a term is a literal.
+    """
+
+    def __init__(self, terms: pa.Array) -> None:
+        self.mask: NDArray[np.bool_] = pc.starts_with(terms, '"').to_numpy(zero_copy_only=False)
+        self._positions = np.flatnonzero(self.mask)
+        parts = pc.split_pattern(terms.take(self._positions), '"', max_splits=1, reverse=True)
+        # The opening quote stays with the lexical form.
+        self._forms = pc.list_element(parts, 0)
+        self._suffixes = pc.dictionary_encode(pc.list_element(parts, 1))
+
+    def have_datatype(self, names: str) -> NDArray[np.bool_]:
+        """Whether a term has an XML Schema datatype whose name fits a regular expression."""
+        mask = np.zeros_like(self.mask)
+        mask[self._positions[self._typed(names)]] = True
+        return mask
+
+    def values(self, *, untyped: bool = False) -> NDArray[np.float64]:
+        """See `parse_values`."""
+        positions, forms = self._matching(_NUMBER, None if untyped else NUMBER_TYPES)
+        numbers = pc.cast(pc.ascii_trim(forms, f'"{whitespace}'), pa.float64()).to_numpy()
+        values = np.full(len(self.mask), np.nan)
+        values[positions] = np.where(np.isinf(numbers), np.nan, numbers)
+        return values
+
+    def hours(self, *, untyped: bool = False) -> NDArray[np.float64]:
+        """See `parse_hours`."""
+        positions, forms = self._matching(_TIME, None if untyped else TIME_TYPES)
+        hours = np.full(len(self.mask), np.nan)
+        hours[positions] = _hours_of(pc.extract_regex(forms, f'^"{_TIME}$'))
+        return hours
+
+    def _typed(self, datatypes: str | None) -> NDArray[np.int64]:
+        """Those of the literals that have one of some datatypes or, for None, that are plain strings."""
+        suffix = "" if datatypes is None else rf"\^\^<{XSD}(?:{datatypes})>"
+        fits = pc.match_substring_regex(self._suffixes.dictionary, f"^{suffix}$")
+        return np.flatnonzero(fits.to_numpy(zero_copy_only=False)[self._suffixes.indices.to_numpy()])
+
+    def _matching(self, form: str, datatypes: str | None) -> tuple[NDArray[np.int64], pa.Array]:
+        """The positions among the terms, and the lexical forms, of the literals that fit both."""
+        typed = self._typed(datatypes)
+        forms = self._forms.take(typed)
+        fits = pc.match_substring_regex(forms, f'^"{form}$')
+        return self._positions[typed[fits.to_numpy(zero_copy_only=False)]], forms.filter(fits)
+
+
+def _hours_of(parts: pa.StructArray) -> NDArray[np.float64]:
+    """From the named groups of `_TIME`. A day that its month does not have gives NaN."""
 
     def part(name: str, default: str = "0") -> NDArray[np.float64]:
         texts = parts.field(name)
@@ -106,14 +163,4 @@ def parse_hours(terms: pa.Array, *, untyped: bool = False) -> NDArray[np.float64
     zone = (part("zone_hour") * 60 + part("zone_minute")) * np.where(is_west, -1, 1)
     seconds = (part("hour") * 60 + part("minute") - zone) * 60 + part("second")
     milliseconds = (days - ADMISSION).astype(np.int64) + np.round(seconds * 1000)
-    hours = np.full(len(terms), np.nan)
-    hours[positions] = np.where(days < months + 1, milliseconds / MILLISECONDS_PER_HOUR, np.nan)
-    return hours
-
-
-def _matches(terms: pa.Array, lexical: str, datatypes: str | None) -> tuple[NDArray[np.int64], pa.Array]:
-    """The positions of the literals of a form, and the named groups of each."""
-    literals = np.flatnonzero(pc.starts_with(terms, '"').to_numpy(zero_copy_only=False))
-    suffix = "" if datatypes is None else rf"\^\^<{XSD}(?:{datatypes})>"
-    parts = pc.extract_regex(terms.take(literals), f'^"{lexical}"{suffix}$')
-    return literals[parts.is_valid().to_numpy(zero_copy_only=False)], parts.drop_null()
+    return np.where(days < months + 1, milliseconds / MILLISECONDS_PER_HOUR, np.nan)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.graph.grouping import first_of_each, group_ids
-from cohortkg.graph.model import Numbers
+from cohortkg.graph.grouping import groups_of
+from cohortkg.graph.model import Numbers, Positions
 from cohortkg.graph.observations import Hashes, Observations, find_observations
 from cohortkg.graph.patient_graph import PatientGraph
 from cohortkg.template import Direction
@@ -84,53 +84,56 @@ def message_graph(
         pooled = pd.util.hash_array(found.paths + own.astype(np.uint64))
         found = replace(found, channels=np.where(is_pooled, pooled, found.channels))
     objects, inputs, node_inputs = _inputs(graph, found)
-    to_subject, to_object = graph.message_directions(direction)
+    to_subject, to_object = map(np.flatnonzero, graph.message_directions(direction))
 
     def per_edge(forward: NDArray, backward: NDArray) -> NDArray:
-        return np.r_[forward[to_subject], backward[to_object]]
+        return np.concatenate([forward[to_subject], backward[to_object]])
 
     senders, receivers = per_edge(objects, graph.subjects), per_edge(graph.subjects, objects)
-    relations, keys = pd.factorize(per_edge(graph.predicates * 2, graph.predicates * 2 + 1))
+    steps = 2 * per_edge(graph.predicates, graph.predicates)
+    steps[len(to_subject) :] += 1
+    relations, keys = pd.factorize(steps, size_hint=2 * len(graph.predicate_numbers))
     names = ["^" * (key % 2) + text for key, text in zip(keys, graph.texts(keys // 2), strict=True)]
     padding = (0, len(node_inputs) - len(graph.terms))
     depths = np.pad(np.where(graph.private, graph.hops, -1), padding, constant_values=-1)
-    leaves_record = (depths[senders] >= 0) & (depths[receivers] < 0)
-    roles = np.select(
-        [per_edge(*found.is_listing), per_edge(found.is_inner, found.is_inner) & ~leaves_record],
-        [EdgeRole.EXIT, EdgeRole.INNER],
-        EdgeRole.ACROSS,
-    )
-    is_exit = np.zeros(len(node_inputs), dtype=bool)
-    is_exit[senders[roles == EdgeRole.EXIT]] = True
-    is_exit &= depths > 0
-    features = np.full(len(graph), -1, dtype=np.int32) if features is None else features
+    is_private = depths >= 0
+    is_inner = per_edge(found.is_inner, found.is_inner) & (is_private[receivers] | ~is_private[senders])
+    roles = np.where(is_inner, np.int8(EdgeRole.INNER), np.int8(EdgeRole.ACROSS))
+    exits = np.flatnonzero(per_edge(*found.is_listing))
+    roles[exits] = EdgeRole.EXIT
+    edge_features = np.full(len(roles), -1, dtype=np.int32)
+    if features is not None:
+        edge_features[exits] = per_edge(features, features)[exits]
+    exiting = senders[exits][depths[senders[exits]] > 0]
+    signatures, hours = np.zeros(len(depths), dtype=np.uint64), np.full(len(depths), np.nan)
+    # One is added so that an observation without any term differs from no observation.
+    signatures[exiting], hours[exiting] = found.signatures[exiting] + 1, found.hours[exiting]
     return MessageGraph(
-        senders=senders,
-        receivers=receivers,
+        senders=senders.astype(np.int32),
+        receivers=receivers.astype(np.int32),
         relations=relations.astype(np.int32),
-        roles=roles.astype(np.int8),
-        edge_features=np.where(roles == EdgeRole.EXIT, per_edge(features, features), -1),
+        roles=roles,
+        edge_features=edge_features,
         relation_names=tuple(names),
         node_inputs=node_inputs,
         inputs=inputs,
         depths=depths.clip(max=np.iinfo(np.int16).max).astype(np.int16),
-        # One is added so that an observation without any term differs from no observation.
-        signatures=np.where(is_exit, np.pad(found.signatures, padding) + 1, 0),
-        hours=np.where(is_exit, np.pad(found.hours, padding), np.nan),
+        signatures=signatures,
+        hours=hours,
         patients=graph.patients,
     )
 
 
-def _inputs(graph: PatientGraph, found: Observations) -> tuple[Numbers, pd.DataFrame, Numbers]:
+def _inputs(graph: PatientGraph, found: Observations) -> tuple[Positions, pd.DataFrame, Numbers]:
     """Give a number a node per channel, as 37 degrees and 37 years are one literal in RDF."""
     literals = graph.objects[found.numbers]
-    choice = group_ids(pd.factorize(found.channels)[0], literals)
-    firsts = first_of_each(choice)[0]
+    choice, firsts = groups_of(pd.factorize(found.channels)[0], literals)
     hours = graph.hours[literals[firsts]]
     objects = graph.objects.copy()
     objects[found.numbers] = len(graph.terms) + choice
-    is_node = graph.term_mask(np.r_[graph.subjects, np.delete(objects, found.numbers)])
-    shared = np.flatnonzero(graph.shared & is_node)
+    is_node = np.zeros(len(graph.terms) + len(firsts), dtype=bool)
+    is_node[graph.subjects] = is_node[objects] = True
+    shared = np.flatnonzero(graph.shared & is_node[: len(graph.terms)])
 
     before = (1 + len(shared), 0)
     inputs = pd.DataFrame(

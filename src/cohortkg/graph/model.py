@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.graph.grouping import first_of_each
+from cohortkg.graph.literals import Literals
 from cohortkg.template import Template, TimeSetting
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ Numbers = NDArray[np.int32]
 Positions = NDArray[np.integer]
 DEFAULT_GRAPH = -1
 _LINES_PER_CHUNK = 100_000
+_PARSED = ("literals", "values", "hours")
 
 
 class Provenance(NamedTuple):
@@ -78,16 +80,38 @@ class Graph:
         return f"{type(self).__name__}({len(self):,} triples, {len(self.patients):,} patients)"
 
     @cached_property
-    def is_literal(self) -> NDArray[np.bool_]:
-        return pc.starts_with(self.terms, '"').to_numpy(zero_copy_only=False)
+    def literals(self) -> Literals:
+        return Literals(self.terms)
+
+    @property
+    def is_literal(self) -> Mask:
+        return self.literals.mask
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """Per term, the number in a literal of a numeric datatype, or NaN."""
+        return self.literals.values()
+
+    @cached_property
+    def hours(self) -> NDArray[np.float64]:
+        """Per term, the time in a literal of a date or time datatype, or NaN, as `parse_hours` reads it."""
+        return self.literals.hours()
+
+    @cached_property
+    def predicate_numbers(self) -> dict[str, int]:
+        """The number of each term that is the predicate of some triple."""
+        numbers = np.flatnonzero(self.term_mask(self.predicates))
+        return dict(zip(self.texts(numbers), numbers.tolist(), strict=True))
 
     def numbers(self, texts: Sequence[str] | pa.Array) -> Numbers:
         """The number of each term, or -1 where the graph lacks it."""
+        if not len(texts):
+            return np.empty(0, dtype=np.int32)
         wanted = pc.dictionary_encode(pa.array(texts, pa.large_string()))
         # Hashing the few that are wanted is cheaper than hashing all terms.
-        hits = pc.index_in(self.terms, value_set=wanted.dictionary).fill_null(-1).to_numpy()
+        hits = pc.index_in(self.terms, value_set=wanted.dictionary)
         found = np.full(len(wanted.dictionary), -1, dtype=np.int32)
-        found[hits[hits >= 0]] = np.flatnonzero(hits >= 0)
+        found[hits.drop_null().to_numpy()] = np.flatnonzero(hits.is_valid().to_numpy(zero_copy_only=False))
         return found[wanted.indices.to_numpy()]
 
     def texts(self, numbers: NDArray[np.integer]) -> list[str]:
@@ -95,18 +119,18 @@ class Graph:
 
     def term_mask(self, numbers: Positions) -> Mask:
         """Whether each term is among these numbers. The -1 of an absent term marks nothing."""
-        mask = np.zeros(len(self.terms), dtype=bool)
-        mask[numbers[numbers >= 0]] = True
-        return mask
+        mask = np.zeros(len(self.terms) + 1, dtype=bool)
+        mask[numbers] = True
+        return mask[:-1]
 
     def has_predicate(self, predicates: Sequence[str]) -> Mask:
         """Whether each triple has one of these predicates, given in N-Triples syntax."""
-        return self.term_mask(self.numbers(predicates))[self.predicates]
+        numbers = [self.predicate_numbers[text] for text in predicates if text in self.predicate_numbers]
+        return np.isin(self.predicates, numbers, kind="sort")
 
     def select(self, rows: Mask | Positions | slice) -> Self:
         """Some of the triples, over the same terms."""
-        return replace(
-            self,
+        return self._over_same_terms(
             subjects=self.subjects[rows],
             predicates=self.predicates[rows],
             objects=self.objects[rows],
@@ -149,6 +173,12 @@ class Graph:
             chunk = [column[start : start + _LINES_PER_CHUNK] for column in columns]
             parts = [self.terms.take(pa.array(numbers, mask=numbers == DEFAULT_GRAPH)) for numbers in chunk]
             yield _as_bytes(joined([*parts, ".\n"], separator=" "))
+
+    def _over_same_terms(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, but the new graph is spared from parsing the terms again."""
+        other = replace(self, **changes)
+        vars(other).update({name: vars(self)[name] for name in _PARSED if name in vars(self)})
+        return other
 
 
 @contextmanager

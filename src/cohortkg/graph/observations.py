@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from cohortkg.graph.grouping import first_of_each, group_ids
+from cohortkg.graph.grouping import group_ids, incidence
 from cohortkg.graph.model import Mask, Numbers, Positions
 from cohortkg.graph.patient_graph import PatientGraph
 from cohortkg.graph.terms import repeats_a_time
-from cohortkg.template.terms import RDF_TYPE
 from cohortkg.traversal import breadth_first
 
 __all__ = ["ORDER_PREDICATES", "Hashes", "Observations", "connected_pieces", "find_observations"]
@@ -66,41 +65,48 @@ def find_observations(graph: PatientGraph) -> Observations:
     count, private, is_patient = len(graph.terms), graph.private, graph.term_mask(graph.patients)
     is_time = ~np.isnan(graph.hours)
     is_number = is_time | ~np.isnan(graph.values)
-    numbers = np.flatnonzero(private[subjects] & is_number[objects])
+    from_record, into_record = graph.has_private_subject, graph.has_private_object
+    has_number = is_number[objects]
+    numbers = np.flatnonzero(from_record & has_number)
+    holders, literals = subjects[numbers], objects[numbers]
     names = np.zeros(count, dtype=np.uint64)
-    named = np.flatnonzero(graph.shared | graph.term_mask(predicates))
+    named = np.union1d(np.flatnonzero(graph.shared), np.fromiter(graph.predicate_numbers.values(), int))
     names[named] = pd.util.hash_array(np.array(graph.texts(named), dtype=object))
-    is_typing = graph.has_predicate([RDF_TYPE])
     classes = np.zeros(count, dtype=np.uint64)
-    np.add.at(classes, subjects[is_typing], names[objects[is_typing]])
+    np.add.at(classes, subjects[graph.typings], names[objects[graph.typings]])
 
     # Each link of a record is seen from both ends: first from its subject, then from its object.
-    links = np.flatnonzero(private[subjects] & private[objects])
-    near, far = np.r_[subjects[links], objects[links]], np.r_[objects[links], subjects[links]]
-    relations = np.r_[names[predicates[links]], ~names[predicates[links]]]
+    links = np.flatnonzero(from_record & into_record)
+    near = np.r_[subjects[links], objects[links]]
+    far, link_predicates = np.roll(near, len(links)), predicates[links]
+    steps = np.r_[2 * link_predicates, 2 * link_predicates + 1]
     descent = graph.hops[far] - graph.hops[near]
     is_order = np.tile(graph.has_predicate(ORDER_PREDICATES)[links], 2)
     is_peer = (descent == 0) & (is_order | (classes[near] == classes[far]))
-    holders, down = graph.term_mask(subjects[numbers]), descent > 0
-    may_be_hub = breadth_first(far[down], near[down], holders).reached | (graph.hops == 1)
-    fan = group_ids(near, np.r_[2 * predicates[links], 2 * predicates[links] + 1], descent + 1)
-    is_fan = (np.bincount(fan)[fan] > 1) & (may_be_hub[near] | ~down)
-    lists = (is_patient[near] | is_fan) & ~is_patient[far] & ~is_peer
+    down = np.flatnonzero(descent > 0)
+    parents, children = near[down], far[down]
+    may_be_hub = breadth_first(children, parents, graph.term_mask(holders)).reached | (graph.hops == 1)
+    is_fan = _are_several(3 * near + descent + 1, steps) & (may_be_hub[near] | (descent <= 0))
+    from_patient = is_patient[near]
+    lists = (from_patient | is_fan) & ~is_patient[far] & ~is_peer
 
-    is_listing = np.stack(
-        [is_patient[subjects] & ~private[objects], is_patient[objects] & ~private[subjects]]
-    )
-    is_listing[:, links] = lists.reshape(2, -1)
+    is_listing = np.stack([is_patient[subjects] & ~into_record, is_patient[objects] & ~from_record])
+    is_listing[0][links], is_listing[1][links] = lists.reshape(2, -1)
     is_inner = ~(is_listing[0] | is_listing[1])
     is_inner[links] &= ~is_peer[: len(links)]
-    observation = connected_pieces(graph, links[is_inner[links]])
+    observation = connected_pieces(graph, links[is_inner[links]]).astype(np.intp)
 
-    routes = _routes(near[down], far[down], relations[down], graph.hops)
-    paths = _combined(routes[subjects[numbers]], names[predicates[numbers]])
+    predicate_names = names[steps[down] >> 1]
+    routes = _routes(
+        parents, children, np.where(down < len(links), predicate_names, ~predicate_names), graph.hops
+    )
+    paths = _combined(routes[holders], names[predicates[numbers]])
     is_member = private & ~is_patient
-    forward = is_member[subjects] & graph.shared[objects] & ~is_number[objects] & ~is_typing
-    backward = graph.shared[subjects] & is_member[objects]
-    members, below_hub = np.flatnonzero(is_member), lists & ~is_patient[near]
+    is_descriptive = is_member[subjects] & graph.shared[objects] & ~has_number
+    is_descriptive[graph.typings] = False
+    forward = np.flatnonzero(is_descriptive)
+    backward = np.flatnonzero(graph.shared[subjects] & is_member[objects])
+    members, below_hub = np.flatnonzero(is_member), np.flatnonzero(lists & ~from_patient)
     terms: list[tuple[NDArray[np.integer], Hashes]] = [
         (subjects[forward], _combined(names[predicates[forward]], names[objects[forward]])),
         (objects[backward], _combined(names[subjects[backward]], names[predicates[backward]])),
@@ -108,15 +114,13 @@ def find_observations(graph: PatientGraph) -> Observations:
         # A hub with one observation cannot be recognised and is part of it, so its classes always count.
         (far[below_hub], classes[near[below_hub]]),
     ]
-    is_value = is_member[subjects[numbers]] & ~is_time[objects[numbers]]
+    values = np.flatnonzero(is_member[holders] & ~is_time[literals])
     described = _set_names(terms, observation)
-    signatures = described + _set_names([(subjects[numbers[is_value]], paths[is_value])], observation)
+    signatures = (described + _set_names([(holders[values], paths[values])], observation))[observation]
     hours = np.full(count, np.nan)
-    timed = numbers[
-        is_member[subjects[numbers]] & is_time[objects[numbers]] & ~repeats_a_time(graph)[numbers]
-    ]
-    np.fmin.at(hours, observation[subjects[timed]], graph.hours[objects[timed]])
-    channels = _combined(paths, described[subjects[numbers]])
+    timed = np.flatnonzero(is_member[holders] & is_time[literals] & ~repeats_a_time(graph)[numbers])
+    np.fmin.at(hours, observation[holders[timed]], graph.hours[literals[timed]])
+    channels = _combined(paths, described[observation[holders]])
     return Observations(is_inner, is_listing, signatures, hours[observation], numbers, paths, channels)
 
 
@@ -127,11 +131,20 @@ def connected_pieces(graph: PatientGraph, links: Positions) -> Numbers:
     return csgraph.connected_components(adjacency, directed=False)[1]
 
 
+def _are_several(nodes: Positions, labels: Positions) -> Mask:
+    """Whether each pair of a node and a label occurs more than once."""
+    # Most nodes occur once, and counting finds those faster than hashing would.
+    are_several = np.bincount(nodes)[nodes] > 1
+    pairs = group_ids(nodes[rows := np.flatnonzero(are_several)], labels[rows])
+    are_several[rows] = np.bincount(pairs)[pairs] > 1
+    return are_several
+
+
 def _combined(first: Hashes, second: Hashes) -> Hashes:
     return pd.util.hash_array(pd.util.hash_array(first) + second)
 
 
-def _routes(parents: Numbers, children: Numbers, relations: Hashes, hops: Numbers) -> Hashes:
+def _routes(parents: Positions, children: Positions, relations: Hashes, hops: Numbers) -> Hashes:
     """The name of the predicates that lead to each node. Of equally short routes, the least name is taken."""
     routes = np.where(hops > 0, np.iinfo(np.uint64).max, np.uint64(0))
     depths = hops[children]
@@ -141,10 +154,8 @@ def _routes(parents: Numbers, children: Numbers, relations: Hashes, hops: Number
     return routes
 
 
-def _set_names(parts: list[tuple[Positions, Hashes]], observation: Numbers) -> Hashes:
-    """For each node, the sum of the distinct names that `parts` gives to the nodes of its observation."""
+def _set_names(parts: list[tuple[Positions, Hashes]], observation: Positions) -> Hashes:
+    """For each observation, the sum of the distinct names that `parts` gives to its nodes."""
     nodes, names = (np.concatenate(column) for column in zip(*parts, strict=True))
-    distinct = first_of_each(observation[nodes], pd.factorize(names)[0])[0]
-    sums = np.zeros(len(observation), dtype=np.uint64)
-    np.add.at(sums, observation[nodes[distinct]], names[distinct])
-    return sums[observation]
+    ids, distinct = pd.factorize(names)
+    return incidence(observation[nodes], ids, (len(observation), len(distinct))) @ distinct

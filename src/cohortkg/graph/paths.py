@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from cohortkg.graph.grouping import first_of_each, group_ids
+from cohortkg.graph.grouping import groups_of
 from cohortkg.graph.model import Positions
 from cohortkg.graph.patient_graph import PatientGraph
 from cohortkg.graph.terms import shorten
-from cohortkg.traversal import breadth_first
 
 __all__ = ["LONGEST_PATH", "PredicatePaths", "predicate_paths"]
 
@@ -33,21 +31,23 @@ class PredicatePaths:
 
 
 def predicate_paths(graph: PatientGraph, *, forward_only: bool = False) -> PredicatePaths:
-    """Search along `graph.steps`. With `forward_only`, every step goes from subject to object."""
-    tails, heads, steps = graph.steps(forward_only=forward_only)
-    hops, parents, _ = breadth_first(tails, heads, graph.term_mask(graph.patients))
-    on_tree = parents[heads] == tails
-    last_steps = pd.Series(steps[on_tree]).groupby(heads[on_tree]).min()
-    step_into = np.zeros(len(hops), dtype=np.int64)
-    step_into[last_steps.index] = last_steps.to_numpy()
+    """Name the paths of `graph.search`. With `forward_only`, every step goes from subject to object."""
+    tree = graph.search(forward_only=True) if forward_only else graph.shortest_paths
+    hops, parents, subjects, objects = tree.hops, tree.parents, graph.subjects, graph.objects
+    # A step is twice its predicate, plus one from object to subject. Of parallel steps, the least is taken.
+    step_into = np.full(len(hops), 2 * len(hops))
+    forward = np.flatnonzero(parents[objects] == subjects)
+    np.minimum.at(step_into, objects[forward], 2 * graph.predicates[forward])
+    if not forward_only:
+        backward = np.flatnonzero((parents[subjects] == objects) & graph.has_private_object)
+        np.minimum.at(step_into, subjects[backward], 2 * graph.predicates[backward] + 1)
 
     names = ["", f"(over {LONGEST_PATH} hops)"]
     path_ids = np.select([hops == 0, hops > 0], [0, 1], -1)
     for depth in range(1, min(hops.max(initial=0), LONGEST_PATH) + 1):
         nodes = np.flatnonzero(hops == depth)
-        key = (path_ids[parents[nodes]], step_into[nodes])
-        path_ids[nodes] = len(names) + group_ids(*key)
-        firsts = nodes[first_of_each(*key)[0]]
+        ids, firsts = groups_of(path_ids[parents[nodes]], step_into[nodes])
+        path_ids[nodes], firsts = len(names) + ids, nodes[firsts]
         for node, predicate in zip(firsts, graph.texts(step_into[firsts] // 2), strict=True):
             step = "^" * (step_into[node] % 2) + shorten(predicate, graph.prefixes)
             names.append(f"{names[path_ids[parents[node]]]}/{step}".removeprefix("/"))

@@ -1,16 +1,14 @@
 """Triples together with their patient nodes: what the checks and the models read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cohortkg.errors import InputError, some_of
-from cohortkg.graph.literals import parse_hours, parse_values
 from cohortkg.graph.model import Graph, Mask, Numbers, Positions
 from cohortkg.graph.numbered import number_graph
 from cohortkg.graph.terms import expand, instances_of
@@ -23,8 +21,6 @@ if TYPE_CHECKING:
 
 __all__ = ["PatientGraph"]
 
-_PARSED = ("is_literal", "values", "hours")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PatientGraph(Graph):
@@ -35,6 +31,11 @@ class PatientGraph(Graph):
     occurs once. All is derived from the triples on first use, in time linear in their number, and unless
     stated otherwise an array has one entry per term.
     """
+
+    def __post_init__(self) -> None:
+        # Nearly all that follows indexes by these columns, which NumPy does twice as fast with 64 bits.
+        for name in ("subjects", "predicates", "objects"):
+            vars(self)[name] = vars(self)[name].astype(np.intp, copy=False)
 
     @classmethod
     def from_graph(
@@ -65,21 +66,23 @@ class PatientGraph(Graph):
 
     def with_patients(self, nodes: Numbers) -> "PatientGraph":
         """The same triples with these patients, and with the shared terms that follow from the links."""
-        own = self._with_parsed_terms(replace(self, patients=nodes))
+        own = self._over_same_terms(patients=nodes)
         own = own.sharing(own._with_rare_codes(own._shared_nodes()))
         return own.sharing(own._shared_terms())
 
     def sharing(self, shared: Mask) -> Self:
         """The same triples and patients, with other terms as the shared ones."""
-        return self._with_parsed_terms(replace(self, shared=shared))
+        return self._over_same_terms(shared=shared)
 
-    def select(self, rows: Mask | Positions | slice) -> Self:
-        return self._with_parsed_terms(super().select(rows))
+    @cached_property
+    def typings(self) -> Positions:
+        """The positions of the `rdf:type` triples."""
+        return np.flatnonzero(self.has_predicate([RDF_TYPE]))
 
     @cached_property
     def is_class(self) -> Mask:
         """Whether a term is the object of an `rdf:type` triple."""
-        return self.term_mask(self.objects[self.has_predicate([RDF_TYPE])]) & ~self.term_mask(self.patients)
+        return self.term_mask(self.objects[self.typings]) & ~self.term_mask(self.patients)
 
     @cached_property
     def records(self) -> Numbers:
@@ -88,10 +91,20 @@ class PatientGraph(Graph):
         position[self.patients] = np.arange(len(self.patients))
         return position[self._record_tree.roots]
 
-    @cached_property
+    @property
     def private(self) -> Mask:
         """Whether a term is a node of a patient's record."""
         return self._record_tree.reached
+
+    @cached_property
+    def has_private_subject(self) -> Mask:
+        """Per triple."""
+        return self.private[self.subjects]
+
+    @cached_property
+    def has_private_object(self) -> Mask:
+        """Per triple."""
+        return self.private[self.objects]
 
     @property
     def parents(self) -> Numbers:
@@ -99,23 +112,17 @@ class PatientGraph(Graph):
         return self._record_tree.parents
 
     @cached_property
+    def shortest_paths(self) -> SearchTree:
+        """The result of `search`."""
+        return self.search()
+
+    @property
     def hops(self) -> Numbers:
-        """The number of `steps` from the nearest patient to a node, or -1 if there is no way.
+        """The length of the shortest path from a patient to a node, or -1 if there is none.
 
         Literals and classes also have -1. Each use of one lies a hop beyond the subject of its triple.
         """
-        tails, heads, _ = self.steps()
-        return breadth_first(tails, heads, self.term_mask(self.patients)).hops
-
-    @cached_property
-    def values(self) -> NDArray[np.float64]:
-        """The number in a literal of a numeric datatype, or NaN."""
-        return parse_values(self.terms)
-
-    @cached_property
-    def hours(self) -> NDArray[np.float64]:
-        """The time in a literal of a date or time datatype, or NaN. See `parse_hours` for the origin."""
-        return parse_hours(self.terms)
+        return self.shortest_paths.hops
 
     @property
     def is_transductive(self) -> bool:
@@ -129,31 +136,21 @@ class PatientGraph(Graph):
 
         Such a node points into a record, or records point at it by a predicate that mostly leads to those.
         """
-        subjects, objects = self.subjects, self.objects
-        listing = self.term_mask(subjects[self.shared[subjects] & self.private[objects] & self._links])
-        outward = self.private[subjects] & self.shared[objects] & self._links
+        inward = self.subjects[self._links & self.has_private_object & self.shared[self.subjects]]
+        if not len(inward):
+            return self.term_mask(inward)
+        listing = self.term_mask(inward)
+        outward = self._links & self.has_private_subject & self.shared[self.objects]
         return listing | self._mostly_leading_to(listing, outward)
 
-    def steps(self, *, forward_only: bool = False) -> tuple[Positions, Positions, Positions]:
-        """The steps that a path from a patient may take between nodes.
+    def search(self, *, forward_only: bool = False) -> SearchTree:
+        """The shortest paths from the patients to the other nodes.
 
-        Inside a record a triple can be followed either way. From a shared node it can be followed only from
-        subject to object, and never into a record.
-
-        Returns:
-            Per step, the node it leaves, the node it enters, and twice the predicate's term number, plus one
-            if it goes from object to subject.
+        Inside a record a triple can be followed either way, or with `forward_only` from subject to object.
+        From a shared node it can be followed only from subject to object, and never into a record.
         """
-        subjects, predicates, objects = (
-            column[self._links] for column in (self.subjects, self.predicates, self.objects)
-        )
-        forward = self.private[subjects] | ~self.private[objects]
-        backward = self.private[objects] & (not forward_only)
-        return (
-            np.r_[subjects[forward], objects[backward]],
-            np.r_[objects[forward], subjects[backward]],
-            np.r_[predicates[forward] * 2, predicates[backward] * 2 + 1],
-        )
+        forward = self._links & (self.has_private_subject | ~self.has_private_object)
+        return self._search(forward, self._links & self.has_private_object & (not forward_only))
 
     def message_directions(self, direction: Direction = "toward") -> Mask:
         """Whether each triple sends a message to its subject, and whether to its object; shape (2, triples).
@@ -167,11 +164,11 @@ class PatientGraph(Graph):
         if direction != "toward":
             return np.repeat([[True], [direction == "both"]], len(self), axis=1)
         depths = np.where(self.private, self._record_tree.hops, len(self.terms))
-        subject, target = depths[self.subjects], depths[self.objects]
-        to_subject = (self.hops[self.subjects] >= 0) & (target >= subject)
-        is_reference = self.term_mask(self.subjects[self.private[self.subjects] & (target < subject)])
-        is_reference &= ~self.term_mask(self.subjects[self.has_predicate([RDF_TYPE])])
-        to_object = self.private[self.objects] & ((subject >= target) | is_reference[self.objects])
+        descent = depths[self.objects] - depths[self.subjects]
+        to_subject = self.shortest_paths.reached[self.subjects] & (descent >= 0)
+        is_reference = self.term_mask(self.subjects[self.has_private_subject & (descent < 0)])
+        is_reference[self.subjects[self.typings]] = False
+        to_object = self.has_private_object & ((descent <= 0) | is_reference[self.objects])
         return np.stack([to_subject, to_object])
 
     def to_pyg(self, direction: Direction = "toward") -> "Data":
@@ -194,11 +191,6 @@ class PatientGraph(Graph):
         data.shared = torch.from_numpy(self.shared[nodes])
         return data
 
-    def _with_parsed_terms(self, other: Self) -> Self:
-        """Spare a graph over the same terms from parsing them again."""
-        vars(other).update({name: vars(self)[name] for name in _PARSED if name in vars(self)})
-        return other
-
     @cached_property
     def _links(self) -> Mask:
         """Per triple, whether both its ends are nodes other than classes."""
@@ -208,9 +200,14 @@ class PatientGraph(Graph):
     @cached_property
     def _record_tree(self) -> SearchTree:
         inner = self._links & ~self.shared[self.subjects] & ~self.shared[self.objects]
-        subjects, objects = self.subjects[inner], self.objects[inner]
-        starts = self.term_mask(self.patients)
-        return breadth_first(np.r_[subjects, objects], np.r_[objects, subjects], starts)
+        return self._search(inner, inner)
+
+    def _search(self, forward: Mask, backward: Mask) -> SearchTree:
+        """From the patients, along some triples from subject to object and along some the other way."""
+        along, against = np.flatnonzero(forward), np.flatnonzero(backward)
+        tails = np.r_[self.subjects[along], self.objects[against]]
+        heads = np.r_[self.objects[along], self.subjects[against]]
+        return breadth_first(tails, heads, self.term_mask(self.patients))
 
     def _shared_nodes(self) -> Mask:
         """The nodes that point at several patients, as a dataset does, or that several records point at."""

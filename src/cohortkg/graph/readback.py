@@ -3,19 +3,22 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from scipy import sparse
 
 from cohortkg.cohort import Cohort
 from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.cohort.model import sorting_order
 from cohortkg.graph.building import patient_terms
-from cohortkg.graph.literals import parse_hours, parse_values
-from cohortkg.graph.model import Graph
+from cohortkg.graph.grouping import first_of_each, group_ids, incidence
+from cohortkg.graph.model import Graph, Mask, Positions
+from cohortkg.graph.terms import resembles
 from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
 from cohortkg.template.layout import Placement
 from cohortkg.template.placeholders import TIME_COLUMNS
@@ -23,7 +26,8 @@ from cohortkg.template.routes import part_of
 
 __all__ = ["ReadBack", "read_back"]
 
-Matches = dict[object, NDArray[np.integer]]
+Matches = dict[object, Positions]
+_PARTS = ["concept", "value", "time"]
 _SCOPES = ("patient", "encounter", "observation")
 # Steps from a node to one of a narrower scope, in the order of their cost. Any other step meets one node.
 _DESCENTS = [("encounter", "observation"), ("patient", "observation"), ("patient", "encounter")]
@@ -48,60 +52,71 @@ class ReadBack:
 def read_back(graph: Graph, template: Template, cohort: Cohort, time: TimeSetting = "timestamps") -> ReadBack:
     """Query the graph for each layout. The cohort gives only the patients and concepts to look for."""
     placements = assign_layouts(cohort, template, time)
-    index = _Index(graph, placements)
-    patients = graph.numbers(patient_terms(cohort.patients, template.patient))
-    found, carriers, count = [cohort.observations.iloc[:0]], [_carriers(0, "concept", [])], 0
-    claimed = np.zeros(len(graph.terms), dtype=bool)
+    index = _Index(graph, placements, patient_terms(cohort.patients, template.patient))
+    found, carriers, count = [cohort.observations.iloc[:0]], [np.empty((3, 0), np.int64)], 0
     feature_of_triple = np.full(len(graph), -1, dtype=np.int32)
     # The layout without a time also matches an observation with one, so the larger layouts go first.
     for placement in sorted(placements, key=lambda placement: -len(placement.layout.triples)):
-        matches = index.match(placement, patients)
-        own = [
-            nodes
-            for term, nodes in matches.items()
-            if isinstance(term, Term) and "observation" in term.placeholders
-        ]
-        matches = _take(matches, ~np.any([claimed[nodes] for nodes in own], axis=0) if own else slice(None))
-        for nodes in own:
-            claimed[nodes] = True
+        matches = index.claim(placement)
         found.append(_observations(graph, cohort, placement, matches))
+        rows, features = count + np.arange(len(found[-1])), found[-1]["feature"].to_numpy()
         for triple in placement.layout.triples:
             if part := part_of(triple):
-                carriers.append(_carriers(count, part, matches[triple]))
+                carriers.append(np.stack([rows, np.full(len(rows), _PARTS.index(part)), matches[triple]]))
             if part or "observation" in triple.subject.placeholders | triple.object.placeholders:
-                feature_of_triple[matches[triple]] = found[-1]["feature"]
-        count += len(found[-1])
+                feature_of_triple[matches[triple]] = features
+        count += len(rows)
 
     observations = pd.concat(found, ignore_index=True)
-    observations = observations.take(sorting_order(observations))
-    carrying = pd.concat(carriers, ignore_index=True)
-    carrying["observation"] = np.argsort(observations.index)[carrying["observation"]]
-    return ReadBack(observations.reset_index(drop=True), carrying, feature_of_triple)
+    order, row_of = sorting_order(observations), np.empty(count, dtype=np.int64)
+    row_of[order] = np.arange(count)
+    rows, parts, triples = np.concatenate(carriers, axis=1)
+    carrying = {
+        "observation": row_of[rows],
+        "part": pd.Categorical.from_codes(parts, pd.Index(_PARTS)),
+        "triple": triples,
+    }
+    return ReadBack(
+        observations.take(order).reset_index(drop=True), pd.DataFrame(carrying, copy=False), feature_of_triple
+    )
 
 
 class _Index:
-    """The triples sorted for joins: by subject and by object, each then by predicate."""
+    """The triples sorted for joins: by predicate, and those of a predicate by subject or by object."""
 
-    def __init__(self, graph: Graph, placements: Sequence[Placement]) -> None:
+    def __init__(self, graph: Graph, placements: Sequence[Placement], patients: list[str]) -> None:
         self._graph = graph
-        self._sorted: dict[tuple[bool, bytes], tuple[NDArray[np.int64], NDArray[np.int64]]] = {}
-        self._texts = {
+        # Several named graphs may each state the same triple.
+        stated = np.arange(len(graph))
+        if graph.contexts is not None:
+            stated = first_of_each(graph.subjects, graph.predicates, graph.objects)[0]
+        self._by_predicate = incidence(graph.predicates[stated], stated, (len(graph.terms), len(graph)))
+        self._by_end: dict[tuple[bool, bytes], sparse.csr_array] = {}
+        self._resembling = cache(partial(resembles, graph.terms))
+        self._claimed = np.zeros(len(graph.terms), dtype=bool)
+        texts = {
             (placement, term): [term.for_concept(c) for c in placement.concepts]
             if term.placeholders
             else [term.text]
             for placement in placements
-            for triple in (*placement.layout.scaffold, *placement.layout.triples)
-            for term in triple.terms
+            for term in {
+                t for triple in (*placement.layout.scaffold, *placement.layout.triples) for t in triple.terms
+            }
             if term.is_shared
         }
-        wanted = list({text for texts in self._texts.values() for text in texts})
-        self._numbers = dict(zip(wanted, graph.numbers(wanted).tolist(), strict=True))
+        numbers = graph.numbers([*chain.from_iterable(texts.values()), *patients]).astype(np.intp)
+        *candidates, self._patients = np.split(numbers, np.cumsum([*map(len, texts.values())], dtype=int))
+        self._candidates = dict(zip(texts, candidates, strict=True))
 
-    def match(self, placement: Placement, patients: NDArray[np.int32]) -> Matches:
-        """Columns for the `patient`, the `concept`, each node and literal, and each triple's position."""
+    def claim(self, placement: Placement) -> Matches:
+        """Match a layout against the observations that no earlier one has matched.
+
+        Returns:
+            Columns for the `patient`, the `concept`, each node and literal, and each triple's position.
+        """
         layout = placement.layout
-        present = np.flatnonzero(patients >= 0)
-        matches: Matches = {"patient": present, layout.patient: patients[present]}
+        present = np.flatnonzero(self._patients >= 0)
+        matches: Matches = {"patient": present, layout.patient: self._patients[present]}
         pending = [
             t for t in (*layout.scaffold, *layout.triples) if t.subject.is_private or t.object.is_private
         ]
@@ -111,10 +126,11 @@ class _Index:
             triple = min(ready, key=partial(_branching, matches))
             pending.remove(triple)
             matches = self._join(matches, triple, placement)
-        return self._identify(matches, placement)
-
-    def _candidates(self, placement: Placement, term: Term) -> NDArray[np.int32]:
-        return np.array([self._numbers[text] for text in self._texts[placement, term]], dtype=np.int32)
+        matches = self._identify(matches, placement)
+        for term, nodes in matches.items():
+            if isinstance(term, Term) and "observation" in term.placeholders:
+                self._claimed[nodes] = True
+        return matches
 
     def _join(self, matches: Matches, triple: Triple, placement: Placement) -> Matches:
         graph = self._graph
@@ -122,57 +138,53 @@ class _Index:
         # An observation's node has a few neighbours, and a patient's has as many as there are observations.
         forward = max(ends, key=lambda node: _SCOPES.index(node.scope)) == triple.subject
         known, other = (triple.subject, triple.object) if forward else (triple.object, triple.subject)
-        starts, positions = self._adjacency(self._candidates(placement, triple.predicate), forward=forward)
-        first = starts[matches[known]]
-        counts = starts[matches[known] + 1] - first
-        rows = np.repeat(np.arange(len(counts)), counts)
-        positions = positions[np.arange(len(rows)) + np.repeat(first - np.cumsum(counts) + counts, counts)]
+        adjacency = self._adjacency(self._candidates[placement, triple.predicate], forward=forward)
+        rows, positions = adjacency[matches[known]].tocoo().coords
 
-        met = {triple.predicate: graph.predicates[positions]}
-        met[other] = (graph.objects if forward else graph.subjects)[positions]
-        fits = np.ones(len(rows), bool) if other in matches else self._fits(placement, other, met[other])
+        met = {other: (graph.objects if forward else graph.subjects)[positions]}
+        if triple.predicate.placeholders:
+            met[triple.predicate] = graph.predicates[positions]
+        fits = np.ones(len(rows), bool) if other in matches else self._fits(placement, other)[met[other]]
         for term in met.keys() & matches.keys():
             fits &= matches[term][rows] == met[term]
-        fresh: Matches = {term: nodes[fits] for term, nodes in met.items() if term.placeholders}
-        is_unchanged = np.array_equal(rows[fits], np.arange(len(counts)))
-        return (matches if is_unchanged else _take(matches, rows[fits])) | fresh | {triple: positions[fits]}
+        kept = np.flatnonzero(fits)
+        fresh: Matches = {term: nodes[kept] for term, nodes in met.items() if term.placeholders}
+        return _take(matches, rows[kept]) | fresh | {triple: positions[kept]}
 
-    def _fits(self, placement: Placement, term: Term, nodes: NDArray[np.int32]) -> NDArray[np.bool_]:
+    def _fits(self, placement: Placement, term: Term) -> Mask:
+        """The graph's terms that may stand for a term of the layout."""
         if term.is_shared:
-            return self._graph.term_mask(self._candidates(placement, term))[nodes]
-        choice, distinct = pd.factorize(nodes)
-        texts = self._graph.terms.take(distinct)
-        fits = pc.and_(pc.starts_with(texts, term.pieces[0]), pc.ends_with(texts, term.pieces[-1]))
-        return fits.to_numpy(zero_copy_only=False)[choice]
+            return self._graph.term_mask(self._candidates[placement, term])
+        fits = self._resembling(term)
+        return fits & ~self._claimed if "observation" in term.placeholders else fits
 
-    def _adjacency(self, predicates: NDArray[np.int32], *, forward: bool) -> tuple[NDArray, NDArray]:
-        key = (forward, np.unique(predicates).tobytes())
-        if key not in self._sorted:
-            graph = self._graph
-            positions = np.flatnonzero(graph.term_mask(predicates)[graph.predicates])
-            if graph.contexts is not None:
-                # Several named graphs may each state the same triple.
-                stated = pd.DataFrame(np.c_[graph.subjects, graph.predicates, graph.objects][positions])
-                positions = positions[~stated.duplicated().to_numpy()]
-            ends = (graph.subjects if forward else graph.objects)[positions]
-            starts = np.append(0, np.cumsum(np.bincount(ends, minlength=len(graph.terms))))
-            self._sorted[key] = starts, positions[np.argsort(ends, kind="stable")]
-        return self._sorted[key]
+    def _adjacency(self, predicates: Positions, *, forward: bool) -> sparse.csr_array:
+        """The triples with these predicates, by their subject or their object; shape (terms, triples)."""
+        predicates = np.unique(predicates[predicates >= 0])
+        key = (forward, predicates.tobytes())
+        if key not in self._by_end:
+            positions = self._by_predicate[predicates].indices
+            ends = (self._graph.subjects if forward else self._graph.objects)[positions]
+            self._by_end[key] = incidence(ends, positions, self._by_predicate.shape)
+        return self._by_end[key]
 
     def _identify(self, matches: Matches, placement: Placement) -> Matches:
         """Name the concept of each match. One that the terms leave open appears once per candidate."""
-        shared = [term for term in matches if isinstance(term, Term) and term.is_shared]
-        seen = pd.DataFrame(
-            {term.text: matches[term] for term in shared}, index=range(len(matches["patient"]))
-        )
-        concepts = pd.DataFrame(
-            {term.text: self._candidates(placement, term) for term in shared},
-            index=range(len(placement.concepts)),
+        count = len(placement.concepts)
+        # The concepts come first, and then the matches. Rows with the same shared terms have the same key.
+        keys = group_ids(
+            np.zeros(count + len(matches["patient"]), dtype=bool),
+            *(
+                np.r_[self._candidates[placement, term], nodes] + 1
+                for term, nodes in matches.items()
+                if isinstance(term, Term) and term.is_shared
+            ),
         )
         # Two candidates are enough to show that a template does not tell them apart.
-        concepts = concepts.assign(all=0).groupby([*concepts, "all"]).head(2)
-        pairs = seen.assign(all=0).reset_index(names="row").merge(concepts.reset_index(names="concept"))
-        return _take(matches, pairs["row"].to_numpy()) | {"concept": pairs["concept"].to_numpy()}
+        concepts = np.flatnonzero(pd.Series(keys[:count]).groupby(keys[:count]).cumcount() < 2)
+        by_key = incidence(keys[concepts], concepts, (keys.max() + 1, count))
+        rows, concepts = by_key[keys[count:]].tocoo().coords
+        return _take(matches, rows) | {"concept": concepts}
 
 
 def _branching(matches: Matches, triple: Triple) -> int:
@@ -184,8 +196,9 @@ def _branching(matches: Matches, triple: Triple) -> int:
     return 2 + _DESCENTS.index(step) if step in _DESCENTS else 1
 
 
-def _take(matches: Matches, rows: NDArray | slice) -> Matches:
-    return {key: column[rows] for key, column in matches.items()}
+def _take(matches: Matches, rows: Positions) -> Matches:
+    is_unchanged = np.array_equal(rows, np.arange(len(matches["patient"])))
+    return matches if is_unchanged else {key: column[rows] for key, column in matches.items()}
 
 
 def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: Matches) -> pd.DataFrame:
@@ -195,15 +208,18 @@ def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: M
     # A date is read first, so that the time of day beside it takes its place.
     for term in sorted(terms, key=lambda term: not term.has_datatype("date")):
         placeholder = term.pieces[-2] if term.placeholders else ""
-        if placeholder in ("value", "encounter", *TIME_COLUMNS):
+        if placeholder == "value":
+            numbers["value"] = graph.values[matches[term]]
+        elif placeholder in TIME_COLUMNS:
+            numbers[TIME_COLUMNS[placeholder]] = graph.hours[matches[term]]
+        elif placeholder == "encounter":
             choice, distinct = pd.factorize(matches[term])
-            texts = graph.terms.take(distinct)
-            if placeholder == "encounter":
-                digits = pc.extract_regex(texts, rf"-(?P<number>\d+){re.escape(term.pieces[-1])}$")
-                read = pc.cast(pc.struct_field(digits, 0), "float64").to_numpy(zero_copy_only=False)
-            else:
-                read = parse_values(texts) if placeholder == "value" else parse_hours(texts)
-            numbers[TIME_COLUMNS.get(placeholder, placeholder)] = read[choice]
+            digits = pc.extract_regex(
+                graph.terms.take(distinct), rf"-(?P<number>\d+){re.escape(term.pieces[-1])}$"
+            )
+            numbers["encounter"] = pc.cast(pc.struct_field(digits, 0), "float64").to_numpy(
+                zero_copy_only=False
+            )[choice]
     level = levels.get_indexer(pd.Index([concept.category for concept in concepts], dtype=object))
     return pd.DataFrame(
         {
@@ -215,14 +231,3 @@ def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: M
             "category": pd.Categorical.from_codes(level[matches["concept"]], levels),
         }
     )[list(cohort.observations)]
-
-
-def _carriers(first: int, part: str, triples: Sequence[int] | NDArray[np.integer]) -> pd.DataFrame:
-    parts = pd.CategoricalDtype(["concept", "value", "time"])
-    return pd.DataFrame(
-        {
-            "observation": first + np.arange(len(triples)),
-            "part": pd.Series(part, index=range(len(triples)), dtype=parts),
-            "triple": np.asarray(triples, dtype=np.int64),
-        }
-    )

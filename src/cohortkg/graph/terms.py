@@ -11,7 +11,7 @@ import rdflib
 from cohortkg.errors import InputError
 from cohortkg.graph.model import Graph, Mask, Numbers
 from cohortkg.template import Term
-from cohortkg.template.placeholders import BASE, XSD
+from cohortkg.template.placeholders import BASE
 from cohortkg.template.terms import RDF_TYPE, prefixed_name
 from cohortkg.traversal import breadth_first
 
@@ -85,7 +85,7 @@ def resembles(terms: pa.Array, term: Term) -> Mask:
 
 def has_datatype(graph: Graph, names: str) -> Mask:
     """Whether each term is a literal of an XML Schema datatype whose name fits a regular expression."""
-    return matches(graph, graph.is_literal, rf'"\^\^<{XSD}({names})>$')
+    return graph.literals.have_datatype(names)
 
 
 def matches(graph: Graph, candidates: Mask, pattern: str) -> Mask:

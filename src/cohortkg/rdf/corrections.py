@@ -90,7 +90,7 @@ def corrected(flat: Flattened, specs: Mapping[str, ColumnSpec]) -> Flattened:
         targets.append(name)
     if to_category:
         is_level, levels = rows["feature"].isin(to_category), rows["category"].astype(object)
-        levels[is_level] = write_values(rows["value"][is_level].to_numpy())
+        levels[is_level] = write_values(rows["value"][is_level].to_numpy()).to_pylist()
         rows = rows.assign(category=pd.Categorical(levels), value=rows["value"].mask(is_level))
     numbers = pd.Index(list(features), dtype=object).get_indexer(np.array(targets, dtype=object))
     return Flattened(list(features.values()), paths, rows.assign(feature=numbers[rows["feature"]]))

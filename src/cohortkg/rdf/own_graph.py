@@ -23,7 +23,7 @@ from cohortkg.template import Template, TimeSetting, load_template
 __all__ = ["CARRIER_COLUMNS", "AsIs", "OwnGraph", "load_schema"]
 
 CARRIER_COLUMNS = ["patient", "feature", "observation", "triple"]
-_COLUMNS = ("subjects", "predicates", "objects", "patients", "shared")
+_COLUMNS = dict.fromkeys(("subjects", "predicates", "objects", "patients"), "int32") | {"shared": "bool"}
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ class OwnGraph:
     def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         terms = self.graph.terms
         offsets = np.frombuffer(terms.buffers()[1], np.int64)[terms.offset : terms.offset + len(terms) + 1]
-        arrays = {name: getattr(self.graph, name) for name in _COLUMNS} | {
+        arrays = {name: getattr(self.graph, name).astype(dtype) for name, dtype in _COLUMNS.items()} | {
             "offsets": offsets,
             "text": np.frombuffer(terms.buffers()[2], np.uint8)[: offsets[-1]],
             "carriers": self.carriers[CARRIER_COLUMNS].to_numpy(np.int32),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from enum import IntFlag
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -115,24 +116,23 @@ def assign_layouts(cohort: Cohort, template: Template, time: TimeSetting) -> lis
     pairs = [(int(feature), levels[at]) for feature, at in zip(*np.divmod(keys, len(levels)), strict=True)]
     concepts = concepts_of(cohort.features, pairs, template.manifest.code_systems)
 
-    known: dict[object, Layout] = {}
+    known: dict[_Case, list[int]] = {}
     members: dict[Layout, list[int]] = defaultdict(list)
-    for case, concept in enumerate(concepts):
-        feature, state = concept.feature, Recorded(int(states[case]))
-        lacking = (feature.unit is None, feature.code is None, concept.code is None)
-        alike = (_choose(template, feature, concept.code, state), lacking, state)
-        if alike not in known:
-            known[alike] = layout_of(template, feature, time, state, concept.category)
-        members[known[alike]].append(case)
+    for number, (concept, state) in enumerate(zip(concepts, states.tolist(), strict=True)):
+        case = _case(template, concept.feature, concept.code, state)
+        if case not in known:
+            known[case] = members[_layout(template, case, time)]
+        known[case].append(number)
 
     placements = []
     for layout, own in members.items():
-        placed = np.flatnonzero(np.isin(case_of_row, own))
         # A concept's timed and untimed observations share a layout when that holds no time.
         _, first, choice = np.unique(keys[own], return_index=True, return_inverse=True)
         own_concepts = [concepts[own[case]] for case in first]
-        concept_of_row = choice[np.searchsorted(own, case_of_row[placed])]
-        placements.append(Placement(layout, placed, own_concepts, concept_of_row))
+        concept_of_case = np.full(len(cases), -1)
+        concept_of_case[own] = choice
+        placed = np.flatnonzero((concept_of_case >= 0)[case_of_row])
+        placements.append(Placement(layout, placed, own_concepts, concept_of_case[case_of_row[placed]]))
     return placements
 
 
@@ -151,7 +151,7 @@ def covering_patients(cohort: Cohort) -> Cohort:
 
 def has_pattern(template: Template, feature: Feature, category: str | None = None) -> bool:
     code = Concept(0, feature, feature.label, category).code
-    return _choose(template, feature, code, Recorded.NOTHING).main is not None
+    return _choose(template, feature, code, grouped=False).main is not None
 
 
 def layout_of(
@@ -163,20 +163,51 @@ def layout_of(
 ) -> Layout:
     """The layout of a feature's observations, or those of one of its levels."""
     code = Concept(0, feature, feature.label, category).code
-    chosen = _choose(template, feature, code, recorded)
+    return _layout(template, _case(template, feature, code, recorded), time)
+
+
+class _Choice(NamedTuple):
+    main: str | None
+    observation: str | None
+    concept: str | None
+    timed: str | None
+    ordered: str | None
+
+
+class _Case(NamedTuple):
+    """All about an observation that its layout depends on."""
+
+    chosen: _Choice
+    kind: str
+    recorded: int
+    has_unit: bool
+    has_code: bool
+    has_feature_code: bool
+
+
+def _case(template: Template, feature: Feature, code: Code | None, recorded: int) -> _Case:
+    chosen = _choose(template, feature, code, grouped=bool(recorded & Recorded.ENCOUNTER.value))
     if chosen.main is None:
         raise InputError(
             f"{template.source} has no pattern for {feature.name!r}. Add pattern:{feature.kind} {{ ... }}."
         )
+    return _Case(chosen, feature.kind, recorded, feature.unit is not None, bool(code), bool(feature.code))
+
+
+# Every batch of a cohort asks for the same few layouts.
+@lru_cache(maxsize=1024)
+def _layout(template: Template, case: _Case, time: TimeSetting) -> Layout:
+    chosen, recorded = case.chosen, Recorded(case.recorded)
+    assert chosen.main is not None
     stamped = Recorded.TIME in recorded and has_timestamps(time)
-    ordered = Recorded.TIME in recorded and has_relations(time) and feature.kind == "event"
+    ordered = Recorded.TIME in recorded and has_relations(time) and case.kind == "event"
     grouped = Recorded.ENCOUNTER in recorded and template.holds_encounters
     binds = {
-        "unit": feature.unit is not None,
+        "unit": case.has_unit,
         "time": stamped,
         "untimed": not stamped,
-        "value": feature.kind == "quantity",
-        "category": feature.kind == "category",
+        "value": case.kind == "quantity",
+        "category": case.kind == "category",
         "encounter": grouped,
         "encounter_start": grouped and Recorded.ENCOUNTER_START in recorded and has_timestamps(time),
         "encounter_end": grouped and Recorded.ENCOUNTER_END in recorded and has_timestamps(time),
@@ -192,7 +223,8 @@ def layout_of(
     scaffold = template.patterns.get("patient", ())
     unknown = {name for name, is_bound in binds.items() if not is_bound}
     # These two always fill, if only with the feature's own IRI, but a branch may need a real code.
-    uncoded = {name for name, own in (("code_iri", code), ("feature_code_iri", feature.code)) if not own}
+    codes = {"code_iri": case.has_code, "feature_code_iri": case.has_feature_code}
+    uncoded = {name for name, is_coded in codes.items() if not is_coded}
     met = without_unmet_branches(pattern_of, unknown | uncoded, template.patient, scaffold)
     unbound = {triple for triple in met if triple.placeholders & unknown}
     cut = {t for t in pattern_of.keys() - met if t.predicate != NEEDS}
@@ -214,30 +246,25 @@ def _with_required_time(term: Term, stamped: bool) -> Term:
     return term.renamed("time_or_admission", "$(time)" if stamped else f"{admission}Z")
 
 
-class _Choice(NamedTuple):
-    main: str | None
-    observation: str | None
-    concept: str | None
-    timed: str | None
-    ordered: str | None
-
-
-def _choose(template: Template, feature: Feature, code: Code | None, recorded: Recorded) -> _Choice:
+def _choose(template: Template, feature: Feature, code: Code | None, *, grouped: bool) -> _Choice:
     """The most specific pattern of each sort: a code beats a group, a group a system, a system a unit."""
     weights = {feature.kind: 2, f"UCUM-{unit_name(feature.unit)}": 4, feature.group: 32}
-    if Recorded.ENCOUNTER in recorded and template.holds_encounters:
+    if grouped and template.holds_encounters:
         weights["encounter"] = 1
     if code:
         system = system_name(code.system)
         weights |= {"coded": 8, system: 16, f"{system}-{code.value.replace('.', '_')}": 64}
-    best: dict[str, tuple[int, str]] = {}
+    return _heaviest(template, feature.kind, tuple(tag for tag in weights.items() if tag[0] in template.tags))
+
+
+@lru_cache(maxsize=1024)
+def _heaviest(template: Template, kind: str, weighted_tags: tuple[tuple[str, int], ...]) -> _Choice:
+    weights, best = dict(weighted_tags), dict[str, tuple[int, str]]()
     for name in template.patterns:
         stem, *tags = name.split(".")
         if weights.keys() >= set(tags):
             best[stem] = max(best.get(stem, (-1, "")), (sum(weights[tag] for tag in tags), name))
-    return _Choice(
-        *(best[stem][1] if stem in best else None for stem in (feature.kind, *_Choice._fields[1:]))
-    )
+    return _Choice(*(best[stem][1] if stem in best else None for stem in (kind, *_Choice._fields[1:])))
 
 
 def _refuse_loose_ends(layout: Layout, template: Template, pattern_of: dict[Triple, str]) -> None:

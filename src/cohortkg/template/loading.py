@@ -108,6 +108,11 @@ class Template:
             settings |= self.manifest.model_dump(include={"code_systems"})
         return digest(patterns, self.patient.text, settings, *(path.read_bytes() for path in self.shapes))
 
+    @cached_property
+    def tags(self) -> frozenset[str]:
+        """What the names of its patterns are qualified by, as `quantity.age` is by `age`."""
+        return frozenset(tag for name in self.patterns for tag in name.split(".")[1:])
+
     @property
     def names_graphs(self) -> bool:
         return any(triple.context for triples in self.patterns.values() for triple in triples)
