@@ -23,6 +23,7 @@ from cohortkg.graph.messages import message_graph
 from cohortkg.models import Training
 from cohortkg.models.networks.plan import CompactGraph
 from cohortkg.models.networks.plan.merging import entries_of
+from cohortkg.models.networks.pooling import with_mean_weights
 from cohortkg.models.networks.training import backpropagate
 from cohortkg.models.rgcn import RGCN
 from cohortkg.storage import OutputFolder
@@ -112,13 +113,12 @@ def main():
 
     learner, validation, seconds = planned(model)
     network, compiler = learner.network, learner.collate
-    graph, weights = compiler.weighted(
-        CompactGraph.sort(message_graph(PatientGraph.from_graph(source.triples())))
-    )
-    ids, rows = np.unique(compiler.encoding.input_ids(graph.inputs), return_inverse=True)
+    graph = CompactGraph.sort(message_graph(PatientGraph.from_graph(source.triples())))
+    graph = compiler.extended(with_mean_weights(graph))
+    ids, rows = compiler.encoding.input_ids(graph)
     basis = torch.tensor(compiler.encoding.bases(ids).states.toarray()).float()
     print(
-        f"{len(weights):,} edges.\n\n| One epoch | CPU ms | Times the plan's | Largest difference "
+        f"{len(graph.senders):,} edges.\n\n| One epoch | CPU ms | Times the plan's | Largest difference "
         "|\n|---|---|---|---|"
     )
     print(f"| the plan | {seconds * 1000:.0f} | 1 | |")
@@ -129,7 +129,7 @@ def main():
     }
     for name, options in peers.items():
         train, test = (
-            Peer(network, graph, rows[graph.node_inputs], basis, patients, **options)
+            Peer(network, graph, rows, basis, patients, **options)
             for patients in (split.train, split.validation)
         )
         found = []

@@ -14,6 +14,7 @@ from cohortkg.graph.messages import EdgeRole, message_graph
 from cohortkg.models import Training
 from cohortkg.models.networks.layers import Network
 from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.pooling import with_mean_weights
 from cohortkg.models.networks.pretraining import pretrain
 from cohortkg.models.networks.torch_tools import Dropout
 from cohortkg.models.rgcn import RGCN
@@ -55,12 +56,12 @@ def score(fitted, test, labels):
 
 def plain_pass(network, compiler, whole):
     """The network's formula, edge by edge, on a graph in which no node is merged or left out."""
-    graph, weights = compiler.weighted(CompactGraph.sort(whole))
-    ids, rows = np.unique(compiler.encoding.input_ids(graph.inputs), return_inverse=True)
-    own = [torch.tensor(basis.toarray())[rows[graph.node_inputs]] for basis in compiler.encoding.bases(ids)]
+    graph = compiler.extended(with_mean_weights(CompactGraph.sort(whole)))
+    ids, rows = compiler.encoding.input_ids(graph)
+    own = [torch.tensor(basis.toarray())[rows] for basis in compiler.encoding.bases(ids)]
     inputs = [own[0] @ network.embedding, own[1] @ network.embedding]
     inputs.append(own[2] @ network.literal_encoder if len(network.literal_encoder) else 0 * inputs[0])
-    weights, receivers = torch.tensor(weights)[:, None], torch.tensor(graph.receivers)
+    weights, receivers = torch.tensor(graph.weights)[:, None], torch.tensor(graph.receivers)
     is_inner, is_exit = (
         torch.tensor(m)[:, None] for m in (graph.roles == EdgeRole.INNER, graph.signatures != 0)
     )

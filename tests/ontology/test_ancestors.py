@@ -69,7 +69,7 @@ def test_ancestors_pass_the_checks_and_reach_their_patient_at_the_same_depth(war
     assert found.findings == []
 
     graph = compact(batches[0], found.layers)
-    arrivals = graph.arrivals(graph.patients, found.layers, np.ones(len(graph.senders))).toarray()
+    arrivals = graph.with_weights(np.ones(len(graph.senders))).patient_arrivals(found.layers).toarray()
     heard = [set(graph.inputs["term"][row > 0]) for row in arrivals]
     expected = {
         "ATC:C08CA": "a", "ATC:C": "a", "ICD10PCS:009": "a", "ICD10CM:J45": "a",

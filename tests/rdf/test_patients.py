@@ -9,7 +9,7 @@ from cohortkg import Folds, Run, benchmark, generate_stays, load_rdf, validate
 from cohortkg.errors import CheckFailed, InputError
 from cohortkg.graph.messages import message_graph
 from cohortkg.models.networks.plan import CompactGraph
-from cohortkg.models.networks.pooling import mean_weights
+from cohortkg.models.networks.pooling import with_mean_weights
 from cohortkg.models.rgcn import RGCN
 from cohortkg.rdf import AsIs
 from cohortkg.storage import OutputFolder
@@ -76,7 +76,7 @@ def test_what_links_patients_is_averaged_and_codes_are_added_up(load):
     papers = "".join(f":{who} :wrote :p{n} . :p{n} :by :{who} ." for who in "ab" for n in range(3))
     dataset = load(f"{papers} :a :wrote :alone ; :has :x, :y . :b :has :x, :y .")
     graph = CompactGraph.sort(message_graph(dataset.own_graph.restricted(dataset.cohort).graph))
-    weights = pd.Series(mean_weights(graph), np.array(graph.relation_names)[graph.relations])
+    weights = pd.Series(with_mean_weights(graph).weights, np.array(graph.relation_names)[graph.relations])
     weights = weights[graph.receivers == graph.patients[0]]
     assert weights["<http://x.org/wrote>"].tolist() == [0.25] * 4
     assert weights["<http://x.org/has>"].tolist() == [1, 1]

@@ -20,7 +20,6 @@ from cohortkg.models.networks.encoding import Encoding
 from cohortkg.models.networks.optimiser import Adam
 from cohortkg.models.networks.plan import CompactGraph, compact
 from cohortkg.models.networks.plan.layer import SparseMatrix
-from cohortkg.models.networks.pooling import mean_weights
 from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.networks.torch_tools import (
     Device,
@@ -64,13 +63,13 @@ class Collator:
     layers: int
 
     def __call__(self, graph: CompactGraph, device: torch.device) -> MiniBatch:
-        ids, rows = np.unique(self.encoding.input_ids(graph.inputs), return_inverse=True)
+        ids, inputs = self.encoding.input_ids(graph)
         relations = self.relations.get_indexer(graph.relation_names)[graph.relations]
         # With their numbers rounded to levels, many more nodes are equal.
         rounded = replace(
             graph,
             relations=relations,
-            node_inputs=rows.astype(np.int32)[graph.node_inputs],
+            node_inputs=inputs,
             signatures=np.zeros_like(graph.signatures),
             hours=np.zeros_like(graph.hours),
         )
@@ -143,17 +142,9 @@ class GeometricModel(GraphModel):
 
     def learner(self, training: Training[GraphRecords]) -> Learner:
         train, labels, device = training.train, training.train_labels, open_device(self.device)
-        graph, rng = train.graph, np.random.default_rng(training.seed)
-        encoding = Encoding.fit(
-            graph,
-            mean_weights(graph),
-            train.layers,
-            levels=self.levels,
-            encoder="shared",
-            binds=False,
-            vectors=train.vectors,
-        )
-        collate = Collator(encoding, pd.Index(graph.relation_names), train.layers)
+        rng = np.random.default_rng(training.seed)
+        encoding = Encoding.fit(train, levels=self.levels, encoder="shared", binds=False)
+        collate = Collator(encoding, pd.Index(train.whole.relation_names), train.layers)
         dealt = np.array_split(rng.permutation(len(train)), -(-len(train) // self.batch))
         batches = [(collate(train[rows].graph, device), labels[rows]) for rows in dealt]
         network = self.network(collate, training.task.initial_scores(labels), training.seed).to(device)

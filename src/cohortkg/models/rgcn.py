@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from cohortkg.errors import InputError
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
-from cohortkg.models.networks.compiler import Compiler, edge_weights
+from cohortkg.models.networks.compiler import Compiler
 from cohortkg.models.networks.encoding import Encoder, Encoding
 from cohortkg.models.networks.layers import Network, Noise
 from cohortkg.models.networks.optimiser import BETAS, Adam, EmbeddingAdam
@@ -112,18 +112,11 @@ class RGCN(GraphModel):
 
     def compiler(self, train: GraphRecords) -> Compiler:
         """The vocabulary and scalers of some training patients."""
-        graph = train.graph
-        weights = edge_weights(graph, links=self.uses_structure)
-        encoding = Encoding.fit(
-            graph,
-            weights,
-            train.layers,
-            levels=self.levels,
-            encoder=self.encoder,
-            binds=self.encoder == "shared" and self.uses_structure,
-            vectors=train.vectors,
-        )
-        repeated = repeated_series(graph, weights)
+        if not self.uses_structure:
+            train = replace(train, whole=train.whole.unlinked)
+        graph, binds = train.graph, self.encoder == "shared" and self.uses_structure
+        encoding = Encoding.fit(train, levels=self.levels, encoder=self.encoder, binds=binds)
+        repeated = repeated_series(graph)
         views = self.views if len(repeated) else ()
         relations = pd.Index([*graph.relation_names, *views])
         return Compiler(encoding, relations, views, repeated, train.layers, self.uses_structure)

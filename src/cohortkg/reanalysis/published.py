@@ -19,7 +19,7 @@ from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import BLANK, EdgeRole
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Positions, Training
 from cohortkg.models.networks.optimiser import Adam
-from cohortkg.models.networks.plan import CompactGraph, compile_plan
+from cohortkg.models.networks.plan import CompactGraph, WeightedGraph, compile_plan
 from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
 from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
 from cohortkg.models.networks.training import backpropagate
@@ -58,15 +58,14 @@ class PublishedInput:
     """The patients at some `positions` of a graph with self loops, and what its nodes start from.
 
     Attributes:
-        weights: One per edge, to average each relation.
+        graph: Weighted to average each relation.
         input_ids: Each input's row in `numbers` and `vectors`.
         numbers: Unscaled, and zero for a node that is no number; shape (rows, 1).
         vectors: Never trained; shape (rows, width).
     """
 
-    graph: CompactGraph
+    graph: WeightedGraph
     layers: int
-    weights: NDArray[np.float64]
     input_ids: NDArray[np.int64]
     numbers: NDArray[np.float64]
     vectors: NDArray[np.float64]
@@ -94,7 +93,7 @@ class Pass:
     @classmethod
     def of(cls, given: PublishedInput, device: torch.device) -> "Pass":
         graph = replace(given.graph, patients=given.graph.patients[given.positions])
-        plan = compile_plan(graph, given.layers, input_ids=given.input_ids, weights=given.weights)
+        plan = compile_plan(graph, given.layers, given.input_ids[graph.node_inputs])
         rows = [len(given.numbers), *(step.sums.shape[0] for step in plan.steps)]
         steps = [Convolution(step, before, device) for step, before in zip(plan.steps, rows, strict=False)]
         counts, spreads = np.bincount(plan.patients, minlength=rows[-1]).astype(float), list[np.ndarray]()
@@ -183,10 +182,8 @@ class PublishedRGCN(GraphModel):
         vectors[input_ids[BLANK]] = 0
         numbers = distinct[["number"]].to_numpy(float)
         positions = np.arange(len(graph.patients))
-        weights = relation_means(graph)
-        return PublishedInput(
-            graph, source.layers, weights, input_ids, numbers, vectors, positions, source.key
-        )
+        weighted = graph.with_weights(relation_means(graph))
+        return PublishedInput(weighted, source.layers, input_ids, numbers, vectors, positions, source.key)
 
     def fit(self, prepared: PublishedInput, training: Training[PublishedInput]) -> Fitted[PublishedInput]:
         with one_thread(), _without_denormals():

@@ -99,7 +99,7 @@ class CheckedGraph:
             build=settings.build,
             receive=lambda messages: batches.append(compact(messages, settings.layers)),
         ).findings
-        self._messages = concatenate(batches)
+        self._messages = concatenate(batches, settings.layers)
 
     def messages(self) -> CompactGraph:
         return self._messages

@@ -134,7 +134,7 @@ class VerifiedGraph:
 
         with resident_memory() as samples:
             found = self._check(receive)
-            messages, layers = concatenate(batches), found.layers
+            messages, layers = concatenate(batches, found.layers), found.layers
         log.info(f"Built and checked {recipe.template.name}: {found.triples:,} triples, {layers} layers.")
         checks = GraphChecks(
             layers,

@@ -13,6 +13,7 @@ from cohortkg.graph.messages import message_graph
 from cohortkg.graph.reading import read_graph
 from cohortkg.models.networks.binding import binding_depth
 from cohortkg.models.networks.plan import CompactGraph, compact
+from cohortkg.models.networks.pooling import with_mean_weights
 from cohortkg.models.rgcn import RGCN, Bag
 from cohortkg.tasks.metrics import auc
 from cohortkg.template import load_template, shipped_templates
@@ -83,7 +84,7 @@ def test_the_exported_file_alone_gives_the_same_predictions(schema, patient_clas
 
     patients = built.texts(built.patients[test.positions])
     read = PatientGraph.from_graph(read_graph(tmp_path / "graph.nt"), patient_class=patient_class)
-    messages = compact(message_graph(read), test.layers)
+    messages = with_mean_weights(compact(message_graph(read), test.layers))
     order = np.array([read.texts(read.patients).index(patient) for patient in patients])
     from_file = replace(test, whole=messages, positions=order, features=None, feature_names=())
     assert fitted.predict(test).std(axis=0).min() > 0.01

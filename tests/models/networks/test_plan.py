@@ -8,11 +8,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 from torch_geometric import nn as geometric
 
 from cohortkg.graph.messages import MessageGraph
-from cohortkg.models.networks.plan import CompactGraph, compact, compile_plan, concatenate, merging
+from cohortkg.models.networks.plan import CompactGraph, compact, compile_plan, concatenate
 from cohortkg.models.networks.plan.layer import Convolution, selection
 from cohortkg.reanalysis.published import relation_means, with_self_loops
 
@@ -59,12 +58,11 @@ def parameters(layers, relations, inputs=INPUTS):
 
 def planned(graph, weights, mean, patients=None):
     """The last relation of each layer is the root weight."""
-    graph = graph if patients is None else graph.of_patients(patients)
+    graph = graph if patients is None else graph.reaching(graph.patients[patients])
     looped = with_self_loops(graph)
     ids = np.array([int(term.strip("<>") or 0) for term in graph.inputs["term"]])
-    plan = compile_plan(
-        looped, len(weights) - 1, input_ids=ids, weights=relation_means(looped) if mean else None
-    )
+    weighted = looped.with_weights(relation_means(looped) if mean else np.ones(len(looped.senders)))
+    plan = compile_plan(weighted, len(weights) - 1, ids[graph.node_inputs])
     states = weights[0]
     for step, weight in zip(plan.steps, weights[1:], strict=True):
         states = Convolution(step, len(states), CPU)(states, weight).tanh()
@@ -114,21 +112,35 @@ def test_full_pruned_and_batched_graphs_match_a_dense_mean():
     graph = compact(FIVE, 2)
     torch.testing.assert_close(planned(graph, weights, mean=True), dense)
     torch.testing.assert_close(planned(graph, weights, mean=True, patients=np.array([4, 1])), dense[[4, 1]])
-    torch.testing.assert_close(planned(concatenate([graph, graph]), weights, mean=True), dense.repeat(2, 1))
+    torch.testing.assert_close(
+        planned(concatenate([graph, graph], 2), weights, mean=True), dense.repeat(2, 1)
+    )
     assert not torch.allclose(planned(graph, weights, mean=False), dense)
 
 
-def test_rows_whose_fingerprints_collide_stay_apart(monkeypatch):
-    monkeypatch.setattr(merging, "_fingerprints", lambda matrix, own: np.zeros(matrix.shape[0]))
-    rows = np.array([[1.0, 0, 2], [1, 0, 2], [1, 0, 3], [1, 2, 0], [0, 0, 0], [1, 0, 2]])
-    colours, kept = merging.merge_rows(sparse.csr_array(rows), np.array([0, 0, 0, 0, 0, 1]))
-    assert colours.tolist() == [0, 0, 1, 2, 3, 4]
-    assert (rows[kept][colours] == rows).all()
+def plan_of(graph, weights, layers):
+    return compile_plan(CompactGraph.sort(graph).with_weights(np.array(weights)), layers, graph.node_inputs)
+
+
+def test_patients_stay_apart_if_only_the_pairing_of_their_messages_differs():
+    """Nodes 0 and 1 are terms. All patients have the same senders, relations and weights."""
+    pairings = [[(0, 0), (1, 1)], [(1, 1), (0, 0)], [(0, 1), (1, 0)], [(0, 0), (1, 1)]]
+    edges = [(*message, patient) for patient, own in enumerate(pairings, 2) for message in own]
+    graph = graph_of(edges, [1, 2, 0, 0, 0, 0], [2, 3, 4, 5], 2)
+    assert plan_of(graph, [1, 0.5, 0.5, 1, 1, 0.5, 0.5, 1], 1).patients.tolist() == [0, 0, 1, 2]
+
+
+def test_a_hundred_thousand_different_records_stay_apart():
+    count = 17
+    patients, terms = np.nonzero(np.arange(100_000)[:, None] >> np.arange(count) & 1)
+    edges = np.c_[terms, terms % 2, count + patients]
+    graph = graph_of(edges, [*range(1, count + 1), *[0] * 100_000], range(count, count + 100_000), 2)
+    assert len(np.unique(plan_of(graph, np.full(len(edges), 0.5), 1).patients)) == 100_000
 
 
 def test_equal_records_are_computed_once():
     star = graph_of([(0, 0, patient) for patient in range(1, 101)], [1] + [0] * 100, range(1, 101), 1)
-    plan = compile_plan(compact(star, 1), 1)
+    plan = plan_of(star, np.ones(100), 1)
     assert plan.steps[0].sums.shape == (1, 1)
     assert len(plan.patients) == 100
 

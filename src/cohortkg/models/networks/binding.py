@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.graph.grouping import first_of_each
 from cohortkg.graph.messages import EdgeRole
-from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.plan import CompactGraph, WeightedGraph
+from cohortkg.models.networks.plan.merging import colours_of, words
 
 __all__ = ["binding_depth", "observation_contents"]
 
 
-def observation_contents(graph: CompactGraph, weights: NDArray[np.float64], layers: int) -> sparse.csr_array:
+def observation_contents(graph: WeightedGraph, layers: int) -> sparse.csr_array:
     """The inputs that meet at an exit in time to reach the patient; shape (example exits, inputs)."""
-    return _contents(graph, _example_exits(graph), weights, layers)
+    return _contents(_examples(graph), layers)
 
 
 def binding_depth(graph: CompactGraph, most: int) -> int | None:
@@ -27,14 +26,12 @@ def binding_depth(graph: CompactGraph, most: int) -> int | None:
     """
     is_value = ((graph.inputs["channel"] != 0) & ~graph.inputs["is_time"]).to_numpy()
     is_direct = is_value[graph.node_inputs[graph.senders[graph.depths[graph.receivers] == 0]]].any()
-    exits = _example_exits(graph)
-    part = replace(graph, patients=exits).of_patients(np.arange(len(exits)))
-    inputs, ones = part.inputs, np.ones(len(part.senders))
-    values = np.flatnonzero((inputs["channel"] != 0) & ~inputs["is_time"])
+    part, inputs = _examples(graph.with_weights(np.ones(len(graph.senders)))), graph.inputs
+    values = np.unique(part.node_inputs[is_value[part.node_inputs]])
     terms = np.random.default_rng(0).random(len(inputs)) * (inputs["term"] != "").to_numpy()
     told_apart = []
     for layers in range(1, most + 1):
-        met = _contents(part, part.patients, ones, layers) > 0
+        met = _contents(part, layers) > 0
         examples, columns = met[:, values].nonzero()
         names = inputs.iloc[values[columns]].assign(terms=(met @ terms)[examples])
         # A value may leave by several exits, and is known by all that it meets at any of them.
@@ -45,17 +42,16 @@ def binding_depth(graph: CompactGraph, most: int) -> int | None:
     return int(np.argmax(told_apart)) + 1 if max(told_apart) or is_direct else None
 
 
-def _example_exits(graph: CompactGraph) -> NDArray[np.int32]:
-    """For each signature, one node for each relation by which its observations leave."""
-    edges = np.flatnonzero((graph.roles == EdgeRole.EXIT) & (graph.signatures[graph.senders] != 0))
+def _examples(graph: WeightedGraph) -> WeightedGraph:
+    """Example observations, with their exits as its patients: one for each signature and relation of exit."""
+    edges = np.flatnonzero(graph.roles == EdgeRole.EXIT)
     nodes = graph.senders[edges]
-    return pd.unique(
-        nodes[first_of_each(pd.factorize(graph.signatures[nodes])[0], graph.relations[edges])[0]]
-    )
+    names = graph.signatures[nodes]
+    examples = nodes[colours_of(names + words(graph.relations[edges], "relation"))[1]]
+    part = graph.reaching(pd.unique(examples[graph.signatures[examples] != 0]))
+    return replace(part, weights=part.weights * (part.roles == EdgeRole.INNER))
 
 
-def _contents(
-    graph: CompactGraph, exits: NDArray[np.int32], weights: NDArray[np.float64], layers: int
-) -> sparse.csr_array:
-    near = exits[graph.depths[exits] < layers]
-    return graph.arrivals(near, layers - graph.depths[near], weights * (graph.roles == EdgeRole.INNER))
+def _contents(examples: WeightedGraph, layers: int) -> sparse.csr_array:
+    near = examples.patients[examples.depths[examples.patients] < layers]
+    return examples.arrivals(near, layers - examples.depths[near])

@@ -14,12 +14,12 @@ from torch import Tensor
 from cohortkg.graph.messages import EdgeRole
 from cohortkg.graph.observations import Hashes
 from cohortkg.models.networks.encoding import Bases, Encoding
-from cohortkg.models.networks.plan import CompactGraph, Plan, compile_plan, merge_further
+from cohortkg.models.networks.plan import CompactGraph, Plan, WeightedGraph, compile_plan, merge_further
 from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
 from cohortkg.models.networks.plan.merging import Integers
-from cohortkg.models.networks.pooling import View, mean_weights, with_views
+from cohortkg.models.networks.pooling import View, with_views
 
-__all__ = ["CompiledGraph", "Compiler", "edge_weights"]
+__all__ = ["CompiledGraph", "Compiler"]
 
 
 class CompiledLayer(NamedTuple):
@@ -64,26 +64,24 @@ class Compiler:
     layers: int
     links: bool
 
-    def weighted(self, graph: CompactGraph) -> tuple[CompactGraph, NDArray[np.float64]]:
-        """The graph with its views and with the network's relation numbers, and the weight of each edge."""
-        graph, weights = with_views(graph, edge_weights(graph, links=self.links), self.repeated, self.views)
+    def extended(self, graph: WeightedGraph) -> WeightedGraph:
+        """The graph with its views, and with the network's relation numbers."""
+        graph = with_views(graph if self.links else graph.unlinked, self.repeated, self.views)
+        if graph.relation_names == (names := tuple(self.relations)):
+            return graph
         relations = self.relations.get_indexer(graph.relation_names).astype(np.int32)[graph.relations]
-        renumbered = replace(graph, relations=relations.clip(0), relation_names=tuple(self.relations))
-        return renumbered, weights * (relations >= 0)
+        weights = graph.weights * (relations >= 0)
+        return replace(graph, relations=relations.clip(0), relation_names=names, weights=weights)
 
     def compile(
-        self,
-        graph: CompactGraph,
-        weights: NDArray[np.float64],
-        device: torch.device,
-        apart: Integers | None = None,
+        self, graph: WeightedGraph, device: torch.device, apart: Integers | None = None
     ) -> CompiledGraph:
         """Curves and keys are passed on without trained weights, so their sums are taken here, once.
 
         Args:
             apart: Nodes that must each keep a row of their own.
         """
-        ids, input_ids = np.unique(self.encoding.input_ids(graph.inputs), return_inverse=True)
+        ids, inputs = self.encoding.input_ids(graph)
         bases, binds = self.encoding.bases(ids), self.encoding.term_keys.shape[1] > 0
         is_exit = binds & (graph.signatures != 0)
         colours = is_exit.astype(np.int64)
@@ -92,26 +90,30 @@ class Compiler:
         plan = compile_plan(
             replace(graph, relations=2 * graph.relations + (binds & (graph.roles == EdgeRole.INNER))),
             self.layers,
-            input_ids=input_ids,
-            weights=weights,
-            colours=colours,
+            inputs,
+            colours,
         )
         bindings = list(_bindings(plan, bases, is_exit)) if binds else [None] * self.layers
+        # A number that is only bound has no state, and so looks like the blank input from here on.
+        has_state = np.diff(bases.states.indptr) > 0
+        states, state_of = bases.states[np.r_[0, np.flatnonzero(has_state)]], np.cumsum(has_state) * has_state
         plan, kept = merge_further(
             replace(plan, steps=tuple(replace(step, relations=step.relations // 2) for step in plan.steps)),
-            input_ids=np.arange(len(ids)) * (np.diff(bases.states.indptr) > 0),
+            input_ids=state_of,
             apart=[
                 (colours[step.nodes] > 1) | (binding is not None and np.diff(binding[0].indptr) > 0)
                 for step, binding in zip(plan.steps, bindings, strict=True)
             ],
         )
         is_fact, layers = _facts(graph), []
-        facts_before = np.bincount(input_ids[graph.node_inputs[is_fact]], minlength=len(ids)) > 0
+        facts_before = np.zeros(states.shape[0], dtype=bool)
+        facts_before[state_of[inputs[is_fact]]] = True
         for step, binding, rows in zip(plan.steps, bindings, kept, strict=True):
+            own = _picking(step.inputs, states.shape[0])
             layers.append(
                 CompiledLayer(
                     Convolution(step, len(facts_before), device),
-                    SparseMatrix(_picking(step.inputs, len(ids)), device) if step.inputs.any() else None,
+                    SparseMatrix(own, device) if own.nnz else None,
                     binding
                     and (SparseMatrix(binding[0][rows], device), SparseMatrix(binding[1][rows], device)),
                     step.nodes,
@@ -121,10 +123,10 @@ class Compiler:
             facts_before = is_fact[step.nodes]
         is_in_order = np.array_equal(plan.patients, np.arange(len(facts_before)))
         patients = None if is_in_order else selection(plan.patients, len(facts_before), device)
-        return CompiledGraph(SparseMatrix(bases.states, device), layers, patients)
+        return CompiledGraph(SparseMatrix(states, device), layers, patients)
 
-    def __call__(self, graph: CompactGraph, device: torch.device) -> CompiledGraph:
-        return self.compile(*self.weighted(graph), device)
+    def __call__(self, graph: WeightedGraph, device: torch.device) -> CompiledGraph:
+        return self.compile(self.extended(graph), device)
 
 
 def _facts(graph: CompactGraph) -> NDArray[np.bool_]:
@@ -142,8 +144,9 @@ def _bindings(
     curves, keys = bases.curves, bases.keys
     for step in plan.steps[:-1]:
         inner, inputs = np.flatnonzero(step.relations % 2), _picking(step.inputs, bases.keys.shape[0])
-        curves = step.sums[:, inner] @ curves[step.senders[inner]] + inputs @ bases.curves
-        keys = step.sums[:, inner] @ keys[step.senders[inner]] + inputs @ bases.keys
+        sums, senders = step.sums[:, inner], step.senders[inner]
+        curves = sums @ curves[senders] + inputs @ bases.curves
+        keys = sums @ keys[senders] + inputs @ bases.keys
         meet = is_exit[step.nodes] & (np.diff(curves.indptr) > 0) & (np.diff(keys.indptr) > 0)
         kept = sparse.diags_array(meet.astype(float), format="csr")
         yield (kept @ curves, kept @ keys) if meet.any() else None
@@ -153,9 +156,5 @@ def _bindings(
 
 def _picking(inputs: NDArray[np.integer], count: int) -> sparse.csr_array:
     """The matrix that gives each row its input, and nothing for input 0."""
-    given = np.flatnonzero(inputs)
-    return sparse.csr_array((np.ones(len(given)), (given, inputs[given])), (len(inputs), count))
-
-
-def edge_weights(graph: CompactGraph, *, links: bool) -> NDArray[np.float64]:
-    return mean_weights(graph) * (links | (graph.roles != EdgeRole.ACROSS))
+    given, starts = inputs[inputs > 0], np.r_[0, np.cumsum(inputs > 0)]
+    return sparse.csr_array((np.ones(len(given)), given, starts), (len(inputs), count))

@@ -9,9 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from cohortkg.graph.messages import BLANK
 from cohortkg.graph.observations import Hashes
 from cohortkg.models.networks.binding import observation_contents
 from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.plan.merging import factorize
+from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.ranks import RAMPS, curves, stretched
 from cohortkg.ontology.interface import directions
 
@@ -58,9 +61,9 @@ class Quantiles:
     scales: Floats
 
     @classmethod
-    def fit(cls, inputs: pd.DataFrame, arrivals: sparse.csr_array, levels: int) -> Self:
-        """`arrivals` says how much of each input reaches each training patient."""
-        mass, names, numbers = arrivals.sum(axis=0), inputs["channel"].to_numpy(), inputs["number"].to_numpy()
+    def fit(cls, inputs: pd.DataFrame, arrivals: sparse.csr_array, mass: Floats, levels: int) -> Self:
+        """`arrivals` says how much of each input reaches each training patient, and `mass` is its sum."""
+        names, numbers = inputs["channel"].to_numpy(), inputs["number"].to_numpy()
         rows = np.flatnonzero((names != 0) & (mass > 0))
         rows = rows[np.lexsort((numbers[rows], names[rows]))]
         counts = np.unique(names[rows], return_counts=True)[1]
@@ -83,13 +86,12 @@ class Quantiles:
         bounds[:, 0] = -np.inf
 
         # A level stands at the mean rank of its training values; one without any, at the middle of its span.
-        cell = channel * levels + _levels(bounds, channel, numbers[rows])
+        cell = _cells(bounds, channel, numbers[rows])
         weight, total = (np.bincount(cell, mass[rows] * part, bounds.size) for part in (1, ranks))
         places = np.divide(total, weight, out=np.tile(middle, len(channels)), where=weight > 0)
         values, weight = curves(places).reshape(*bounds.shape, CURVES), weight.reshape(bounds.shape)
         values -= np.einsum("cl,clk->ck", weight / weight.sum(axis=1, keepdims=True), values)[:, None]
-        membership = sparse.csr_array((np.ones(len(rows)), (rows, channel)), (len(inputs), len(channels)))
-        patients = np.bincount((arrivals @ membership).indices, minlength=len(channels))
+        patients = _patients_per_channel(arrivals, rows, channel)
         paths = pd.factorize(inputs["path"].to_numpy()[rows[starts]], sort=True)[0]
         return cls(channels, paths, bounds, values, patients / weight.sum(axis=1))
 
@@ -97,8 +99,7 @@ class Quantiles:
         """Each input's `channel * levels + level`, or -1 if it is no number of a known channel."""
         channel = pd.Index(self.channels).get_indexer(inputs["channel"].to_numpy())
         cells, known = np.full(len(inputs), -1), np.flatnonzero(channel >= 0)
-        level = _levels(self.bounds, channel[known], inputs["number"].to_numpy()[known])
-        cells[known] = channel[known] * self.bounds.shape[1] + level
+        cells[known] = _cells(self.bounds, channel[known], inputs["number"].to_numpy()[known])
         return cells
 
     def basis(self, cells: Integers, blocks: Integers, scales: Floats) -> sparse.csr_array:
@@ -131,32 +132,24 @@ class Encoding:
     groups: Integers
 
     @classmethod
-    def fit(
-        cls,
-        graph: CompactGraph,
-        weights: Floats,
-        layers: int,
-        *,
-        levels: int,
-        encoder: Encoder,
-        binds: bool,
-        vectors: pd.DataFrame | None,
-    ) -> Self:
+    def fit(cls, train: GraphRecords, *, levels: int, encoder: Encoder, binds: bool) -> Self:
         """Scale the inputs so that a fact weighs the same however often a schema repeats it.
 
+        A term with a vector from the ontology has an input even if no training patient has it.
+
         Args:
-            graph, weights: The training patients' records, and the weight of each edge.
             binds: Whether terms get keys.
-            vectors: The ontology's, by term. A term with one has an input even if no training patient has it.
         """
-        arrivals = graph.arrivals(graph.patients, layers, weights)
-        quantiles = Quantiles.fit(graph.inputs, arrivals, levels)
-        rows = np.flatnonzero((graph.inputs["term"] != "") & (arrivals.sum(axis=0) > 0))
-        seen = pd.Index(graph.inputs["term"].iloc[rows])
+        inputs, arrivals, vectors = train.whole.inputs, train.arrivals(), train.vectors
+        mass = arrivals.sum(axis=0)
+        quantiles = Quantiles.fit(inputs, arrivals, mass, levels)
+        rows = np.flatnonzero((inputs["term"] != "") & (mass > 0))
+        seen, of_terms = pd.Index(inputs["term"].iloc[rows]), arrivals[:, rows]
         terms = seen if vectors is None else seen.append(vectors.index.difference(seen))
         reduced = None if vectors is None else directions(vectors.loc[terms].to_numpy(), _VECTOR_DIMENSIONS)
-        most = arrivals[:, rows].max(axis=0).toarray().ravel() if len(rows) else np.zeros(0)
-        states, state_groups = _term_basis(arrivals[:, rows], most, reduced)
+        most = np.zeros(len(rows))
+        np.maximum.at(most, of_terms.indices, of_terms.data)
+        states, state_groups = _term_basis(of_terms, most, reduced)
 
         blocks = np.arange(len(quantiles.channels)) if encoder == "per_feature" else quantiles.paths
         # A block that many channels share gets the gradient of them all.
@@ -165,7 +158,8 @@ class Encoding:
         keys = sparse.csr_array((len(terms), 0))
         key_groups: Integers = np.zeros(0, dtype=np.int64)
         if binds:
-            contents, cells = observation_contents(graph, weights, layers), quantiles.cells(graph.inputs)
+            contents, cells = observation_contents(train.graph, train.layers), np.full(len(inputs), -1)
+            cells[contents.indices] = quantiles.cells(inputs.iloc[contents.indices])
             met = contents[(contents @ (cells >= 0) > 0) & (contents[:, rows].sum(axis=1) > 0)]
             if met.nnz:
                 keys, key_groups = _term_basis(met[:, rows], met[:, rows].sum(axis=0), reduced)
@@ -176,12 +170,19 @@ class Encoding:
         groups = pd.factorize(np.concatenate([len(parts) * own + at for at, own in enumerate(parts)]))[0]
         return cls(terms, states, keys, quantiles, blocks, scales, groups)
 
-    def input_ids(self, inputs: pd.DataFrame) -> Integers:
-        """Inputs with one id look alike to the network. Id 0 is the zero vector, for all that is unknown."""
-        cells = self.quantiles.cells(inputs)
+    def input_ids(self, graph: CompactGraph) -> tuple[Integers, NDArray[np.int32]]:
+        """The ids of a graph's inputs, sorted, and the position of each node's among them.
+
+        Inputs with one id look alike to the network. Id 0 is the zero vector, for all that is unknown.
+        """
+        is_used = np.zeros(len(graph.inputs), dtype=bool)
+        is_used[graph.node_inputs] = is_used[BLANK] = True
+        used, position = np.flatnonzero(is_used), np.empty(len(is_used), dtype=np.int32)
+        cells = self.quantiles.cells(graph.inputs[["channel", "number"]].take(used))
         ids, others = 1 + len(self.terms) + cells, np.flatnonzero(cells < 0)
-        ids[others] = 1 + self.terms.get_indexer(inputs["term"].iloc[others])
-        return ids
+        ids[others] = 1 + self.terms.get_indexer(graph.inputs["term"].take(used[others]))
+        position[used], distinct = factorize(ids, sort=True)
+        return distinct, position[graph.node_inputs]
 
     def bases(self, ids: Integers) -> Bases:
         """For distinct, sorted ids that start with 0."""
@@ -210,13 +211,24 @@ class Encoding:
         return sparse.hstack([sparse.diags_array(1 / lengths.clip(1e-30)) @ terms, numbers], "csr")
 
 
-def _levels(bounds: Floats, channels: Integers, numbers: Floats) -> Integers:
-    """The last bound of its channel that each number reaches, by a binary search of all at once."""
-    levels, last = np.zeros(len(numbers), dtype=np.int64), bounds.shape[1] - 1
-    for bit in reversed(range(last.bit_length())):
-        higher = np.minimum(levels + (1 << bit), last)
-        levels = np.where(numbers >= bounds[channels, higher], higher, levels)
-    return levels
+def _patients_per_channel(arrivals: sparse.csr_array, inputs: Integers, channels: Integers) -> Integers:
+    """How many patients some of these inputs reach, for each of their channels."""
+    # All other inputs share column 0, which leaves the columns in the order of the inputs.
+    column = np.zeros(arrivals.shape[1], dtype=np.int32)
+    column[inputs] = channels + 1
+    entries = np.ones(arrivals.nnz, dtype=bool), column[arrivals.indices], arrivals.indptr.copy()
+    present = sparse.csr_array(entries, (arrivals.shape[0], column.max() + 1))
+    present.sum_duplicates()
+    return np.bincount(present.indices)[1:]
+
+
+def _cells(bounds: Floats, channels: Integers, numbers: Floats) -> Integers:
+    """The position in `bounds.ravel()` of the last bound of its channel that each number reaches."""
+    # Complex numbers sort by their real part, and then by their imaginary part.
+    keys, wanted = np.empty(bounds.shape, complex), np.empty(len(numbers), complex)
+    keys.real, keys.imag = np.arange(len(bounds))[:, None], bounds
+    wanted.real, wanted.imag = channels, numbers
+    return np.searchsorted(keys.ravel(), wanted, side="right") - 1
 
 
 def _term_basis(

@@ -1,7 +1,7 @@
 """The layers and the head of `rgcn`."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -80,13 +80,11 @@ class Network(nn.Module):
                 states = states + added[number]
             if layer.binding:
                 curves, keys = layer.binding
-                states = torch.addcmul(states, curves @ self.literal_encoder, keys @ self.embedding)
+                states = states.add_((curves @ self.literal_encoder) * (keys @ self.embedding))
             if layer is not graph.layers[-1]:
-                slope = self.slopes[number]
-                # PReLU, spelled out: the gradient of torch's own takes four times as long.
-                states = torch.addcmul(states * slope, states.relu(), 1 - slope)
+                states = _PReLU.apply(states, self.slopes[number])
             if layer.inputs is not None:
-                states = states + layer.inputs @ inputs
+                states = states.add_(layer.inputs @ inputs)
         return states if graph.patients is None else graph.patients @ states
 
     def hidden_layer(self, centred: Tensor) -> Tensor:
@@ -103,6 +101,23 @@ class Network(nn.Module):
         if noise is None:
             return self.head(vectors - self.centre)
         # Centring removes what all patients share, which would otherwise dominate the gradient.
-        centre = vectors.mean(dim=0)
-        self.centre.copy_(centre.detach())
-        return self.head(noise.patients(vectors - centre))
+        shift = vectors.sum(dim=0) / -vectors.shape[0]
+        torch.neg(shift.detach(), out=self.centre)
+        return self.head(noise.patients(vectors + shift))
+
+
+class _PReLU(torch.autograd.Function):
+    """The gradient of torch's own is not vectorised, and takes several times as long."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, slopes: Tensor) -> Tensor:
+        context.save_for_backward(states, slopes)
+        return functional.prelu(states, slopes)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        states, slopes = context.saved_tensors
+        below = torch.ops.aten.threshold_backward(gradients[0], states, 0)
+        torch.sub(gradients[0], below, out=below)
+        by_slope = (below * states).sum(dim=0)
+        return torch.addcmul(gradients[0], below, slopes - 1, out=below), by_slope

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
@@ -16,7 +15,7 @@ from cohortkg.graph.messages import BLANK
 from cohortkg.models.interface import Positions
 from cohortkg.models.networks.compiler import Compiler
 from cohortkg.models.networks.layers import Network
-from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.plan import WeightedGraph
 from cohortkg.models.networks.records import GraphRecords
 
 __all__ = ["permuted_scores"]
@@ -42,14 +41,14 @@ def permuted_scores(
     )
     receivers, targets, measurements = receivers[first], targets[first], measurements[first]
 
-    cut, weights = _cut_at_bundles(*compiler.weighted(replace(graph, edge_features=bundle_of_edge)))
-    top = compiler.compile(cut, weights, _CPU, apart=np.union1d(receivers, targets))
+    cut = _cut_at_bundles(compiler.extended(replace(graph, edge_features=bundle_of_edge)))
+    top = compiler.compile(cut, _CPU, apart=np.union1d(receivers, targets))
     by_layer: dict[int, tuple[Any, ...]] = {}
     for depth in np.unique(graph.depths[receivers]):
         if (layers := compiler.layers - int(depth)) > 0:
             bundles = np.flatnonzero(graph.depths[receivers] == depth)
             below = replace(cut, patients=(graph.node_count + bundles).astype(np.int32))
-            sums = network.patient_vectors(replace(compiler, layers=layers).compile(below, weights, _CPU))
+            sums = network.patient_vectors(replace(compiler, layers=layers).compile(below, _CPU))
             rows = pd.Index(top.layers[layers - 1].nodes)
             ends = rows.get_indexer(receivers[bundles]), rows.get_indexer(targets[bundles])
             is_heard = np.minimum(*ends) >= 0
@@ -68,9 +67,7 @@ def permuted_scores(
     return scores
 
 
-def _cut_at_bundles(
-    graph: CompactGraph, weights: NDArray[np.float64]
-) -> tuple[CompactGraph, NDArray[np.float64]]:
+def _cut_at_bundles(graph: WeightedGraph) -> WeightedGraph:
     """Lead the edges of each bundle, which `edge_features` numbers, to a new node that sends nothing."""
     added = (0, int(graph.edge_features.max(initial=-1)) + 1)
     receivers = np.where(graph.edge_features < 0, graph.receivers, graph.node_count + graph.edge_features)
@@ -82,5 +79,4 @@ def _cut_at_bundles(
         signatures=np.pad(graph.signatures, added),
         hours=np.pad(graph.hours, added),
     )
-    order = np.argsort(receivers, kind="stable")
-    return cut.with_edges(order), weights[order]
+    return cut.with_edges(np.argsort(receivers, kind="stable"))

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from cohortkg.graph.messages import EdgeRole
 from cohortkg.graph.observations import Hashes
-from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.plan import CompactGraph, WeightedGraph
+from cohortkg.models.networks.plan.merging import factorize
 
-__all__ = ["VIEWS", "View", "mean_weights", "repeated_series", "series_names", "with_views"]
+__all__ = ["VIEWS", "View", "repeated_series", "series_names", "with_mean_weights", "with_views"]
 
 View = Literal["recent", "first", "count"]
 VIEWS: tuple[View, ...] = ("recent", "first", "count")
@@ -29,8 +30,8 @@ def series_names(graph: CompactGraph) -> Hashes:
     return np.where(graph.roles == EdgeRole.EXIT, _node_names(graph)[graph.senders], 0)
 
 
-def mean_weights(graph: CompactGraph) -> Floats:
-    """Edge weights under which a node adds up different facts and averages the rest of each relation.
+def with_mean_weights(graph: CompactGraph) -> WeightedGraph:
+    """Weigh the edges so that a node adds up different facts and averages the rest of each relation.
 
     The repeats of one measurement are averaged, or sixty heart rates would drown one lactate. Links between
     events grow with the square of the events, so they are divided by the root of their number. The
@@ -42,25 +43,23 @@ def mean_weights(graph: CompactGraph) -> Floats:
     weights = np.ones(len(graph.senders))
     weights[edges] = 1 / np.bincount(series)[series]
     is_link = (graph.roles == EdgeRole.ACROSS) & (graph.depths[graph.receivers] >= 0)
-    return np.sqrt(weights, out=weights, where=is_link)
+    return graph.with_weights(np.sqrt(weights, out=weights, where=is_link))
 
 
-def repeated_series(graph: CompactGraph, weights: Floats) -> Hashes:
+def repeated_series(graph: WeightedGraph) -> Hashes:
     """The `series_names` that some patient has more than once."""
-    names = series_names(graph)
-    return np.sort(pd.unique(names[(weights < 1) & (names != 0)]))
+    names = pd.unique(series_names(graph.with_edges(np.flatnonzero(graph.weights < 1))))
+    return np.sort(names[names != 0])
 
 
-def with_views(
-    graph: CompactGraph, weights: Floats, repeated: Hashes, views: tuple[View, ...]
-) -> tuple[CompactGraph, Floats]:
+def with_views(graph: WeightedGraph, repeated: Hashes, views: tuple[View, ...]) -> WeightedGraph:
     """Add a relation for each view of the `repeated` series that their mean would lose.
 
     The new edges run beside the exit edges and are weighted by the times in the triples, so they add no fact
     and no hop.
     """
     if not views:
-        return graph, weights
+        return graph
     repeats = pd.Index(_node_names(graph)).isin(repeated)
     edges = np.flatnonzero(repeats[graph.senders] & (graph.roles == EdgeRole.EXIT))
     series, hours = _series(graph, edges), graph.hours[graph.senders[edges]]
@@ -74,16 +73,18 @@ def with_views(
         "count": counts * _normalised((hours == last) | np.isnan(last), series),
     }
     kept = [np.flatnonzero(shares[view] > _NEGLIGIBLE) for view in views]
-    source = np.concatenate([np.arange(len(weights)), *(edges[rows] for rows in kept)])
+    source = np.concatenate([np.arange(len(graph.weights)), *(edges[rows] for rows in kept)])
     added = [np.full(len(rows), len(graph.relation_names) + i, np.int32) for i, rows in enumerate(kept)]
-    amounts = np.concatenate([weights, *(shares[view][rows] for view, rows in zip(views, kept, strict=True))])
+    amounts = np.concatenate(
+        [graph.weights, *(shares[view][rows] for view, rows in zip(views, kept, strict=True))]
+    )
     order = np.argsort(graph.receivers[source], kind="stable")
-    extended = replace(
+    return replace(
         graph.with_edges(source[order]),
         relations=np.concatenate([graph.relations, *added])[order],
         relation_names=(*graph.relation_names, *views),
+        weights=amounts[order],
     )
-    return extended, amounts[order]
 
 
 def _node_names(graph: CompactGraph) -> Hashes:
@@ -92,9 +93,9 @@ def _node_names(graph: CompactGraph) -> Hashes:
 
 def _series(graph: CompactGraph, edges: Integers) -> Integers:
     """Numbers some edges by receiver, relation and series name."""
-    codes = pd.factorize(_node_names(graph))[0]
+    codes = factorize(_node_names(graph))[0]
     own = (codes + 1)[graph.senders[edges]] * (graph.roles[edges] == EdgeRole.EXIT)
-    labels, distinct = pd.factorize(own * len(graph.relation_names) + graph.relations[edges])
+    labels, distinct = factorize(own * len(graph.relation_names) + graph.relations[edges])
     keys = graph.receivers[edges].astype(np.int64) * len(distinct) + labels
     # The keys are nearly in order, so sorting them is several times faster than hashing.
     order, series = np.argsort(keys, kind="stable"), np.empty(len(keys), dtype=np.int64)

@@ -1,6 +1,7 @@
 """Before it sees a label, `rgcn` may learn to fill in values that are masked from it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
@@ -14,7 +15,7 @@ from cohortkg.models.networks.compiler import CompiledGraph, Compiler
 from cohortkg.models.networks.layers import Network
 from cohortkg.models.networks.optimiser import Adam
 from cohortkg.models.networks.plan import CompactGraph
-from cohortkg.models.networks.pooling import mean_weights, series_names
+from cohortkg.models.networks.pooling import series_names
 from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.ranks import RAMPS
 
@@ -61,7 +62,7 @@ def _masked_batches(
     """Graphs in which each patient lacks some series, with the places and normal scores of their values."""
     quantiles = compiler.encoding.quantiles
     for part in parts[:_MASKS]:
-        plain, (graph, weights) = part.graph, compiler.weighted(part.graph)
+        plain, graph = part.graph, compiler.extended(part.graph)
         cells = quantiles.cells(plain.inputs)
         values = np.flatnonzero((cells >= 0) & ~plain.inputs["is_time"])
         channel, level = np.divmod(cells[values], quantiles.bounds.shape[1])
@@ -71,20 +72,18 @@ def _masked_batches(
         scores, presence = (
             sparse.csr_array((entries, (values, channel)), shape) for entries in (score, score != 0)
         )
-        means = mean_weights(plain)
-        known = (plain.arrivals(plain.patients, compiler.layers, means) @ scores).tocoo()
+        known = (part.arrivals() @ scores).tocoo()
         plain_series, series = (_series(own, part) for own in (plain, graph))
         for _ in range(-(-_MASKS // len(parts))):
             distinct = plain_series.unique()
             masked = distinct[(rng.random(len(distinct)) < _MASKED_SHARE) & (distinct != 0)]
-            left = (
-                plain.arrivals(plain.patients, compiler.layers, means * ~plain_series.isin(masked)) @ presence
-            )
+            unmasked = replace(plain, weights=plain.weights * ~plain_series.isin(masked))
+            left = unmasked.arrivals(plain.patients, compiler.layers) @ presence
             asked = left[known.row, known.col] == 0 if known.nnz else np.zeros(0, dtype=bool)
             if asked.any():
                 factors = np.where(series == 0, 1, ~series.isin(masked) / (1 - _MASKED_SHARE))
                 places = np.ravel_multi_index((known.row[asked], known.col[asked]), known.shape)
-                compiled = compiler.compile(graph, weights * factors, device)
+                compiled = compiler.compile(replace(graph, weights=graph.weights * factors), device)
                 yield compiled, torch.tensor(places), torch.tensor(known.data[asked])
 
 

@@ -7,12 +7,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import EdgeRole
 from cohortkg.models.interface import GraphSource, Positions
-from cohortkg.models.networks.plan import CompactGraph
+from cohortkg.models.networks.plan import CompactGraph, WeightedGraph
+from cohortkg.models.networks.pooling import with_mean_weights
 from cohortkg.models.table import next_in
 from cohortkg.traversal import breadth_first
 
@@ -29,7 +31,7 @@ class GraphRecords:
         source_key: Names the graph, so that a transductive model can refuse any other.
     """
 
-    whole: CompactGraph
+    whole: WeightedGraph
     positions: Positions
     layers: int
     vectors: pd.DataFrame | None
@@ -47,7 +49,7 @@ class GraphRecords:
             measurements.append("the ancestors of codes")
         features, names = pd.factorize(np.array(measurements, dtype=object))
         return cls(
-            graph,
+            with_mean_weights(graph),
             np.arange(len(graph.patients)),
             source.layers,
             None if vectors is None else pd.DataFrame(vectors, terms),
@@ -63,10 +65,14 @@ class GraphRecords:
         return replace(self, positions=self.positions[patients])
 
     @cached_property
-    def graph(self) -> CompactGraph:
+    def graph(self) -> WeightedGraph:
         """The part of the graph from which messages reach these patients."""
         is_whole = np.array_equal(self.positions, np.arange(len(self.whole.patients)))
-        return self.whole if is_whole else self.whole.of_patients(self.positions)
+        return self.whole if is_whole else self.whole.reaching(self.whole.patients[self.positions])
+
+    def arrivals(self) -> sparse.csr_array:
+        """How much of each input reaches each patient; shape (patients, inputs)."""
+        return self.whole.patient_arrivals(self.layers)[self.positions]
 
     def batches(self, size: int) -> list[Self]:
         """Consecutive runs of at most so many patients."""
@@ -80,7 +86,7 @@ class GraphRecords:
         is_moved = np.isin(self.features, features)[graph.edge_features[edges]]
         receivers = graph.receivers.copy()
         receivers[edges[is_moved]] = targets[is_moved]
-        moved = CompactGraph.sort(replace(graph, receivers=receivers))
+        moved = with_mean_weights(CompactGraph.sort(replace(graph, receivers=receivers)))
         return replace(self, whole=moved, positions=np.arange(len(self)))
 
     def moves(self, order: Positions) -> tuple[Positions, Positions]:

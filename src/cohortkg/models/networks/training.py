@@ -168,7 +168,8 @@ def backpropagate(
     gradient = task.objective(labels, scores.detach().cpu().numpy())[1] / len(labels)
     if class_weights is not None:
         gradient *= class_weights[labels, None]
-    scores.backward(torch.from_numpy(gradient).to(scores))
+    # Passing the gradient to `backward` would import SymPy.
+    (scores * torch.from_numpy(gradient).to(scores)).sum().backward()
 
 
 def _tensors(network: nn.Module) -> list[Tensor]:

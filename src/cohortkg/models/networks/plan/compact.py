@@ -1,24 +1,29 @@
 """A message graph with its equal nodes merged, small enough to keep for a whole cohort."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import BLANK, INPUT_COLUMNS, EdgeRole, MessageGraph
-from cohortkg.models.networks.plan.merging import Integers, entries_of, merge_rows, message_matrix
+from cohortkg.models.networks.plan.merging import (
+    Integers,
+    colours_of,
+    edge_words,
+    entries_of,
+    factorize,
+    words,
+)
 from cohortkg.storage import Unreadable, read_arrays, write_arrays
 
-__all__ = ["CompactGraph", "compact", "concatenate"]
+__all__ = ["CompactGraph", "WeightedGraph", "compact", "concatenate"]
 
-_PER_EDGE = ("senders", "receivers", "relations", "roles", "edge_features")
 _PER_NODE = ("node_inputs", "depths", "signatures", "hours")
 
 
@@ -26,10 +31,11 @@ _PER_NODE = ("node_inputs", "depths", "signatures", "hours")
 class CompactGraph(MessageGraph):
     """A message graph whose edges are sorted by receiver."""
 
+    _PER_EDGE: ClassVar[tuple[str, ...]] = ("senders", "receivers", "relations", "roles", "edge_features")
+
     @classmethod
     def sort(cls, graph: MessageGraph) -> Self:
-        parts = {field.name: getattr(graph, field.name) for field in fields(graph)}
-        return cls(**parts).with_edges(np.argsort(graph.receivers, kind="stable"))
+        return cls(**_parts(graph)).with_edges(np.argsort(graph.receivers, kind="stable"))
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:
@@ -38,62 +44,40 @@ class CompactGraph(MessageGraph):
 
     def with_edges(self, edges: Integers) -> Self:
         """With these edges alone, which may repeat and must be in order of receiver."""
-        return replace(self, **{name: getattr(self, name)[edges] for name in _PER_EDGE})
+        return replace(self, **{name: getattr(self, name)[edges] for name in self._PER_EDGE})
 
     def with_nodes(self, kept: Integers, number: NDArray[np.int32]) -> Self:
-        """With only the `kept` nodes and their incoming edges. `number` gives each old node's new one."""
-        part = self.with_edges(entries_of(self.starts, kept)[0])
+        """With only the `kept` nodes and their incoming edges. `number` gives each node's place in `kept`."""
+        edges, starts = entries_of(self.starts, kept)
+        part = self.with_edges(edges)
         return replace(
             part,
             senders=number[part.senders],
-            receivers=number[part.receivers],
+            receivers=np.arange(len(kept), dtype=np.int32).repeat(np.diff(starts)),
             patients=number[self.patients],
             **{name: getattr(self, name)[kept] for name in _PER_NODE},
         )
 
-    def of_patients(self, positions: Integers) -> Self:
-        """The nodes, edges and inputs from which messages can reach some patients."""
-        is_kept = np.zeros(self.node_count, dtype=bool)
-        frontier: Integers = self.patients[positions]
+    def reaching(self, nodes: Integers) -> Self:
+        """The part from which messages can reach some nodes, which are its patients. `inputs` stays whole."""
+        is_kept, frontier = np.zeros(self.node_count, dtype=bool), nodes
+        number = np.empty(self.node_count, dtype=np.int32)
         while len(frontier):
             is_kept[frontier] = True
             senders = self.senders[entries_of(self.starts, frontier)[0]]
-            frontier = pd.unique(senders[~is_kept[senders]])
-        part = self.with_nodes(np.flatnonzero(is_kept), np.cumsum(is_kept, dtype=np.int32) - 1)
-        is_used = np.bincount(np.append(part.node_inputs, BLANK), minlength=len(self.inputs)) > 0
-        return replace(
-            part,
-            patients=part.patients[positions],
-            node_inputs=(np.cumsum(is_used, dtype=np.int32) - 1)[part.node_inputs],
-            inputs=self.inputs[is_used].reset_index(drop=True),
-        )
+            senders = senders[~is_kept[senders]]
+            # Of the places of a repeated sender, only the last one written reads itself back.
+            number[senders] = places = np.arange(len(senders), dtype=np.int32)
+            frontier = senders[number[senders] == places]
+        kept = np.flatnonzero(is_kept)
+        number[kept] = np.arange(len(kept))
+        return replace(self.with_nodes(kept, number), patients=number[nodes])
 
-    def arrivals(
-        self, nodes: Integers, hops: Integers | int, weights: NDArray[np.float64]
-    ) -> sparse.csr_array:
-        """How much of each input reaches some nodes, over all walks of up to so many weighted edges.
-
-        Walks that pass from a record through a shared node are not counted. The shape is (nodes, inputs).
-        """
-        counts = (weights != 0) & ((self.depths[self.receivers] >= 0) | (self.depths[self.senders] < 0))
-
-        def adjacency(chosen: NDArray[np.bool_], columns: Integers, width: int) -> sparse.csr_array:
-            starts = np.append(0, np.cumsum(chosen))[self.starts]
-            return sparse.csr_array((weights[chosen], columns[chosen], starts), (self.node_count, width))
-
-        inputs = self.node_inputs[self.senders]
-        direct = adjacency(counts & (inputs != BLANK), inputs, len(self.inputs))
-        onward = adjacency(counts & (np.diff(self.starts) > 0)[self.senders], self.senders, self.node_count)
-        total, frontier, limits = direct[nodes], onward[nodes], np.broadcast_to(hops, len(nodes))
-        for hop in range(2, limits.max(initial=0) + 1):
-            if (limits < hop).any():
-                frontier = sparse.diags_array((limits >= hop).astype(float), format="csr") @ frontier
-            total, frontier = total + frontier @ direct, frontier @ onward
-        total.sum_duplicates()
-        return total
+    def with_weights(self, weights: NDArray[np.float64]) -> "WeightedGraph":
+        return WeightedGraph(**_parts(self), weights=weights)
 
     def save(self, path: Path) -> None:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = _parts(self)
         inputs, names = arrays.pop("inputs"), arrays.pop("relation_names")
         arrays |= {column: inputs[column].to_numpy() for column in INPUT_COLUMNS if column != "term"}
         write_arrays(path, {"relation_names": names, "term": inputs["term"].tolist()}, arrays)
@@ -102,10 +86,75 @@ class CompactGraph(MessageGraph):
     def load(cls, path: Path) -> Self:
         texts, arrays = read_arrays(path)
         arrays["term"] = texts["term"]
-        if not arrays.keys() >= {*INPUT_COLUMNS, *_PER_EDGE, *_PER_NODE}:
+        if not arrays.keys() >= {*INPUT_COLUMNS, *cls._PER_EDGE, *_PER_NODE}:
             raise Unreadable(f"{path} was written by another release.")
         inputs = pd.DataFrame({column: arrays.pop(column) for column in INPUT_COLUMNS})
         return cls(**arrays, inputs=inputs, relation_names=tuple(texts["relation_names"]))
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedGraph(CompactGraph):
+    """With the factor of each edge in its receiver's sum."""
+
+    _PER_EDGE = (*CompactGraph._PER_EDGE, "weights")
+
+    weights: NDArray[np.float64]
+    _arrivals: dict[int, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def unlinked(self) -> Self:
+        """The graph in which no message passes between observations."""
+        return replace(self, weights=self.weights * (self.roles != EdgeRole.ACROSS))
+
+    def arrivals(self, nodes: Integers, hops: Integers | int) -> sparse.csr_array:
+        """How much of each input reaches some nodes, over all walks of up to so many weighted edges.
+
+        Walks that pass from a record through a shared node are not counted. The shape is (nodes, inputs).
+        """
+        limits, has_edges = np.broadcast_to(hops, len(nodes)), np.diff(self.starts) > 0
+        walks, total = (
+            sparse.eye_array(len(nodes), format="csr"),
+            sparse.csr_array((len(nodes), len(self.inputs))),
+        )
+        for hop in range(1, limits.max(initial=0) + 1):
+            if (limits < hop).any():
+                walks = sparse.diags_array((limits >= hop).astype(float), format="csr") @ walks
+            edges, starts = entries_of(self.starts, nodes)
+            senders, weights = self.senders[edges], self.weights[edges]
+            counts = (weights != 0) & (
+                (self.depths[nodes] >= 0).repeat(np.diff(starts)) | (self.depths[senders] < 0)
+            )
+            inputs = self.node_inputs[senders]
+            is_direct, is_onward = counts & (inputs != BLANK), counts & has_edges[senders]
+            total += walks @ _rows(weights, is_direct, inputs[is_direct], starts, len(self.inputs))
+            columns, nodes = factorize(senders[is_onward])
+            walks = walks @ _rows(weights, is_onward, columns, starts, len(nodes))
+        total.sum_duplicates()
+        return total
+
+    def patient_arrivals(self, hops: int) -> sparse.csr_array:
+        """The `arrivals` at all patients. They are kept, as each fold wants most of the same rows."""
+        if hops not in self._arrivals:
+            self._arrivals[hops] = self.arrivals(self.patients, hops)
+        return self._arrivals[hops]
+
+
+def _parts(graph: MessageGraph) -> dict[str, Any]:
+    return {part.name: getattr(graph, part.name) for part in fields(MessageGraph)}
+
+
+def _rows(
+    weights: NDArray[np.float64],
+    is_chosen: NDArray[np.bool_],
+    columns: Integers,
+    starts: Integers,
+    width: int,
+) -> sparse.csr_array:
+    """A matrix of the chosen edges, where `starts` divides all edges into rows."""
+    chosen = np.flatnonzero(is_chosen)
+    return sparse.csr_array(
+        (weights[chosen], columns, np.searchsorted(chosen, starts)), (len(starts) - 1, width)
+    )
 
 
 def compact(messages: MessageGraph, layers: int) -> CompactGraph:
@@ -114,21 +163,22 @@ def compact(messages: MessageGraph, layers: int) -> CompactGraph:
     Patients and hubs are all kept, so each patient's observations can still be moved to another.
     """
     graph = messages if isinstance(messages, CompactGraph) else CompactGraph.sort(messages)
-    own = np.zeros(graph.node_count, dtype=np.int64)
+    own = words(graph.node_inputs, "own")
     hubs = np.r_[graph.patients, graph.receivers[graph.roles == EdgeRole.EXIT]]
-    own[hubs] = hubs + 1
-    codes = (pd.factorize(column)[0] + 1 for column in (graph.signatures, graph.hours))
-    colours: Integers = group_ids(graph.node_inputs, graph.depths + 1, *codes, own)
-    labels = graph.relations.astype(np.int64) * len(EdgeRole) + graph.roles
-    ones = np.ones(len(labels))
+    own[hubs] += words(hubs, "colour")
+    for column in (graph.depths.astype(np.uint64), graph.signatures, graph.hours.view(np.uint64)):
+        own = pd.util.hash_array(own) + column
+    labels = words(graph.relations * len(EdgeRole) + graph.roles, "relation")
+    edges = edge_words(labels, graph.senders, graph.starts, graph.node_count)
+    fingerprints = own = pd.util.hash_array(own)
     for _ in range(layers):
-        matrix = message_matrix(graph.starts, labels * graph.node_count + colours[graph.senders], ones)[0]
-        colours, kept = merge_rows(matrix, colours)
+        fingerprints = pd.util.hash_array(edges @ fingerprints + own)
+    colours, kept = colours_of(fingerprints)
     return graph.with_nodes(kept, colours.astype(np.int32))
 
 
-def concatenate(batches: Sequence[CompactGraph]) -> CompactGraph:
-    """Join batches of patients. Inputs and relations are sorted, so their numbers ignore the batching."""
+def concatenate(batches: Sequence[CompactGraph], layers: int) -> CompactGraph:
+    """Join and `compact` batches of patients. Inputs and relations are sorted, whatever the batching."""
     names = pd.Index(sorted({name for batch in batches for name in batch.relation_names}))
     listed = pd.concat([batch.inputs for batch in batches], ignore_index=True)
     # The blank input sorts first.
@@ -146,11 +196,13 @@ def concatenate(batches: Sequence[CompactGraph]) -> CompactGraph:
         )
         for batch, first, number in zip(batches, firsts, input_numbers, strict=False)
     ]
-    return CompactGraph(
+    joined = CompactGraph(
         **{
             name: np.concatenate([getattr(batch, name) for batch in moved])
-            for name in (*_PER_EDGE, *_PER_NODE, "patients")
+            for name in (*CompactGraph._PER_EDGE, *_PER_NODE, "patients")
         },
         relation_names=tuple(names),
         inputs=listed.iloc[np.unique(numbers, return_index=True)[1]].reset_index(drop=True),
     )
+    del moved
+    return compact(joined, layers)

@@ -4,12 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.models.networks.plan.compact import CompactGraph
-from cohortkg.models.networks.plan.merging import Integers, entries_of, merge_rows, message_matrix
+from cohortkg.models.networks.plan.compact import WeightedGraph
+from cohortkg.models.networks.plan.merging import (
+    Integers,
+    colours_of,
+    edge_words,
+    entries_of,
+    factorize,
+    weight_words,
+    words,
+)
 
 __all__ = ["Plan", "Step", "compile_plan", "merge_further"]
 
@@ -41,44 +48,51 @@ class Plan:
 
 
 def compile_plan(
-    graph: CompactGraph,
-    layers: int,
-    *,
-    input_ids: Integers | None = None,
-    weights: NDArray[np.float64] | None = None,
-    colours: Integers | None = None,
+    graph: WeightedGraph, layers: int, inputs: Integers, colours: Integers | None = None
 ) -> Plan:
     """Prune each layer to the nodes that can still reach a patient, and merge those that compute alike.
 
-    Takes time linear in the edges that are kept. The result is exact.
+    Takes time linear in the edges that are kept.
 
     Args:
-        input_ids: For each of the graph's inputs, a number shared by those that the network cannot
-            tell apart; by default each has its own.
-        weights: One per edge; by default all 1, which sums.
+        inputs: For each node, a number from zero, shared by the inputs that the network cannot tell apart.
         colours: One per node, from zero. Nodes of different colours are never merged.
     """
+    factors = weight_words(graph.weights)
+    factors *= words(graph.relations, "relation")
+    all_edges = edge_words(factors, graph.senders, graph.starts, graph.node_count)
     nodes: Integers = graph.patients
     needed = []
     for _ in range(layers):
-        edges, starts = entries_of(graph.starts, nodes)
-        needed.append((nodes, edges, starts))
+        needed.append((nodes, edges := all_edges[nodes]))
         is_sender = np.zeros(graph.node_count, dtype=bool)
-        is_sender[graph.senders[edges]] = True
+        is_sender[edges.indices] = True
         nodes = np.flatnonzero(is_sender)
 
-    inputs = graph.node_inputs if input_ids is None else input_ids[graph.node_inputs]
-    row_of, span = inputs.astype(np.int64), max(graph.node_count, int(inputs.max(initial=0)) + 1)
-    steps = []
-    for nodes, edges, starts in reversed(needed):
-        messages = graph.relations[edges].astype(np.int64) * span + row_of[graph.senders[edges]]
-        amounts = np.ones(len(edges)) if weights is None else weights[edges]
-        matrix, distinct = message_matrix(starts, messages, amounts)
-        own = inputs[nodes] if colours is None else pd.factorize(colours[nodes] * span + inputs[nodes])[0]
-        row_of[nodes], kept = merge_rows(matrix, own)
-        rows = nodes[kept]
-        steps.append(Step(distinct % span, distinct // span, matrix[kept], inputs[rows], rows))
+    row_of, span, steps = inputs.copy(), int(inputs.max(initial=0)) + 1, []
+    for nodes, edges in reversed(needed):
+        own = words(inputs[nodes], "own") + (0 if colours is None else words(colours[nodes], "colour"))
+        merged, first = colours_of(edges @ words(row_of, "sender") + own)
+        rows = nodes[first]
+        entries, starts = entries_of(graph.starts, rows)
+        messages = graph.relations[entries] * np.int64(span) + row_of[graph.senders[entries]]
+        sums, distinct = _message_matrix(graph.weights[entries], messages, starts)
+        steps.append(Step(distinct % span, distinct // span, sums, inputs[rows], rows))
+        row_of[nodes], span = merged, len(rows)
     return Plan(tuple(steps), row_of[graph.patients])
+
+
+def _message_matrix(
+    weights: NDArray[np.float64], messages: Integers, starts: Integers
+) -> tuple[sparse.csr_array, Integers]:
+    """A row per receiver and a column per distinct message, and those messages in rising order."""
+    columns, distinct = factorize(messages, sort=True)
+    matrix = sparse.csr_array(
+        (weights, columns.astype(np.int32), starts.astype(np.int32)), (len(starts) - 1, len(distinct))
+    )
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix, distinct
 
 
 def merge_further(
@@ -94,20 +108,18 @@ def merge_further(
     kept: Integers
     for step, is_apart in zip(plan.steps, apart, strict=True):
         span, inputs = len(row_of), input_ids[step.inputs]
-        column, distinct = pd.factorize(step.relations * span + row_of[step.senders], sort=True)
-        sums = sparse.csr_array(
-            (step.sums.data, column[step.sums.indices], step.sums.indptr),
-            (len(inputs), len(distinct)),
-            copy=True,
-        )
+        column, distinct = factorize(step.relations * span + row_of[step.senders], sort=True)
+        columns = column.astype(np.int32)[step.sums.indices]
+        sums = sparse.csr_array((step.sums.data, columns, step.sums.indptr), (len(inputs), len(distinct)))
         # The last step has a row per patient and most of the entries, so little would be gained there.
         if step is plan.steps[-1]:
             row_of = kept = np.arange(len(inputs))
         else:
+            edges = edge_words(weight_words(sums.data), columns, sums.indptr, len(distinct))
+            own = np.where(is_apart, len(input_ids) + np.arange(len(inputs)), inputs)
+            row_of, kept = colours_of(edges @ words(np.arange(len(distinct)), "sender") + words(own, "own"))
+            sums = sums[kept]
             sums.sum_duplicates()
-            row_of, kept = merge_rows(
-                sums, np.where(is_apart, len(input_ids) + np.arange(len(inputs)), inputs)
-            )
-        steps.append(Step(distinct % span, distinct // span, sums[kept], inputs[kept], step.nodes[kept]))
+        steps.append(Step(distinct % span, distinct // span, sums, inputs[kept], step.nodes[kept]))
         kept_rows.append(kept)
     return Plan(tuple(steps), row_of[plan.patients]), kept_rows

@@ -1,10 +1,8 @@
 """Run a plan's steps in torch, forward and backward, with sparse products alone."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
@@ -20,22 +18,22 @@ class _Rows:
     def __init__(self, matrix: sparse.csr_array, device: torch.device) -> None:
         self._columns = torch.tensor(matrix.indices, dtype=torch.int32, device=device)
         self._starts = torch.tensor(matrix.indptr, dtype=torch.int32, device=device)
-        is_plain = bool((matrix.data == 1).all())
+        self._is_empty, is_plain = not matrix.nnz, bool((matrix.data == 1).all())
         self._values = (
             None if is_plain else torch.tensor(matrix.data, device=device).to(torch.get_default_dtype())
         )
 
     def times(self, dense: Tensor) -> Tensor:
-        if not len(self._columns):
+        if self._is_empty:
             return dense.new_zeros(len(self._starts) - 1, dense.shape[1])
-        return torch.nn.functional.embedding_bag(
-            self._columns,
+        # The checks of `functional.embedding_bag` take longer than most of these products.
+        return torch.embedding_bag(
             dense.detach().contiguous(),
+            self._columns,
             self._starts,
-            mode="sum",
             per_sample_weights=self._values,
             include_last_offset=True,
-        )
+        )[0]
 
 
 class SparseMatrix:
@@ -72,14 +70,19 @@ class Convolution:
     """
 
     def __init__(self, step: Step, rows_before: int, device: torch.device) -> None:
-        rows, entries = step.sums.shape[0], step.sums.tocoo()
-        pair, pairs = pd.factorize(step.relations[entries.col] * rows + entries.row, sort=True)
-        if len(pairs) < len(step.relations):
-            relations, numbers = pairs // rows, np.arange(len(pairs))
-            before = sparse.csr_array(
-                (entries.data, (pair, step.senders[entries.col])), (len(pairs), rows_before)
+        sums, by_entry = step.sums, step.relations.astype(np.int32)[step.sums.indices]
+        # The entries of a row are in order of relation, so a pair is a run of them.
+        is_start = np.r_[True, by_entry[1:] != by_entry[:-1], True][: sums.nnz + 1]
+        is_start[sums.indptr] = True
+        starts = np.flatnonzero(is_start).astype(np.int32)
+        if (pairs := len(starts) - 1) < len(step.relations):
+            order = np.argsort(by_entry[starts[:-1]], kind="stable")
+            relations, senders = by_entry[starts[order]], step.senders.astype(np.int32)[sums.indices]
+            before = sparse.csr_array((sums.data, senders, starts), (pairs, rows_before))[order]
+            after = sparse.csr_array(
+                (np.ones(pairs), np.argsort(order), np.searchsorted(starts, sums.indptr)),
+                (sums.shape[0], pairs),
             )
-            after = sparse.csr_array((np.ones(len(pairs)), (pairs % rows, numbers)), (rows, len(pairs)))
             self.pick, self.sums = SparseMatrix(before, device), SparseMatrix(after, device)
         else:
             relations = step.relations
@@ -87,9 +90,7 @@ class Convolution:
                 selection(step.senders, rows_before, device),
                 SparseMatrix(step.sums, device),
             )
-        distinct, firsts = np.unique(relations, return_index=True)
-        spans = pairwise([*firsts.tolist(), len(relations)])
-        self.blocks = [(int(relation), slice(*span)) for relation, span in zip(distinct, spans, strict=True)]
+        self.relations, self.sizes = (part.tolist() for part in np.unique(relations, return_counts=True))
 
     def __call__(self, states: Tensor, weights: Tensor) -> Tensor:
         """States of shape (rows before, in) and weights (relations, in, out) give (rows, out)."""
@@ -113,9 +114,11 @@ class _Convolve(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, states: Tensor, weights: Tensor, step: Convolution) -> Tensor:
         sent = step.pick.rows.times(states)
-        messages = sent.new_empty(len(sent), weights.shape[2])
-        for relation, block in step.blocks:
-            torch.mm(sent[block], weights[relation], out=messages[block])
+        messages, blocks = sent.new_empty(sent.shape[0], weights.shape[2]), sent.split_with_sizes(step.sizes)
+        for relation, block, out in zip(
+            step.relations, blocks, messages.split_with_sizes(step.sizes), strict=True
+        ):
+            torch.mm(block, weights[relation], out=out)
         context.step = step
         context.save_for_backward(sent, weights)
         return step.sums.rows.times(messages)
@@ -125,8 +128,15 @@ class _Convolve(torch.autograd.Function):
         (sent, weights), step = context.saved_tensors, context.step
         by_message = step.sums.columns.times(gradients[0])
         by_sent, by_weight = torch.empty_like(sent), torch.zeros_like(weights)
-        for relation, block in step.blocks:
+        transposed = weights.mT
+        for relation, block, incoming, out in zip(
+            step.relations,
+            sent.T.split_with_sizes(step.sizes, dim=1),
+            by_message.split_with_sizes(step.sizes),
+            by_sent.split_with_sizes(step.sizes),
+            strict=True,
+        ):
             if context.needs_input_grad[1]:
-                torch.mm(sent[block].T, by_message[block], out=by_weight[relation])
-            torch.mm(by_message[block], weights[relation].T, out=by_sent[block])
+                torch.mm(block, incoming, out=by_weight[relation])
+            torch.mm(incoming, transposed[relation], out=out)
         return step.pick.columns.times(by_sent), by_weight, None

@@ -1,58 +1,68 @@
-"""One round of colour refinement: find the nodes that receive the same messages."""
+"""Colour refinement by hashing: find the nodes that receive the same messages.
+
+A node's fingerprint is `own + sum over its edges of weight * relation * sender`, modulo 2^64, where each
+factor but the weight is a random 64-bit word. So one sparse product refines a whole graph. Among a million
+different nodes, two share a fingerprint with a chance of about one in a million.
+"""
+
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-__all__ = ["Integers", "entries_of", "merge_rows", "message_matrix"]
+__all__ = [
+    "Integers",
+    "Words",
+    "colours_of",
+    "edge_words",
+    "entries_of",
+    "factorize",
+    "weight_words",
+    "words",
+]
 
 Integers = NDArray[np.integer]
+Words = NDArray[np.uint64]
+
+# Weights are told apart to eleven decimals. A round factor would end their words in zero bits.
+_WEIGHT_UNIT = 314_159_265_359
 
 
 def entries_of(starts: Integers, rows: Integers) -> tuple[Integers, Integers]:
     """The positions of some rows' entries in a compressed sparse layout, and those rows' new starts."""
-    counts = starts[rows + 1] - starts[rows]
+    firsts = starts[rows]
+    counts = starts[rows + 1] - firsts
     new_starts = np.append(0, np.cumsum(counts))
-    return np.arange(new_starts[-1]) + np.repeat(starts[rows] - new_starts[:-1], counts), new_starts
+    entries = np.repeat(firsts - new_starts[:-1], counts)
+    entries += np.arange(len(entries))
+    return entries, new_starts
 
 
-def message_matrix(
-    starts: Integers, messages: Integers, weights: NDArray[np.float64]
-) -> tuple[sparse.csr_array, Integers]:
-    """A row per receiver and a column per distinct message, and those messages in rising order."""
-    columns, distinct = pd.factorize(messages, sort=True)
-    # Copied, as summing repeats works in place.
-    matrix = sparse.csr_array((weights, columns, starts), shape=(len(starts) - 1, len(distinct)), copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    # Ten tenths and nine ninths differ in their last bit, which would keep equal means apart.
-    matrix.data = matrix.data.round(12)
-    return matrix, distinct
+def factorize(values: Integers, *, sort: bool = False) -> tuple[Integers, Integers]:
+    """As in pandas, whose table would be sized for all values, and so miss the processor's cache."""
+    return pd.factorize(values, sort=sort, size_hint=1024)
 
 
-def merge_rows(matrix: sparse.csr_array, own: Integers) -> tuple[Integers, Integers]:
-    """Each row's colour, and a row of each colour. Rows share one if they are equal and so is `own`."""
-    guess = pd.factorize(_fingerprints(matrix, own))[0]
-    rows = np.arange(len(guess))
-    first = np.empty(guess.max(initial=-1) + 1, dtype=np.int64)
-    first[guess[::-1]] = rows[::-1]
-    twin = first[guess]
-
-    # A fingerprint only proposes a twin. A row that proves to differ from it keeps a colour of its own.
-    lengths = np.diff(matrix.indptr)
-    twin = np.where((own == own[twin]) & (lengths == lengths[twin]), twin, rows)
-    theirs = entries_of(matrix.indptr, twin)[0]
-    unequal = np.flatnonzero(
-        (matrix.indices != matrix.indices[theirs]) | (matrix.data != matrix.data[theirs])
-    )
-    differing = np.searchsorted(matrix.indptr, unequal, side="right") - 1
-    twin[differing] = differing
-
-    is_kept = twin == rows
-    return (np.cumsum(is_kept) - 1)[twin], np.flatnonzero(is_kept)
+def words(numbers: Integers, role: Literal["own", "colour", "relation", "sender"]) -> Words:
+    """A random word for each number from zero. Those of different roles are independent."""
+    generator = np.random.default_rng(list(role.encode())).bit_generator
+    return generator.random_raw(int(numbers.max(initial=0)) + 1)[numbers]
 
 
-def _fingerprints(matrix: sparse.csr_array, own: Integers) -> NDArray[np.float64]:
-    rng = np.random.default_rng(0)
-    return matrix @ rng.random(matrix.shape[1]) + rng.random(own.max(initial=0) + 1)[own]
+def weight_words(weights: NDArray[np.float64]) -> Words:
+    return (weights * _WEIGHT_UNIT).astype(np.int64).view(np.uint64)
+
+
+def edge_words(factors: Words, columns: Integers, starts: Integers, width: int) -> sparse.csr_array:
+    """A row per receiver, in which each edge has its factor in the column of its sender."""
+    return sparse.csr_array((factors, columns, starts.astype(columns.dtype)), (len(starts) - 1, width))
+
+
+def colours_of(fingerprints: Words) -> tuple[Integers, Integers]:
+    """Number the distinct fingerprints in order of appearance, and give the first position of each."""
+    colours, distinct = factorize(fingerprints)
+    first = np.empty(len(distinct), dtype=np.int64)
+    first[colours[::-1]] = np.arange(len(colours))[::-1]
+    return colours, first
