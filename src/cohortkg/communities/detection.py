@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import adjusted_rand_score
 
 from cohortkg.communities.network import Network
+from cohortkg.comparison.agreement import adjusted_rand_index
 from cohortkg.errors import InputError, import_extra
 from cohortkg.progress import track
 
@@ -72,7 +72,7 @@ def detect(
     best = int(np.argmax([graph.modularity(run, resolution=resolution) for run in runs]))
     modularities = tuple(graph.modularity(run) for run in runs)
     patients = [np.array(run[: len(network.patients)]) for run in runs]
-    agreements = [adjusted_rand_score(a, b) for a, b in combinations(patients, 2)]
+    agreements = [adjusted_rand_index(a, b) for a, b in combinations(patients, 2)]
     return Partition(
         method,
         resolution,

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
+from cohortkg.comparison.agreement import adjusted_rand_index, normalised_mutual_information
 from cohortkg.progress import track
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.masks import MECHANISMS, choose_driver, draw_mask, maskable
@@ -90,7 +90,7 @@ def agreement(truth: NDArray[np.integer], labels: NDArray[np.integer]) -> tuple[
     if len(np.unique(truth[known])) < 2:
         return np.nan, np.nan
     pair = truth[known], labels[known]
-    return float(normalized_mutual_info_score(*pair)), float(adjusted_rand_score(*pair))
+    return normalised_mutual_information(*pair), adjusted_rand_index(*pair)
 
 
 def floor_and_range(runs: pd.DataFrame, score: str) -> pd.DataFrame:

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
-from sklearn.metrics import adjusted_rand_score
 
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.rarity import SMALLEST_COUNT, first_rows
+from cohortkg.comparison.agreement import adjusted_rand_index
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.levels import codes_as_levels, one_per_patient
 from cohortkg.stratify.methods import UNPLACED, Clustering, Method, cluster, require
@@ -98,7 +98,7 @@ def replicate(
         replace(dataset, cohort=codes_as_levels(one_per_patient(dataset.cohort))),
         Clustering(labels),
         np.nan_to_num(best_jaccard(labels, fresh, k)),
-        float(adjusted_rand_score(labels, fresh)),
+        float(adjusted_rand_index(labels, fresh)),
         float(gains.mean()),
         float(stats.sem(gains)),
         *compare_outcomes(dataset, events, labels, seed),

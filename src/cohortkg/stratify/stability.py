@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
-from sklearn.metrics import adjusted_rand_score
 
 from cohortkg.cohort.summaries import measurement_of
+from cohortkg.comparison.agreement import adjusted_rand_index
 from cohortkg.progress import track
 from cohortkg.stratify.edges import Edges
 from cohortkg.stratify.methods import UNPLACED, Method, cluster, cluster_each
@@ -66,7 +66,7 @@ def assess_stability(
 ) -> Stability:
     """Refit from `seeds - 1` further seeds and on resamples. Every patient must have an edge."""
     others = [
-        adjusted_rand_score(labels, cluster(edges, method, k, other).labels)
+        adjusted_rand_index(labels, cluster(edges, method, k, other).labels)
         for other in track(range(seed + 1, seed + seeds), "Other seeds", seeds - 1)
     ]
     rng = np.random.default_rng([seed, resamples])
@@ -75,7 +75,7 @@ def assess_stability(
         # Without replacement: copies of a patient would pull a cluster around themselves.
         drawn = np.sort(rng.permutation(len(edges))[: round(RESAMPLED_SHARE * len(edges))])
         again = cluster(edges.select_patients(drawn), method, k, seed + seeds + draw).labels
-        agreement.append(adjusted_rand_score(labels[drawn], again))
+        agreement.append(adjusted_rand_index(labels[drawn], again))
         jaccard.append(best_jaccard(labels[drawn], again, int(labels.max()) + 1))
     gains = hidden_feature_gains(edges, method, [k], seed)[0]
     mean_jaccard = pd.DataFrame(jaccard).mean().fillna(0).to_numpy()
