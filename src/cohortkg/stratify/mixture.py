@@ -5,13 +5,15 @@ was observed, and nothing where there is no edge, so a gap is neither filled nor
 An event has no negative: it contributes the probability of being, or not being, on record.
 
 The fit is expectation-maximisation, at a cost of O(edges × k) a step. Many random starts run at
-once on a bounded sample of patients, and only the best continues on everyone.
+once on a bounded sample of patients. The worse ones are dropped in stages, and only the best continues
+on everyone.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from cohortkg.stratify.edges import Edges
 
@@ -19,7 +21,10 @@ __all__ = ["Mixture", "class_parameters", "fit_mixture"]
 
 STARTS = 24
 SEARCH_PATIENTS = 2_000
-SEARCH_STEPS = 60
+# The steps of each stage of the search, and how many starts go on from it.
+STAGES = ((12, 6), (16, 1))
+# Plain steps creep where classes overlap. With Nesterov's momentum, 20 get as far as 60 of those.
+MOMENTUM = 0.95
 MAX_STEPS = 200
 # In nats per patient.
 TOLERANCE = 1e-5
@@ -50,16 +55,9 @@ def fit_mixture(edges: Edges, k: int, seed: int) -> Mixture:
     rng = np.random.default_rng(seed)
     edges_seen = edges.select_concepts(edges.totals > 0)
     sample = edges_seen.select_patients(np.sort(rng.permutation(len(edges))[:SEARCH_PATIENTS]))
-    search = _Steps(sample, edges_seen, np.float32)
-    membership = np.moveaxis(rng.dirichlet(np.ones(k), (STARTS, len(sample))), 2, 1).astype(np.float32)
-    for _ in range(SEARCH_STEPS - 1):
-        membership = search.posterior(*search.maximise(membership))[0]
-    shares, probabilities = search.maximise(membership)
-    objectives = search.expect(shares, probabilities)[1]
-
+    shares, probabilities = _search(_Steps(sample, edges_seen, np.float32), k, rng)
     final = _Steps(edges_seen, edges_seen, np.float64)
-    best = [objectives.argmax()]
-    membership, objectives = final.expect(shares[best], probabilities[best])
+    membership, objectives = final.expect(shares, probabilities)
     for _ in range(MAX_STEPS):
         previous = objectives[0]
         shares, probabilities = final.maximise(membership)
@@ -78,12 +76,27 @@ def class_parameters(edges: Edges, labels: NDArray[np.intp]) -> tuple[Floats, Fl
     return shares[0], probabilities[0]
 
 
+def _search(steps: "_Steps", k: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The shares and probabilities of the best start. Each starts from uniformly random memberships."""
+    draws = rng.standard_exponential((STARTS, k, steps.links.shape[0]), dtype=np.float32)
+    ahead = weights = steps.weights(*steps.maximise(draws / draws.sum(axis=1, keepdims=True)))
+    for count, kept in STAGES:
+        for _ in range(count):
+            shares, probabilities = steps.maximise(steps.posterior(ahead)[0])
+            previous, weights = weights, steps.weights(shares, probabilities)
+            ahead = weights + MOMENTUM * (weights - previous)
+        best = np.argsort(-steps.expect(shares, probabilities)[1], kind="stable")[:kept]
+        ahead, weights = ahead[best], weights[best]
+    return shares[best], probabilities[best]
+
+
 class _Steps:
     """Both steps, for several starts at once. Memberships have shape (starts, k, patients)."""
 
     def __init__(self, edges: Edges, population: Edges, dtype: type[np.floating]) -> None:
         self.dtype = dtype
-        links = edges.links.astype(dtype)
+        # With a last column of ones, the same products give the classes' sizes and add their intercepts.
+        links = sparse.hstack([edges.links, sparse.csr_array(np.ones((len(edges), 1)))], dtype=dtype)
         self.links = links.toarray() if np.prod(links.shape) <= min(_DENSE_CELLS, 20 * links.nnz) else links
         self.feature_of = edges.feature_of
         self.is_event = edges.is_event
@@ -98,9 +111,8 @@ class _Steps:
 
     def maximise(self, membership: Floats) -> tuple[Floats, Floats]:
         starts, k, patients = membership.shape
-        flat = membership.reshape(starts * k, patients)
-        sizes = flat.sum(axis=1, dtype=np.float64)
-        counts = (flat @ self.links).astype(np.float64)
+        sums = (membership.reshape(starts * k, patients) @ self.links).astype(np.float64)
+        counts, sizes = sums[:, :-1], sums[:, -1]
         recorded = np.add.reduceat(counts, self.first_concepts, axis=1)[:, self.run_of]
         recorded[:, self.is_event] = sizes[:, None]
         probabilities = (counts + self.prior_counts) / (recorded + self.prior_patients)
@@ -109,19 +121,22 @@ class _Steps:
 
     def expect(self, shares: Floats, probabilities: Floats) -> tuple[Floats, Floats]:
         """The memberships, and each start's objective."""
-        membership, highest, total = self.posterior(shares, probabilities)
+        membership, highest, total = self.posterior(self.weights(shares, probabilities))
         present, absent = np.log(probabilities), np.log1p(-probabilities) * self.is_event
         prior = present * self.prior_counts + absent * (self.prior_patients - self.prior_counts)
         likelihood = (highest + np.log(total)).sum(axis=(1, 2), dtype=np.float64)
         return membership, likelihood + prior.sum(axis=(1, 2)) + np.log(shares).sum(axis=1)
 
-    def posterior(self, shares: Floats, probabilities: Floats) -> tuple[Floats, Floats, Floats]:
-        """The memberships, and `highest` and `total`: a patient's likelihood is exp(highest) × total."""
-        starts, k = shares.shape
+    def weights(self, shares: Floats, probabilities: Floats) -> Floats:
+        """What each column of `links` adds to the log-probability of a patient and their class."""
         absent = np.log1p(-probabilities, out=np.zeros(probabilities.shape), where=self.is_event)
-        weights = (np.log(probabilities) - absent).reshape(starts * k, -1).astype(self.dtype)
-        joint = np.ascontiguousarray(weights @ self.links.T).reshape(starts, k, -1)
-        joint += (np.log(shares) + absent.sum(axis=2)).astype(self.dtype)[:, :, None]
+        return np.dstack([np.log(probabilities) - absent, np.log(shares) + absent.sum(axis=2)])
+
+    def posterior(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The memberships, and `highest` and `total`: a patient's likelihood is exp(highest) × total."""
+        starts, k, columns = weights.shape
+        flat = weights.reshape(-1, columns).astype(self.dtype)
+        joint = np.ascontiguousarray(flat @ self.links.T).reshape(starts, k, -1)
         highest = joint.max(axis=1, keepdims=True)
         joint -= highest
         # Subnormal numbers would slow the next product many times over.
