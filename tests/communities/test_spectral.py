@@ -49,6 +49,15 @@ def test_a_repeated_eigenvalue_is_reported_and_gives_no_vector(solver, graph, va
     assert found.value == pytest.approx(value)
 
 
+@pytest.mark.parametrize("normalised", [False, True])
+def test_three_copies_of_a_network_around_a_hub_repeat_the_eigenvalue(normalised):
+    part = largest_component(nx.bipartite.random_graph(200, 50, 0.06, seed=0))
+    graph = nx.disjoint_union_all([part] * 3)
+    graph.add_edges_from(("hub", copy * len(part)) for copy in range(3))
+    assert len(graph) > spectral.DENSE_NODES
+    assert fiedler(adjacency(graph), normalised=normalised).state == "repeated"
+
+
 def test_a_path_of_5000_nodes():
     found = fiedler(adjacency(nx.path_graph(5000)))
     wave = np.cos(np.pi * (np.arange(5000) + 0.5) / 5000)
@@ -104,6 +113,12 @@ def test_the_diameter_matches_a_search_from_every_node(seed):
     longest = max(max(lengths.values()) for _, lengths in nx.all_pairs_shortest_path_length(graph))
     found = diameter(adjacency(graph))
     assert (found.at_least, found.at_most) == (longest, longest)
+
+
+def test_patients_on_the_rim_are_not_searched_to_settle_their_diseases():
+    graph = adjacency(nx.bipartite.random_graph(2000, 200, 0.1, seed=0))
+    # Enough for ten rounds of 64 searches, where all patients would take 32.
+    assert str(diameter(graph, max_work=10 * 7 * (graph.nnz + 5_000))) == "4"
 
 
 def test_the_diameter_of_a_long_path_and_the_bounds_when_work_runs_out():

@@ -36,19 +36,21 @@ def diameter(adjacency: csr_array, *, max_work: int = MAX_WORK) -> Diameter:
     longest, bounds = _sweep(adjacency)
     # NumPy would convert narrower indices on every use.
     starts, neighbours = adjacency.indptr[:-1].astype(np.intp), adjacency.indices.astype(np.intp)
-    searched = np.zeros(len(bounds), dtype=bool)
+    searched, is_indirect = np.zeros(len(bounds), dtype=bool), True
     while (undecided := bounds > longest).any():
         max_work -= (longest + 3) * (adjacency.nnz + _OVERHEAD)
         if max_work < 0:
             break
         # A search settles its own node, and that node's neighbours if it lies inward of the rim.
-        promise = np.where(searched, 0, adjacency @ undecided + 1.5 * undecided)
+        promise = (adjacency @ undecided + 1.5 * undecided) * (~searched if is_indirect else undecided)
         sources = np.argsort(-promise, kind="stable")[:64]
         searched[sources] = True
         bounds[sources] = _eccentricities(starts, neighbours, sources)
         longest = max(longest, int(bounds[sources].max()))
         for _ in range(2):
             bounds = np.minimum(bounds, np.minimum.reduceat(bounds.take(neighbours), starts) + 1)
+        # Once searches settle less than a node each, the neighbours lie on the rim too, and are no help.
+        is_indirect &= undecided.sum() - (bounds > longest).sum() >= len(sources)
     return Diameter(longest, max(longest, int(bounds.max())))
 
 
