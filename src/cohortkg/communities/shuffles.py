@@ -5,10 +5,11 @@ Amaral 2004), so modularity alone is no evidence of structure.
 """
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from cohortkg.communities.detection import Partition, detect, seeded_igraph
 from cohortkg.communities.network import Network
@@ -62,8 +63,8 @@ def shuffled(network: Network, seed: int = 0) -> Network:
             # Directed from patient to disease, so that no swap links two patients.
             graph = network.to_igraph(stratum == number, directed=True)
             graph.rewire(n=SWAPS_PER_EDGE * graph.ecount())
-            swapped += graph.get_edgelist()
-    return replace(network, edges=np.array(swapped, dtype=np.int64))
+            swapped.append(np.fromiter(chain.from_iterable(graph.get_edgelist()), np.int64))
+    return replace(network, edges=np.concatenate(swapped).reshape(-1, 2))
 
 
 def shuffle_test(network: Network, partition: Partition, *, shuffles: int, seed: int = 0) -> ShuffleTest:
@@ -77,7 +78,7 @@ def shuffle_test(network: Network, partition: Partition, *, shuffles: int, seed:
         for each in track(range(seed, seed + shuffles), "Shuffles")
     )
     mean, spread = float(np.mean(modularities)), float(np.std(modularities, ddof=1))
-    bound = mean + float(stats.t.ppf(CONFIDENCE, shuffles - 1) * spread * np.sqrt(1 + 1 / shuffles))
+    bound = mean + float(stdtrit(shuffles - 1, CONFIDENCE) * spread * np.sqrt(1 + 1 / shuffles))
     excess = partition.modularity - mean
     # The margin keeps rounding from deciding for a network that no swap can change.
     if np.mean(partition.modularities) <= bound + 1e-9:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
 from cohortkg.communities.notes.mentions import Mention
 from cohortkg.communities.notes.spelling import TOKEN, tokens
 from cohortkg.errors import InputError
@@ -80,6 +78,10 @@ def _is_abbreviation(text: str, following: str) -> bool:
     """Whether the text is in capitals, and is neither a title nor a word of a sentence in capitals."""
     if text in _TITLES:
         return not re.match(r" [A-Z]", following)
-    if text.lower() in ENGLISH_STOP_WORDS and re.match(r" [A-Z]{2}", following):
-        return False
+    if re.match(r" [A-Z]{2}", following):
+        # Imported here, as scikit-learn takes a second to load and `communities` has no other use for it.
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        if text.lower() in ENGLISH_STOP_WORDS:
+            return False
     return re.sub(r"(?<=[A-Z\d]{2})['’]?s$", "", text).isupper()

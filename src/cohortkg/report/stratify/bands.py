@@ -61,7 +61,10 @@ def safe_bands(
     other_result = results.max() + 1
     pooled = np.where(np.isin(results, [*wanted, UNTESTED]), results, other_result)
     # Patients of one kind are alike in both the heat map and Table 1.
-    kinds, kind_of = np.unique(np.column_stack([pooled, table_rows]), axis=0, return_inverse=True)
+    _, firsts, kind_of = np.unique(
+        pooled.astype(np.int64) * len(is_published) + table_rows, return_index=True, return_inverse=True
+    )
+    kinds = np.column_stack([pooled, table_rows])[firsts]
     counts = np.zeros((len(kinds), is_published.shape[1]), dtype=np.int64)
     np.add.at(counts, (kind_of, groups), 1)
     has, tested = kinds[:, 0] == np.array(wanted)[:, None], kinds[:, 0] != UNTESTED

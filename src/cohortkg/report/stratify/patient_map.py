@@ -27,7 +27,9 @@ def write_map(result: Stratification, path: Path) -> None:
         sample = edges.select_patients(drawn)
         from_testing = share_from_testing(sample, cluster(sample, "spectral", result.k, seed).labels)
     start = rng.normal(0, 1e-4, (len(drawn), 2))
-    layout = TSNE(perplexity=min(30, (len(drawn) - 1) / 3), max_iter=500, init=start, random_state=seed)
+    perplexity = min(30, (len(drawn) - 1) / 3)
+    # The coarsest angle in the range over which scikit-learn calls the map insensitive to it.
+    layout = TSNE(perplexity=perplexity, max_iter=500, angle=0.8, init=start, random_state=seed)
     places = layout.fit_transform(vectors[drawn]).astype(float)
     places = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
     places = _MARGIN + places * (np.array([_WIDTH, _HEIGHT]) - 2 * _MARGIN)

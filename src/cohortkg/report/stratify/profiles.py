@@ -89,7 +89,7 @@ def _published_counts(
     values = values.astype(object).reindex(range(len(cohort)), fill_value="not recorded")
     rows = pd.Index(block["Measure"]).get_indexer(values)
     # All other patients share a row: the one that pools rare levels, or else one that is not printed.
-    is_pool = ~block["Measure"].isin(values)
+    is_pool = ~block["Measure"].isin(values.unique())
     rows[rows < 0] = is_pool.argmax() if is_pool.any() else len(block)
     is_published = (block.iloc[:, 3:] != HIDDEN).to_numpy(bool)
     return rows, np.pad(is_published, ((0, 1), (0, 0)))
