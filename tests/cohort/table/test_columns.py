@@ -269,3 +269,21 @@ def test_a_frame_keeps_its_categories():
         "0": "quantity",
         "ward": "category",
     }
+
+
+@pytest.mark.parametrize("codec", ["cp1252", "mac_roman"])
+@pytest.mark.parametrize(("unit", "meant"), [("µmol/l", "umol/L"), ("μg/L", "ug/L"), ("°C", "Cel")])
+def test_a_unit_that_was_saved_in_the_wrong_encoding_is_repaired(load, codec, unit, meant):
+    garbled = unit.encode().decode(codec)
+    for dataset in (
+        load(table([f"{n}.5 {garbled}" for n in range(3)])),
+        load(f"patient_id,x ({garbled})\na,1.5\nb,2.5\n"),
+        load("patient_id\na\n", events=f"patient_id,time,feature,value,unit\na,1,x,1.5,{garbled}\n"),
+        load(f"patient_id,x,x_unit\na,1.5,{garbled}\nb,2.5,{unit}\n"),
+    ):
+        assert [one.unit for one in dataset.cohort.features if one.name.startswith("x")] == [meant]
+
+
+def test_a_unit_that_lost_a_character_is_refused(load):
+    with pytest.raises(InputError, match=r"events\.csv, row 2.*lost a character"):
+        load("patient_id\na\n", events="patient_id,time,feature,value,unit\na,1,x,1.5,\ufffdmol/L\n")

@@ -100,6 +100,11 @@ def _in_one_unit(
     named = ~units.blank
     if not named.any():
         return values, spec.unit
+    if not spec.unit:
+        units.refuse(
+            units.matching(".*\ufffd.*"),
+            "is a unit that lost a character in a change of encoding. Correct it, or export the file again.",
+        )
     target = ucum(spec.unit) if spec.unit else units.texts[named].iloc[units.counts[named].argmax()]
     rules = {ucum(unit): rule for unit, rule in spec.convert.items()}
     # MG/DL is mg/dL in capitals, but G/L is not g/L.
