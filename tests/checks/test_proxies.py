@@ -11,6 +11,7 @@ from xgboost import XGBClassifier
 
 from cohortkg.checks import Checks, check_proxies
 from cohortkg.checks.proxies.classes import contingency, log_tail, ordered_aucs
+from cohortkg.checks.proxies.outcomes import check_dataset_proxies
 from cohortkg.cohort import Cohort, Feature, Outcome
 from cohortkg.cohort.neurovasc import load_neurovasc
 from cohortkg.cohort.physionet2012 import load_physionet2012
@@ -371,3 +372,17 @@ def test_diagnostic_cohorts_need_one_setting(shared, path):
     findings = check_proxies(dataset.cohort, dataset.outcome)
     assert 1 <= len(findings) <= 3
     assert Checks(diagnostic=True).gate(findings) == []
+
+
+def test_an_earlier_value_of_a_numeric_outcome_passes_once_it_is_known_and_a_copy_does_not():
+    rng = np.random.default_rng(0)
+    before = rng.normal(80, 15, 600).round(1)
+    after = (before + rng.normal(0, 3, 600)).round(1)
+    frame = pd.DataFrame({"weight": before, "pounds": after * 2.2, "later_weight": after})
+
+    def refused(**settings):
+        findings = check_dataset_proxies(from_frame(frame, outcome="later_weight", **settings), "regression")
+        return {name for finding in findings for name in finding.features}
+
+    assert refused() == {"weight", "pounds"}
+    assert refused(known=["weight", "pounds"]) == {"pounds"}

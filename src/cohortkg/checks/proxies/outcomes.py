@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cohortkg.checks.findings import Finding
 from cohortkg.checks.proxies import check_proxies
+from cohortkg.checks.proxies.values import feature_values
 from cohortkg.cohort import Dataset, Outcome
 from cohortkg.cohort.dataset import MAX_CLASSES
 
@@ -26,7 +27,9 @@ def check_dataset_proxies(dataset: Dataset, task: str = "classification") -> lis
     outcome = dataset.require_outcome()
     if task == "regression" or len(outcome.classes) > MAX_CLASSES:
         values = np.asarray(pd.to_numeric(np.array(outcome.classes, dtype=object), errors="coerce"), float)
-        return _check(replace(dataset, outcome=_halves(outcome.name, values[outcome.labels], "low", "high")))
+        halves = _halves(outcome.name, values[outcome.labels], "below the median", "above the median")
+        findings = _check(replace(dataset, outcome=halves))
+        return findings and _without_known(findings, dataset)
     findings = _check(dataset)
     if task == "survival" and outcome.labels.sum() >= _LEAST_EVENTS:
         events = dataset.excluding(outcome.labels == 0, "censored")
@@ -48,6 +51,17 @@ def _check(dataset: Dataset) -> list[Finding]:
     )
     names = dict(zip(dataset.cohort.patients, dataset.patient_names, strict=True))
     return [replace(found, patients=tuple(map(names.__getitem__, found.patients))) for found in findings]
+
+
+def _without_known(findings: list[Finding], dataset: Dataset) -> list[Finding]:
+    """An earlier value of a number, such as last year's weight, honestly separates its halves."""
+    known, kept = {values.name for values in feature_values(dataset.cohort) if values.known}, []
+    for finding in findings:
+        if not finding.passes_if_diagnostic:
+            kept.append(finding)
+        elif others := tuple(name for name in finding.features if name not in known):
+            kept.append(replace(finding, features=others))
+    return kept
 
 
 def _halves(name: str, values: NDArray[np.float64], lower: str, upper: str) -> Outcome:
