@@ -125,3 +125,11 @@ def test_validate_takes_paths_for_admission_and_outcomes(load, tmp_path):
     assert not verdict(admission="ex:period/ex:start", landmark=23).passed
     assert "ex:lab/ex:code=K" in verdict(outcome_terms=["ex:lab/ex:code=K"]).findings[0].problem
     assert verdict(outcome_terms=["ex:stay/ex:code"]).details.absent_terms == ["ex:stay/ex:code"]
+
+
+def test_one_refusal_names_the_outcome_the_late_record_and_the_untimed_feature(load):
+    text = STAYS + ':a :relapse true ; :age 50 ; :lab [ :code "K" ; :value 9 ; :at "2020-01-09T00:00:00" ] .'
+    together = r"(?s)gives the outcome away.*before the landmark.*drop=\[outcomes,late\].*'age'.*baseline"
+    with pytest.raises(CheckFailed, match=together):
+        load(text, **LANDMARK)
+    assert len(load(text, drop=["outcomes", "late"], baseline=["age"], **LANDMARK).cohort) == 2

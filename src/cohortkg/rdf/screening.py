@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from cohortkg.checks import Finding
 from cohortkg.checks.landmarks import parse_instant
 from cohortkg.checks.leakage import listed_outcomes, near_misses, own_vocabulary, refuse_near_misses
 from cohortkg.cohort.landmark import log_left_out
-from cohortkg.errors import CheckFailed, InputError, some_of
+from cohortkg.errors import InputError, some_of
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.contents import describes_terms, is_background
 from cohortkg.graph.editing import with_objects, with_terms
@@ -27,7 +27,7 @@ from cohortkg.rdf.normalising import listed_triples
 from cohortkg.template.placeholders import BASE
 from cohortkg.traversal import breadth_first
 
-__all__ = ["admission_hours", "before_landmark", "outcome_triples", "refuse_outcomes", "without_outcomes"]
+__all__ = ["admission_hours", "before_landmark", "outcome_findings", "outcome_triples", "without_outcomes"]
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def outcome_triples(
     return by_predicate & matters, by_end & matters
 
 
-def refuse_outcomes(graph: PatientGraph, by_predicate: Mask, by_end: Mask, remedy: str) -> None:
+def outcome_findings(graph: PatientGraph, by_predicate: Mask, by_end: Mask, remedy: str) -> Iterator[Finding]:
     if (triples := by_predicate | by_end).any():
         ends = np.where(graph.private[graph.objects], graph.predicates, graph.objects)
         linked = triples & (graph.private[graph.subjects] | graph.private[graph.objects])
@@ -78,7 +78,7 @@ def refuse_outcomes(graph: PatientGraph, by_predicate: Mask, by_end: Mask, remed
             np.where(by_predicate, graph.predicates, ends)[linked if linked.any() else triples]
         )
         terms = some_of(shorten(term, graph.prefixes) for term in graph.texts(blamed[:100]))
-        _refuse(graph, triples, f"the graph uses {terms}, which gives the outcome away", remedy)
+        yield _finding(graph, triples, f"the graph uses {terms}, which gives the outcome away", remedy)
 
 
 def without_outcomes(
@@ -141,13 +141,13 @@ def before_landmark(
     have_zones: Mask | None,
     landmark: float | None,
     *,
-    drop: bool,
+    refused: list[Finding] | None,
     counts: Counter[str],
 ) -> PatientGraph:
     """The graph with each time as hours since admission, as in a built graph, and without late records.
 
     A date counts at its end. If only one of a time and its admission has a zone, the other gets the least
-    favourable one, as in `shapes/leakage.ttl`.
+    favourable one, as in `shapes/leakage.ttl`. Late records are added to `refused`, if that is given.
     """
     is_time = has_datatype(graph, TIME_TYPES)
     is_repeat = repeats_a_time(graph)
@@ -172,14 +172,16 @@ def before_landmark(
             latest += has_datatype(graph, datatype)[literals] * (span - 1e-6)
         is_late = np.zeros(len(graph), dtype=bool)
         is_late[timed[latest >= landmark]] = True
-        if is_late.any() and not drop:
+        if is_late.any() and refused is not None:
             paths = some_of(
                 shorten(p, graph.prefixes) for p in graph.texts(np.unique(graph.predicates[is_late]))
             )
             remedy = (
-                "Give 'cohort.drop=[late]' to remove and count their records, or choose a later landmark."
+                "Give 'cohort.drop=[late]' to remove and count their records, or choose a later landmark. "
+                "To remove outcomes too, give 'cohort.drop=[outcomes,late]'."
             )
-            _refuse(graph, is_late, f"times under {paths} are not certainly before the landmark", remedy)
+            problem = f"times under {paths} are not certainly before the landmark"
+            refused.append(_finding(graph, is_late, problem, remedy))
         if is_late.any():
             kept &= _known(graph, is_late, landmark, counts)
 
@@ -217,8 +219,7 @@ def _known(graph: PatientGraph, is_late: Mask, landmark: float, counts: Counter[
     return kept
 
 
-def _refuse(graph: PatientGraph, triples: Mask, problem: str, remedy: str) -> None:
+def _finding(graph: PatientGraph, triples: Mask, problem: str, remedy: str) -> Finding:
     records = np.unique(graph.records[np.r_[graph.subjects[triples], graph.objects[triples]]])
     patients = tuple(graph.texts(graph.patients[records[records >= 0]]))
-    finding = Finding("leakage", f"{problem} (triples: {triples.sum():,})", remedy, patients=patients)
-    raise CheckFailed(f"refused by the checks.\n  {finding}")
+    return Finding("leakage", f"{problem} (triples: {triples.sum():,})", remedy, patients=patients)

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from cohortkg.arguments import listed
+from cohortkg.checks import Finding
 from cohortkg.cohort import Cohort, Dataset
 from cohortkg.cohort.landmark import Duration, check_landmark, refuse_untimed
-from cohortkg.errors import InputError, some_of
+from cohortkg.errors import CheckFailed, InputError, some_of
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.contents import is_background
 from cohortkg.graph.reading import RDFSource, as_graph, graph_files
@@ -30,8 +31,8 @@ from cohortkg.rdf.patients import links_patients
 from cohortkg.rdf.screening import (
     admission_hours,
     before_landmark,
+    outcome_findings,
     outcome_triples,
-    refuse_outcomes,
     without_outcomes,
 )
 from cohortkg.rdf.settings import Dropped, GraphCohortFile, read_settings
@@ -154,8 +155,29 @@ def load_rdf(
     return open_rdf(**arguments, **settings).load()
 
 
-def open_rdf(
+def open_rdf(path: RDFSource, **settings: Any) -> FlattenedGraph:
+    """Read and flatten a graph. The arguments are those of `load_rdf`."""
+    refused: list[Finding] = []
+    try:
+        # Reading goes on without what was refused, so that one run shows all that has to be settled.
+        flattened = _flatten(path, refused, **settings)
+        if refused:
+            flattened.load()
+    except InputError as error:
+        _refuse(refused, f"Without those triples: {error}")
+        raise
+    _refuse(refused)
+    return flattened
+
+
+def _refuse(findings: Sequence[Finding], *further: str) -> None:
+    if findings:
+        raise CheckFailed("\n  ".join(["refused by the checks.", *map(str, findings), *further]))
+
+
+def _flatten(
     path: RDFSource,
+    refused: list[Finding],
     *,
     labels: str | Path | pd.DataFrame | None = None,
     landmark: Duration | None = None,
@@ -165,7 +187,6 @@ def open_rdf(
     file: str | Path | None = None,
     **settings: Any,
 ) -> FlattenedGraph:
-    """Read and flatten a graph. The arguments are those of `load_rdf`."""
     spec, counts = read_settings(file, settings), Counter[str]()
     hours = None if landmark is None else check_landmark(landmark)
     if "late" in spec.drop and hours is None:
@@ -175,7 +196,7 @@ def open_rdf(
     merged = normalised(as_graph(path), spec.codes, spec.numbers, counts)
     markers = [str(marker) for marker in listed(missing)]
     labelled = find_labelled(merged, labels, spec.model_copy(update={"name": name}), hours, markers)
-    graph = _without_outcomes(with_own_values(labelled.graph, counts), labelled, spec, counts)
+    graph = _without_outcomes(with_own_values(labelled.graph, counts), labelled, spec, refused, counts)
 
     starts, have_zones = admission_hours(graph, spec.admission)
     if hours is not None and have_zones is None:
@@ -184,7 +205,9 @@ def open_rdf(
             "one instant for everyone, such as 2024-03-02T08:00:00Z."
         )
     labelled = labelled.excluding(np.isnan(starts), "admission time not recorded")
-    graph = before_landmark(graph, starts, have_zones, hours, drop="late" in spec.drop, counts=counts)
+    graph = before_landmark(
+        graph, starts, have_zones, hours, refused=None if "late" in spec.drop else refused, counts=counts
+    )
 
     facts = find_facts(graph)
     if facts.observations.empty:
@@ -230,11 +253,15 @@ def refuse_outcome_terms(dataset: Dataset, terms: Sequence[str]) -> None:
     if terms and isinstance(dataset, RDFDataset):
         own = dataset.own_graph
         remedy = "List them in 'cohort.outcome_terms=[...]' instead, and give 'cohort.drop=[outcomes]'."
-        refuse_outcomes(own.graph, *outcome_triples(own.graph, (), terms, own.harmless), remedy)
+        _refuse([*outcome_findings(own.graph, *outcome_triples(own.graph, (), terms, own.harmless), remedy)])
 
 
 def _without_outcomes(
-    graph: PatientGraph, labelled: Labelled, spec: GraphCohortFile, counts: Counter[str]
+    graph: PatientGraph,
+    labelled: Labelled,
+    spec: GraphCohortFile,
+    refused: list[Finding],
+    counts: Counter[str],
 ) -> PatientGraph:
     names = [spec.outcome] if spec.outcome and not labelled.outcome_path else []
     # Both are found before either is removed, as a listed path may run along the outcome's.
@@ -243,7 +270,7 @@ def _without_outcomes(
     if "outcomes" not in spec.drop:
         remains = without(graph, stated, np.zeros_like(graph.shared))
         remains &= ~graph.term_mask(graph.objects[stated])[graph.subjects]
-        refuse_outcomes(graph, by_predicate & remains, by_end & remains, _DROP_OUTCOMES)
+        refused += outcome_findings(graph, by_predicate & remains, by_end & remains, _DROP_OUTCOMES)
     return without_outcomes(graph, by_predicate | stated, by_end, counts)
 
 
