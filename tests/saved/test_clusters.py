@@ -117,3 +117,12 @@ def test_rotterdams_clusters_are_assigned_to_gbsg(shared, tmp_path):
     variance = (np.diag(weight @ share) - share.T * weight @ share)[:3, :3]
     statistic = excess @ np.linalg.solve(variance, excess)
     assert survival.log_rank.chi_square == pytest.approx(statistic) and stats.chi2.sf(statistic, 3) < 0.001
+
+
+def test_a_refused_report_leaves_no_predictions(saved, cli):
+    planted(200, 3)[0].to_csv("second.csv", index=False)
+    Path("mine/report").mkdir(parents=True)
+    Path("mine/report/index.html").write_text("my own page")
+    done = cli("predict", f"fitted={saved}", "cohort.path=second.csv", "output=clusters.csv", "out=mine")
+    assert done.status == 2 and "Choose another out=" in done.err
+    assert not Path("clusters.csv").exists()

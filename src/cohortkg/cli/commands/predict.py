@@ -45,6 +45,8 @@ def run(invocation: Invocation) -> int:
     patients, settings = _new_patients(invocation, config, fitted.cohort)
     result = predict(fitted, patients, event=config["event"], **settings)
     moved = None if patient is None or isinstance(result, Assignments) else result.explain(patient)
+    # The report comes first: unlike `output`, it can still be refused, and then nothing has been written.
+    folder = result.save_report(out) if isinstance(result, Assignments) and result.replication else None
     result.save(output)
     count = len(result.predictions)
     print(f"Wrote the predictions for {count:,} patient{'s' * (count != 1)} to {output}.")
@@ -59,7 +61,7 @@ def run(invocation: Invocation) -> int:
             f"What moved the prediction for {patient}",
         )
     if isinstance(result, Assignments):
-        _show_replication(result, out)
+        _show_replication(result, folder)
     return 0
 
 
@@ -85,7 +87,7 @@ def _new_patients(
     return settings.pop("path", None), settings
 
 
-def _show_replication(result: "Assignments", out: str) -> None:
+def _show_replication(result: "Assignments", folder: OutputFolder | None) -> None:
     from cohortkg.report.stratify.replication import replication_findings, replication_table
 
     if result.clusters.fidelity < 1:
@@ -93,10 +95,9 @@ def _show_replication(result: "Assignments", out: str) -> None:
             f"{result.clusters.method} cannot place a new patient, so a rule stands in for it. It gives "
             f"{result.clusters.fidelity:.0%} of the first cohort their own cluster."
         )
-    if result.replication is None:
+    if result.replication is None or folder is None:
         print("The patients are too few to tell whether they replicate the clusters.")
         return
-    folder = result.save_report(out)
     print_table(replication_table(result.replication, exact=True))
     print(
         *replication_findings(result.replication, exact=True),
