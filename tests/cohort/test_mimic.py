@@ -256,7 +256,9 @@ def test_icu_treatments_are_one_event_at_their_start(hospital):
     hospital.add("inputevents", *[(1, NOREPINEPHRINE, hours) for hours in (6, 5, 7)], (1, 221986, 24))
     hospital.add("procedureevents", (1, VENTILATION, 2, 90))
     hospital.add("outputevents", (1, DRAINAGE, 9))
-    assert timed(hospital.load()) == [("intubation", 2), ("norepinephrine", 5), ("ventricular_drain", 9)]
+    dataset = hospital.load()
+    assert timed(dataset) == [("intubation", 2), ("norepinephrine", 5), ("ventricular_drain", 9)]
+    assert dataset.cleaning == {"repeats of an event: only its first time is used": 2}
 
 
 def test_settings_stay_text_and_only_their_tables_are_needed(hospital):

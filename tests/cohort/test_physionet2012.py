@@ -68,6 +68,7 @@ def test_a_record_becomes_summaries_of_what_preceded_the_landmark(folder):
         "the marker for unknown: read as not recorded": 2,
         "ventilation: recorded as absent, no event": 1,
         "temperature: outside the plausible range, kept": 1,
+        "repeats of an event: only its first time is used": 1,
     }
 
 

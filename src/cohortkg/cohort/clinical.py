@@ -12,13 +12,14 @@ from cohortkg.cohort.model import Cohort
 from cohortkg.cohort.summaries import Repeated, treat_repeats
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["AGE", "CENSORED", "RARE", "SEX", "apply_exclusions", "landmark_cohort"]
+__all__ = ["AGE", "CENSORED", "RARE", "REPEATS", "SEX", "apply_exclusions", "count_events", "landmark_cohort"]
 
 log = logging.getLogger(__name__)
 
 # The start of a reason for exclusion, and a cleaning step, that reports and saved models look for.
 CENSORED = "censored before"
 RARE = "records with a rare code, unit or answer: left out"
+REPEATS = "repeats of an event: only its first time is used"
 
 AGE = Feature("age", "quantity", "age", "Age", "a", Code("LOINC", "30525-0"), baseline=True)
 SEX = Feature(
@@ -43,6 +44,10 @@ def apply_exclusions(
         counts = "; ".join(f"{step.reason}: {step.patients:,}" for step in flow if step.patients)
         raise InputError(f"No patient is left ({counts or 'the source has none'}). Check {settings}.")
     return rows, tuple(flow)
+
+
+def count_events(observations: pd.DataFrame) -> int:
+    return int((observations["value"].isna() & observations["category"].isna()).sum())
 
 
 def landmark_cohort(

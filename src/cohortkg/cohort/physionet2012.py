@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from cohortkg.cohort.clinical import AGE, SEX, landmark_cohort
+from cohortkg.cohort.clinical import AGE, REPEATS, SEX, count_events, landmark_cohort
 from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.features import Code, Feature, Group
 from cohortkg.cohort.landmark import Duration, check_landmark, log_left_out
@@ -127,6 +127,8 @@ def load_physionet2012(
     cohort = landmark_cohort(
         set_of, _FEATURES.values(), pd.concat(tables, ignore_index=True), landmark, repeated
     )
+    if repeats := sum(map(count_events, tables)) - count_events(cohort.observations):
+        cleaning[REPEATS] = repeats
     outcome = Outcome.create("in-hospital death", cohort, outcomes, ["survived", "died"])
     sets = np.array([set_of[patient] for patient in cohort.patients], dtype=object)
     held_apart = {"set": sets} if len(letters) > 1 else {}

@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
-from cohortkg.cohort.clinical import AGE, SEX, landmark_cohort
+from cohortkg.cohort.clinical import AGE, REPEATS, SEX, count_events, landmark_cohort
 from cohortkg.cohort.dataset import Dataset, Outcome
 from cohortkg.cohort.features import Feature
 from cohortkg.cohort.landmark import Duration, check_landmark, duration_hours
@@ -37,6 +37,7 @@ SELECT patient, feature, hours, value FROM kept WHERE NOT is_treatment
 UNION ALL
 SELECT patient, feature, min(hours), NULL FROM kept WHERE is_treatment GROUP BY patient, feature
 """
+_EVENTS = "SELECT count(*) FROM found WHERE fault IS NULL AND value IS NULL"
 # An encounter is a stay in one care unit. An end at or after the landmark is removed with all else that is.
 _STAYS = """
 CREATE TABLE stays AS
@@ -123,6 +124,7 @@ def load_mimic(
             else:
                 scan_treatments(tables, table, treated, position)
         left_out = _left_out(database, features)
+        ((events,),) = database.execute(_EVENTS).fetchall()
         if encounters:
             tables.scan("transfers", _STAYS)
         query = _IN_STAYS if encounters else _OBSERVATIONS
@@ -133,6 +135,8 @@ def load_mimic(
     rows["patient"] = pd.Categorical.from_codes(rows["patient"], pd.Index(ids))
     rows["feature"] = pd.Categorical.from_codes(rows["feature"], names)
     cohort = landmark_cohort(ids, features, rows, landmark, repeated)
+    if repeats := events - count_events(cohort.observations):
+        left_out[REPEATS] = repeats
     outcome = Outcome.create(
         "discharge", cohort, dict(zip(ids, chosen["outcome"], strict=True)), list(classes)
     )

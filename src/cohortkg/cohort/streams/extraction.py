@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from cohortkg.cohort.clinical import AGE, RARE, SEX, landmark_cohort
+from cohortkg.cohort.clinical import AGE, RARE, REPEATS, SEX, landmark_cohort
 from cohortkg.cohort.dataset import Dataset, FollowUp, Outcome
 from cohortkg.cohort.features import GROUPS, Feature, Group
 from cohortkg.cohort.landmark import log_left_out
@@ -159,7 +159,7 @@ def extract(stream: EventStream, definition: CohortDefinition, selection: Select
     )
     parts = [stream.database.execute(_OBSERVATIONS).df()] if len(variants) else []
     repeats = int(variants["records"].sum()) - sum(map(len, parts))
-    stream.cleaning["repeats of an event: only its first time is used"] = repeats
+    stream.cleaning[REPEATS] = repeats
     age = (people["start"] - middle_of(people, "birth")) / _YEAR
     baseline = {
         AGE.name: {"value": age.clip(lower=0).round(2).dropna()},
