@@ -38,6 +38,8 @@ CORE = [
 QUERIES = [
     "$this a ?class FILTER (!REGEX(STR($this), '(?!1)[0-9]$'))",
     "$this :v ?value ; :w ?limit FILTER (?value > ?limit)",
+    "$this :p ?value FILTER (REGEX(STR(?value), 'org/n[13]'))",
+    "$this :p ?value FILTER (REGEX(STR(?value), 'N1', 'i'))",
     "$this :p/a ?value FILTER (?value IN (:B, :C))",
     "$this :p [ :q ?value ] . ?value a/rdfs:subClassOf* :A",
     "$this :p+ ?value FILTER (?value = $this)",
@@ -113,6 +115,13 @@ def test_results_are_those_of_plain_pyshacl(files, seed, size):
         pyshacl.validate(graph.to_rdflib(), shacl_graph=shapes, advanced=True)[1]
     )
     assert sum(0 < shape.failing < shape.examined for shape in run.shapes) >= len(SHAPES) - 5
+
+
+def test_a_filtered_target_that_matches_no_triple_is_not_left_to_rdflib(files, monkeypatch):
+    target = select("?this :absent ?x ; a ?class FILTER (?x = 1)")
+    graph, shapes = files(random_graph(0), [f"sh:target [ a sh:SPARQLTarget ; {target} ] ; sh:class :C"])
+    monkeypatch.delattr(pyshacl.Shape, "focus_nodes")
+    assert [shape.examined for shape in engine.run_shapes(graph, shapes).shapes] == [0]
 
 
 def test_pyshacl_gets_only_the_nodes_in_doubt(files, monkeypatch):

@@ -94,12 +94,13 @@ class ShapeFiles:
         nodes = {
             n: rdflib.BNode() if isinstance(t, rdflib.BNode) else t for n, t in source.rdflib_terms().items()
         }
+        queries, unique_lang = {SH.select, SH.ask, SH.construct}, SH.uniqueLang
         for triple in np.c_[source.subjects, source.predicates, source.objects].tolist():
             subject, predicate, target = (nodes[number] for number in triple)
-            if predicate in (SH.select, SH.ask, SH.construct):
+            if predicate in queries:
                 # pySHACL takes this variable, which SPHN's shapes have, for the forbidden keyword VALUES.
                 target = rdflib.Literal(re.sub(r"(?i)([?$]values)\b", r"\1_", str(target)))
-            elif predicate == SH.uniqueLang and str(target) == "1":
+            elif predicate == unique_lang and str(target) == "1":
                 # Only the spelling "true" switches this constraint on.
                 continue
             self._shapes.add((subject, predicate, target))

@@ -1,24 +1,26 @@
 """Answer the common forms of SPARQL in shapes for all focus nodes at once, by joining columns.
 
 What cannot be joined is left out. That can only add solutions, so a node without one certainly has none.
-Filters are evaluated by rdflib, as under pySHACL, but once for each distinct value.
+Filters are evaluated as under pySHACL, but once for each distinct value.
 """
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from rdflib import BNode, URIRef, Variable
+from rdflib import BNode, Literal, URIRef, Variable
 from rdflib.paths import SequencePath
 from rdflib.plugins.sparql.evalutils import _ebv
 from rdflib.plugins.sparql.parserutils import CompValue
 from rdflib.plugins.sparql.sparql import FrozenBindings, QueryContext
+from rdflib.term import Node
 
 from cohortkg.checks.shacl.store import ColumnStore, LocalGraph
-from cohortkg.graph.grouping import first_of_each, group_ids
+from cohortkg.graph.grouping import groups_of
 from cohortkg.graph.model import Mask, Positions
 
 __all__ = ["ColumnQuery"]
@@ -44,7 +46,7 @@ class ColumnQuery:
         return self._may_match(self._pattern, focus)
 
     def targets(self) -> Positions | None:
-        """Exactly the values of `?this`; or None, unless the query only joins triple patterns."""
+        """Exactly the values of `?this`; or None, unless the query only joins triples or matches none."""
         part = self._pattern.p if self._pattern.name == "Distinct" else self._pattern
         if part.name != "Project" or _THIS not in _variables(part.PV):
             return None
@@ -52,6 +54,8 @@ class ColumnQuery:
         everything = np.arange(len(self._store.graph.terms))
         if part.name == "Minus" and not self._may_match(part.p2, everything).any():
             part = part.p1
+        if part.name == "Filter" and part.p.name == "BGP" and not len(self._joined(part.p.triples)[0]):
+            return everything[:0]
         if part.name != "BGP":
             return None
         rows, is_exact = self._joined(part.triples)
@@ -72,11 +76,15 @@ class ColumnQuery:
 
     def _joined(self, triples: list[Any], focus: Positions | None = None) -> tuple[pd.DataFrame, bool]:
         """The solutions of some triple patterns, and whether all of them could be joined."""
-        found = [self._matches(*step) for triple in triples for step in _steps(*triple)]
+        found = []
+        for step in (step for triple in triples for step in _steps(*triple)):
+            found.append(table := self._matches(*step))
+            if table is not None and not len(table):
+                return pd.DataFrame({_THIS: np.zeros(0, int)}), True
         tables = sorted((table for table in found if table is not None), key=len)
         is_exact = len(tables) == len(found)
-        if not tables or not len(tables[0]):
-            return pd.DataFrame({_THIS: np.zeros(0, int)}) if tables else pd.DataFrame(index=[0]), is_exact
+        if not tables:
+            return pd.DataFrame(index=[0]), is_exact
         if focus is not None and any(_THIS in table for table in tables):
             tables.insert(0, pd.DataFrame({_THIS: focus}))
         rows = tables.pop(0)
@@ -119,19 +127,43 @@ class ColumnQuery:
             if has_pattern or not len(rows) or not set(bound) <= set(rows):
                 continue
             values = rows[bound].to_numpy(np.int64)
-            groups = group_ids(np.zeros(len(rows), int), *values.T)
-            distinct = values[first_of_each(groups)[0]].tolist()
-            holds = [self._holds(conjunct, dict(zip(bound, row, strict=True))) for row in distinct]
-            rows = rows[np.array(holds, dtype=bool)[groups]]
+            groups, firsts = groups_of(np.zeros(len(rows), int), *values.T)
+            holds = self._test(conjunct, [Variable(name) for name in bound])
+            nodes = ([self._store.nodes[number] for number in row] for row in values[firsts].tolist())
+            rows = rows[np.fromiter(map(holds, nodes), bool)[groups]]
         return rows
 
-    def _holds(self, condition: Any, numbers: dict[str, int]) -> bool:
-        nodes = {Variable(name): self._store.nodes[number] for name, number in numbers.items()}
-        try:
-            return _ebv(condition, FrozenBindings(self._context, nodes))
-        except Exception:
-            # What was left out may keep rdflib from this value. If not, pySHACL meets the error too.
-            return True
+    def _test(self, condition: Any, variables: list[Variable]) -> Callable[[list[Node]], bool]:
+        """Whether a condition may hold for some values of its variables."""
+        pattern, is_negated = _name_pattern(condition)
+
+        def holds(nodes: list[Node]) -> bool:
+            try:
+                if pattern is not None and nodes and isinstance(nodes[0], URIRef):
+                    return bool(re.search(pattern, nodes[0])) != is_negated
+                return _ebv(condition, FrozenBindings(self._context, zip(variables, nodes, strict=True)))
+            except Exception:
+                # What was left out may keep rdflib from this value. If not, pySHACL meets the error too.
+                return True
+
+        return holds
+
+
+def _name_pattern(condition: Any) -> tuple[str | None, bool]:
+    """The pattern of a condition `REGEX(STR(?node), "pattern")`, and whether it is negated.
+
+    Naming conventions are checked so on every node, for which rdflib takes ten times as long as the match.
+    """
+    is_negated = getattr(condition, "name", None) == "UnaryNot"
+    test = condition.expr if is_negated else condition
+    fits = (
+        getattr(test, "name", None) == "Builtin_REGEX"
+        and getattr(test.text, "name", None) == "Builtin_STR"
+        and isinstance(test.text.arg, Variable)
+        and test.pattern == Literal(str(test.pattern))
+        and test.flags is None
+    )
+    return str(test.pattern) if fits else None, is_negated
 
 
 def _steps(subject: Any, path: Any, target: Any) -> list[tuple[Any, Any, Any]]:

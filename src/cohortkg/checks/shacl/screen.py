@@ -30,6 +30,9 @@ class Screen:
     def __init__(self, data: LocalGraph, store: ColumnStore) -> None:
         self._data, self._store = data, store
         self._instances = cache(self._find_instances)
+        self._subclasses, self._typings = (
+            store.matching(None, p, None).T for p in (RDFS.subClassOf, RDF.type)
+        )
 
     def focus_nodes(self, shape: Shape) -> set[Node]:
         """As `Shape.focus_nodes`."""
@@ -143,7 +146,8 @@ class Screen:
 
     def _find_instances(self, rdf_class: Node) -> Mask:
         store, graph = self._store, self._store.graph
-        children, _, parents = store.matching(None, RDFS.subClassOf, None).T
-        classes = breadth_first(parents, children, graph.term_mask(store.numbers([rdf_class]))).reached
-        nodes, _, types = store.matching(None, RDF.type, None).T
+        (children, _, parents), (nodes, _, types) = self._subclasses, self._typings
+        classes = graph.term_mask(store.numbers([rdf_class]))
+        if classes[parents].any():
+            classes = breadth_first(parents, children, classes).reached
         return graph.term_mask(nodes[classes[types]])

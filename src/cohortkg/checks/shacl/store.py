@@ -32,7 +32,7 @@ class ColumnStore(SimpleMemory):
         super().__init__()
         self.graph, self.nodes = graph, graph.rdflib_terms()
         self._numbers = {node: number for number, node in self.nodes.items()}
-        self._triples = np.c_[graph.subjects, graph.predicates, graph.objects]
+        self._triples = np.c_[graph.subjects, graph.predicates, graph.objects].astype(np.intp)
         self._orders = [np.argsort(column, kind="stable") for column in self._triples.T]
         counts = (np.bincount(column, minlength=len(graph.terms)) for column in self._triples.T)
         self._starts = [[0, *np.cumsum(count).tolist()] for count in counts]
@@ -49,7 +49,7 @@ class ColumnStore(SimpleMemory):
             return self._triples[:0] if bound else self._triples
         rarest = min(bound, key=lambda at: self._starts[at][bound[at] + 1] - self._starts[at][bound[at]])
         number, starts = bound.pop(rarest), self._starts[rarest]
-        triples = self._triples[self._orders[rarest][starts[number] : starts[number + 1]]]
+        triples = self._triples.take(self._orders[rarest][starts[number] : starts[number + 1]], axis=0)
         for at, number in bound.items():
             triples = triples[triples[:, at] == number]
         return triples
