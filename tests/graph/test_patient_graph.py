@@ -11,7 +11,7 @@ from rdflib.compare import isomorphic
 from cohortkg.cohort.synthetic import generate_stays
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph, build_graph, write_graph
-from cohortkg.graph.literals import parse_hours, parse_values
+from cohortkg.graph.literals import parse_hours, parse_values, write_values
 from cohortkg.graph.reading import read_graph
 from cohortkg.template import load_template, shipped_templates
 from cohortkg.traversal import breadth_first
@@ -106,6 +106,15 @@ def test_times_are_read_as_python_reads_them(naive, minutes):
     time = naive.replace(microsecond=0, tzinfo=timezone(timedelta(minutes=minutes)))
     (hours,) = parse_hours(pa.array([f'"{time.isoformat()}"^^<{XSD}dateTime>']))
     assert hours == pytest.approx((time - datetime(2000, 1, 1, tzinfo=UTC)) / timedelta(hours=1), abs=1e-8)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False)))
+def test_values_are_written_in_their_shortest_digits_and_read_back_exactly(values):
+    texts = write_values(np.array(values, dtype=float)).to_pylist()
+    assert texts == [np.format_float_positional(value, trim="-") for value in values]
+    assert (
+        parse_values(pa.array([f'"{text}"^^<{XSD}double>' for text in texts], pa.string())).tolist() == values
+    )
 
 
 def test_malformed_literals_are_no_numbers():

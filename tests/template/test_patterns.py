@@ -51,6 +51,14 @@ def test_blank_nodes_become_iris_and_unbound_triples_are_left_out(written):
     ]
 
 
+@pytest.mark.parametrize("rival", ["x-p-1", "$(feature)-p-1", "x-$(patient)-1"])
+def test_a_node_is_one_term_however_else_a_pattern_spells_it(written, rival):
+    iri = f"<https://cohortkg.example/data/{rival}>"
+    folder = written(f"pattern:quantity {{ {LINKED} ; ex:value var:value ; ex:like {iri} }}")
+    terms = build_graph(one(Feature("x", "quantity"), value=[1]), load_template(folder)).terms.to_pylist()
+    assert terms.count("<https://cohortkg.example/data/x-p-1>") == 1
+
+
 def test_a_record_block_is_a_named_graph_and_an_own_node_is_stated_once(written):
     folder = written(
         "pattern:quantity { var:patient ex:has own:file } record:quantity { own:file ex:is var:value }"

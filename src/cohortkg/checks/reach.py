@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import rdflib
+from numpy.typing import NDArray
 
 from cohortkg.checks.excerpts import RUN, Excerpt
 from cohortkg.checks.findings import Finding
@@ -87,16 +88,16 @@ def layers_needed(contents: Contents) -> int:
 
 def arrives(contents: Contents, layers: int) -> Mask:
     """Per triple of the contents, whether the model gets it."""
-    return (_verdicts(contents.groups, layers) == "reached").to_numpy()[contents.group_ids]
+    return (_verdicts(contents.groups, layers) == "reached")[contents.group_ids]
 
 
 def path_table(contents: Contents, layers: int) -> pd.DataFrame:
     """The groups with a `verdict` each. One in brackets concerns only labels and other descriptions."""
     groups = contents.groups
     verdicts = _verdicts(groups, layers)
-    harmless = ~groups["needed"] & (verdicts != "reached")
-    table = groups.assign(verdict=verdicts.mask(harmless, "(" + verdicts + ")"))
-    return table[["path", "holds", "hops", "nodes", "patients", "verdict"]]
+    harmless = ~groups["needed"].to_numpy() & (verdicts != "reached")
+    table = groups[["path", "holds", "hops", "nodes", "patients"]]
+    return table.assign(verdict=np.where(harmless, "(" + verdicts + ")", verdicts))
 
 
 def reach_findings(
@@ -133,14 +134,15 @@ def reach_excerpt(graph: PatientGraph, contents: Contents, layers: int) -> Excer
     return Excerpt(graph.select(slice(0)), facts, weights)
 
 
-def _verdicts(groups: pd.DataFrame, layers: int) -> pd.Series:
+def _verdicts(groups: pd.DataFrame, layers: int) -> NDArray[np.str_]:
+    hops, passable, read = (groups[name].to_numpy() for name in ("hops", "passable", "read"))
     faults = {
-        "not linked": groups["hops"] == 0,
-        "wrong direction": ~groups["passable"],
-        "too far": groups["hops"] > layers,
-        "not read": ~groups["read"],
+        "not linked": hops == 0,
+        "wrong direction": ~passable,
+        "too far": hops > layers,
+        "not read": ~read,
     }
-    return pd.Series(np.select(list(faults.values()), list(faults), "reached"), groups.index, dtype=str)
+    return np.select(list(faults.values()), list(faults), "reached")
 
 
 def _blocked(hops: int, passable: bool, layers: int) -> tuple[str, str]:

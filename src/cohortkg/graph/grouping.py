@@ -5,9 +5,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-__all__ = ["first_of_each", "group_ids", "groups_of", "incidence"]
+__all__ = ["factorize", "first_of_each", "group_ids", "groups_of", "incidence"]
 
 Column = NDArray[np.integer] | NDArray[np.bool_]
+
+
+def factorize(values: NDArray) -> tuple[NDArray[np.int64], NDArray]:
+    """As `pandas.factorize`, whose hash table by default has room for every value, and misses the cache."""
+    return pd.factorize(values, size_hint=1024)
 
 
 def group_ids(*columns: Column) -> NDArray[np.int64]:
@@ -21,11 +26,11 @@ def group_ids(*columns: Column) -> NDArray[np.int64]:
         width = int(column.max(initial=0)) + 1
         # Hashing is the cost, so columns share one key for as long as it cannot overflow.
         if bound * width > np.iinfo(np.int64).max:
-            keys, bound = pd.factorize(keys)[0], len(keys)
+            keys, bound = factorize(keys)[0], len(keys)
         keys *= width
         keys += column
         bound *= width
-    return pd.factorize(keys)[0]
+    return factorize(keys)[0]
 
 
 def groups_of(*columns: Column) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -13,7 +13,6 @@ from cohortkg.errors import CheckFailed, some_of
 from cohortkg.graph.literals import parse_hours
 from cohortkg.graph.model import Graph, Mask, Provenance
 from cohortkg.graph.outcomes import find_outcome_terms, name_matcher, says_outcome
-from cohortkg.template import assign_layouts
 from cohortkg.template.placeholders import FEATURE_BASE
 
 __all__ = [
@@ -88,7 +87,7 @@ def feature_terms(provenance: Provenance) -> pa.Array:
     """The terms that a template makes of the names of a cohort's features."""
     texts = [
         term.for_concept(concept)
-        for placement in assign_layouts(*provenance)
+        for placement in provenance.placements
         for term in {term for triple in placement.layout.triples for term in triple.terms}
         if term.identifies and not term.placeholders & {"code_iri", "feature_code_iri"}
         for concept in placement.concepts

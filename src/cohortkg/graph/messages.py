@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cohortkg.graph.grouping import groups_of
+from cohortkg.graph.grouping import factorize, groups_of
 from cohortkg.graph.model import Numbers, Positions
 from cohortkg.graph.observations import Hashes, Observations, find_observations
 from cohortkg.graph.patient_graph import PatientGraph
@@ -92,7 +92,7 @@ def message_graph(
     senders, receivers = per_edge(objects, graph.subjects), per_edge(graph.subjects, objects)
     steps = 2 * per_edge(graph.predicates, graph.predicates)
     steps[len(to_subject) :] += 1
-    relations, keys = pd.factorize(steps, size_hint=2 * len(graph.predicate_numbers))
+    relations, keys = factorize(steps)
     names = ["^" * (key % 2) + text for key, text in zip(keys, graph.texts(keys // 2), strict=True)]
     padding = (0, len(node_inputs) - len(graph.terms))
     depths = np.pad(np.where(graph.private, graph.hops, -1), padding, constant_values=-1)
@@ -127,7 +127,7 @@ def message_graph(
 def _inputs(graph: PatientGraph, found: Observations) -> tuple[Positions, pd.DataFrame, Numbers]:
     """Give a number a node per channel, as 37 degrees and 37 years are one literal in RDF."""
     literals = graph.objects[found.numbers]
-    choice, firsts = groups_of(pd.factorize(found.channels)[0], literals)
+    choice, firsts = groups_of(factorize(found.channels)[0], literals)
     hours = graph.hours[literals[firsts]]
     objects = graph.objects.copy()
     objects[found.numbers] = len(graph.terms) + choice

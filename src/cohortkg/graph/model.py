@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from cohortkg.cohort import Cohort
 from cohortkg.graph.grouping import first_of_each
 from cohortkg.graph.literals import Literals
-from cohortkg.template import Template, TimeSetting
+from cohortkg.template import Template, TimeSetting, assign_layouts
+from cohortkg.template.layout import Placement
 
 if TYPE_CHECKING:
     import rdflib
@@ -41,12 +42,17 @@ _LINES_PER_CHUNK = 100_000
 _PARSED = ("literals", "values", "hours")
 
 
-class Provenance(NamedTuple):
+@dataclass(frozen=True)
+class Provenance:
     """What a graph was built from."""
 
     cohort: Cohort
     template: Template
     time: TimeSetting
+
+    @cached_property
+    def placements(self) -> list[Placement]:
+        return assign_layouts(self.cohort, self.template, self.time)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

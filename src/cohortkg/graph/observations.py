@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from cohortkg.graph.grouping import group_ids, incidence
+from cohortkg.graph.grouping import factorize, group_ids, incidence
 from cohortkg.graph.model import Mask, Numbers, Positions
 from cohortkg.graph.patient_graph import PatientGraph
 from cohortkg.graph.terms import repeats_a_time
@@ -135,7 +135,8 @@ def _are_several(nodes: Positions, labels: Positions) -> Mask:
     """Whether each pair of a node and a label occurs more than once."""
     # Most nodes occur once, and counting finds those faster than hashing would.
     are_several = np.bincount(nodes)[nodes] > 1
-    pairs = group_ids(nodes[rows := np.flatnonzero(are_several)], labels[rows])
+    rows = np.flatnonzero(are_several)
+    pairs = group_ids(nodes[rows], labels[rows])
     are_several[rows] = np.bincount(pairs)[pairs] > 1
     return are_several
 
@@ -157,5 +158,5 @@ def _routes(parents: Positions, children: Positions, relations: Hashes, hops: Nu
 def _set_names(parts: list[tuple[Positions, Hashes]], observation: Positions) -> Hashes:
     """For each observation, the sum of the distinct names that `parts` gives to its nodes."""
     nodes, names = (np.concatenate(column) for column in zip(*parts, strict=True))
-    ids, distinct = pd.factorize(names)
+    ids, distinct = factorize(names)
     return incidence(observation[nodes], ids, (len(observation), len(distinct))) @ distinct

@@ -136,10 +136,11 @@ class PatientGraph(Graph):
 
         Such a node points into a record, or records point at it by a predicate that mostly leads to those.
         """
-        inward = self.subjects[self._links & self.has_private_object & self.shared[self.subjects]]
-        if not len(inward):
-            return self.term_mask(inward)
-        listing = self.term_mask(inward)
+        listing = self.term_mask(
+            self.subjects[self._links & self.has_private_object & self.shared[self.subjects]]
+        )
+        if not listing.any():
+            return listing
         outward = self._links & self.has_private_subject & self.shared[self.objects]
         return listing | self._mostly_leading_to(listing, outward)
 

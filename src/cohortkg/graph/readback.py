@@ -16,10 +16,10 @@ from cohortkg.cohort import Cohort
 from cohortkg.cohort.encounters import ENCOUNTER_COLUMNS
 from cohortkg.cohort.model import sorting_order
 from cohortkg.graph.building import patient_terms
-from cohortkg.graph.grouping import first_of_each, group_ids, incidence
-from cohortkg.graph.model import Graph, Mask, Positions
+from cohortkg.graph.grouping import factorize, first_of_each, group_ids, incidence
+from cohortkg.graph.model import Graph, Mask, Positions, Provenance
 from cohortkg.graph.terms import resembles
-from cohortkg.template import Template, Term, TimeSetting, Triple, assign_layouts
+from cohortkg.template import Template, Term, TimeSetting, Triple
 from cohortkg.template.layout import Placement
 from cohortkg.template.placeholders import TIME_COLUMNS
 from cohortkg.template.routes import part_of
@@ -51,23 +51,31 @@ class ReadBack:
 
 def read_back(graph: Graph, template: Template, cohort: Cohort, time: TimeSetting = "timestamps") -> ReadBack:
     """Query the graph for each layout. The cohort gives only the patients and concepts to look for."""
-    placements = assign_layouts(cohort, template, time)
+    asked = Provenance(cohort, template, time)
+    # A graph that was built from the same cohort has its layouts worked out already.
+    placements = graph.provenance.placements if graph.provenance == asked else asked.placements
     index = _Index(graph, placements, patient_terms(cohort.patients, template.patient))
-    found, carriers, count = [cohort.observations.iloc[:0]], [np.empty((3, 0), np.int64)], 0
+    numeric = [name for name in cohort.observations if name != "category"]
+    found = [
+        {name: cohort.observations[name].to_numpy()[:0] for name in numeric} | {"category": np.empty(0, int)}
+    ]
+    carriers, count = [np.empty((3, 0), np.int64)], 0
     feature_of_triple = np.full(len(graph), -1, dtype=np.int32)
     # The layout without a time also matches an observation with one, so the larger layouts go first.
     for placement in sorted(placements, key=lambda placement: -len(placement.layout.triples)):
         matches = index.claim(placement)
         found.append(_observations(graph, cohort, placement, matches))
-        rows, features = count + np.arange(len(found[-1])), found[-1]["feature"].to_numpy()
+        rows = count + np.arange(len(matches["patient"]))
         for triple in placement.layout.triples:
             if part := part_of(triple):
                 carriers.append(np.stack([rows, np.full(len(rows), _PARTS.index(part)), matches[triple]]))
             if part or "observation" in triple.subject.placeholders | triple.object.placeholders:
-                feature_of_triple[matches[triple]] = features
+                feature_of_triple[matches[triple]] = found[-1]["feature"]
         count += len(rows)
 
-    observations = pd.concat(found, ignore_index=True)
+    columns = {name: np.concatenate([own[name] for own in found]) for name in cohort.observations}
+    levels = pd.Categorical.from_codes(columns["category"], dtype=cohort.observations["category"].dtype)
+    observations = pd.DataFrame(columns | {"category": levels}, copy=False)
     order, row_of = sorting_order(observations), np.empty(count, dtype=np.int64)
     row_of[order] = np.arange(count)
     rows, parts, triples = np.concatenate(carriers, axis=1)
@@ -181,7 +189,8 @@ class _Index:
             ),
         )
         # Two candidates are enough to show that a template does not tell them apart.
-        concepts = np.flatnonzero(pd.Series(keys[:count]).groupby(keys[:count]).cumcount() < 2)
+        concepts = np.argsort(keys[:count], kind="stable")
+        concepts = concepts[np.arange(count) - np.searchsorted(keys[concepts], keys[concepts]) < 2]
         by_key = incidence(keys[concepts], concepts, (keys.max() + 1, count))
         rows, concepts = by_key[keys[count:]].tocoo().coords
         return _take(matches, rows) | {"concept": concepts}
@@ -201,7 +210,8 @@ def _take(matches: Matches, rows: Positions) -> Matches:
     return matches if is_unchanged else {key: column[rows] for key, column in matches.items()}
 
 
-def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: Matches) -> pd.DataFrame:
+def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: Matches) -> dict[str, NDArray]:
+    """The columns of the matched observations, with each `category` as its code."""
     concepts, levels = placement.concepts, cohort.observations["category"].cat.categories
     numbers = dict.fromkeys(("hours", "value", *ENCOUNTER_COLUMNS), np.full(len(matches["patient"]), np.nan))
     terms = [term for term in matches if isinstance(term, Term)]
@@ -213,21 +223,17 @@ def _observations(graph: Graph, cohort: Cohort, placement: Placement, matches: M
         elif placeholder in TIME_COLUMNS:
             numbers[TIME_COLUMNS[placeholder]] = graph.hours[matches[term]]
         elif placeholder == "encounter":
-            choice, distinct = pd.factorize(matches[term])
+            choice, distinct = factorize(matches[term])
             digits = pc.extract_regex(
                 graph.terms.take(distinct), rf"-(?P<number>\d+){re.escape(term.pieces[-1])}$"
             )
             numbers["encounter"] = pc.cast(pc.struct_field(digits, 0), "float64").to_numpy(
                 zero_copy_only=False
             )[choice]
-    level = levels.get_indexer(pd.Index([concept.category for concept in concepts], dtype=object))
-    return pd.DataFrame(
-        {
-            "patient": matches["patient"].astype(np.int32),
-            "feature": np.array([concept.position for concept in concepts], dtype=np.int32)[
-                matches["concept"]
-            ],
-            **numbers,
-            "category": pd.Categorical.from_codes(level[matches["concept"]], levels),
-        }
-    )[list(cohort.observations)]
+    features = np.array([concept.position for concept in concepts], dtype=np.int32)
+    codes = levels.get_indexer(pd.Index([concept.category for concept in concepts], dtype=levels.dtype))
+    return numbers | {
+        "patient": matches["patient"].astype(np.int32),
+        "feature": features[matches["concept"]],
+        "category": codes[matches["concept"]],
+    }

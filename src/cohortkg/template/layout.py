@@ -99,7 +99,7 @@ def recorded_of(observations: pd.DataFrame) -> NDArray[np.int64]:
     flags = np.zeros(len(observations), dtype=np.int64)
     for flag, column in zip(Recorded, ("hours", *ENCOUNTER_COLUMNS), strict=True):
         if column in observations:
-            flags += flag.value * observations[column].notna().to_numpy()
+            flags += flag.value * ~np.isnan(observations[column].to_numpy())
     return flags
 
 
@@ -107,10 +107,12 @@ def assign_layouts(cohort: Cohort, template: Template, time: TimeSetting) -> lis
     """Group a cohort's observations by their layout."""
     rows = cohort.observations
     levels = [*rows["category"].cat.categories, None]
-    level = rows["category"].cat.codes.to_numpy(np.int64) % len(levels)
-    recorded = recorded_of(rows if template.holds_encounters else rows[["hours"]])
+    level = np.arange(len(levels))[rows["category"].cat.codes.to_numpy(np.int64)]
+    recorded = recorded_of(rows) & (_STATES - 1 if template.holds_encounters else Recorded.TIME.value)
     case_of_row, cases = pd.factorize(
-        (rows["feature"].to_numpy(np.int64) * len(levels) + level) * _STATES + recorded, sort=True
+        (rows["feature"].to_numpy(np.int64) * len(levels) + level) * _STATES + recorded,
+        sort=True,
+        size_hint=1024,
     )
     keys, states = np.divmod(cases, _STATES)
     pairs = [(int(feature), levels[at]) for feature, at in zip(*np.divmod(keys, len(levels)), strict=True)]
