@@ -54,7 +54,7 @@ def test_the_calibration_slope_and_its_error_are_those_of_statsmodels(boldness):
     claimed, labels = expit(boldness * odds), (rng.random(len(odds)) < expit(odds)).astype(int)
     theirs = sm.Logit(labels, sm.add_constant(boldness * odds)).fit(disp=False)
     ours = calibration_slope(labels, np.c_[1 - claimed, claimed])
-    assert ours == pytest.approx((theirs.params[1], theirs.bse[1]), rel=1e-2)
+    assert ours == pytest.approx((theirs.params[1], theirs.bse[1]), rel=1e-4)
     assert ours[0] == pytest.approx(1 / boldness, rel=0.1)
 
 
@@ -86,3 +86,10 @@ def test_predictions_that_never_vary_have_no_calibration_slope():
 def test_a_metric_or_margin_that_cannot_be_used_is_refused(metric, margin, message):
     with pytest.raises(InputError, match=message):
         task_with(2).judged_by(metric, margin)
+
+
+@pytest.mark.parametrize("patient", [0, 1])
+def test_a_missing_prediction_gives_no_auc(patient):
+    given = np.full((4, 2), 0.5)
+    given[patient] = np.nan
+    assert np.isnan(task_with(2).score(np.arange(4) % 2, given))

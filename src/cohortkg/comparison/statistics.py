@@ -6,11 +6,13 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from scipy.special import ndtri, stdtr, stdtrit
 
-__all__ = ["ALPHA", "Comparison", "Estimate", "Verdict", "compare", "estimate"]
+__all__ = ["ALPHA", "Z_95", "Comparison", "Estimate", "Verdict", "compare", "estimate"]
 
 ALPHA = 0.05
+# The half-width of a normal interval at that level, in standard errors.
+Z_95 = -ndtri(ALPHA / 2)
 # What rounding leaves of the variance of equal numbers.
 _NO_VARIANCE = 1e-20
 # The jackknife has more degrees of freedom, but few folds should never count for more than ten do.
@@ -29,17 +31,17 @@ class Estimate:
     plain_degrees_of_freedom: int | None = None
 
     def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
-        half_width = stats.t.isf(alpha / 2, self.degrees_of_freedom) * self.error
+        half_width = -stdtrit(self.degrees_of_freedom, alpha / 2) * self.error
         return self.mean - half_width, self.mean + half_width
 
     def p_value(self, distance: float) -> float:
         """Twice the chance of a mean at least this far above its true value."""
-        return float(np.minimum(2 * stats.t.sf(distance / self.error, self.degrees_of_freedom), 1))
+        return float(np.minimum(2 * stdtr(self.degrees_of_freedom, -distance / self.error), 1))
 
     @property
     def plain_p_value(self) -> float:
         freedom = self.plain_degrees_of_freedom or self.degrees_of_freedom
-        return float(2 * stats.t.sf(abs(self.mean) / self.plain_error, freedom))
+        return float(2 * stdtr(freedom, -abs(self.mean) / self.plain_error))
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def compare(
     adjusted, shares = np.full((2, len(differences)), np.nan)
     if len(tested):
         adjusted[tested] = _holm(p_values[tested])
-        steps = stats.rankdata(-p_values[tested], method="max")
+        steps = len(tested) - np.sort(p_values[tested]).searchsorted(p_values[tested])
         shares[tested] = np.maximum(steps, (adjusted[tested] >= ALPHA).sum())
     comparisons = []
     for one, p_value, p_holm, share in zip(differences, p_values, adjusted, shares, strict=True):

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedKFold
 
 from cohortkg.cohort import Dataset
 from cohortkg.cohort.rarity import SMALLEST_COUNT, first_rows
@@ -183,6 +182,8 @@ def _group_strata(strata: Positions, groups: Positions | None) -> tuple[Position
 def _stratified(
     count: int, seed: int, strata: Positions, groups: Positions | None
 ) -> list[tuple[Positions, Positions]]:
+    from sklearn.model_selection import StratifiedKFold
+
     if groups is not None or np.unique(strata, return_counts=True)[1].min() < count:
         fold = deal(strata, groups, count, seed)
         return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]

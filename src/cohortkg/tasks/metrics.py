@@ -1,15 +1,11 @@
 """The metrics of classification. Labels are class numbers, and probabilities have a column per class."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 from scipy.special import expit, logit
-from scipy.stats import rankdata
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 __all__ = [
     "accuracy",
@@ -27,6 +23,8 @@ __all__ = [
 Labels = NDArray[np.integer]
 Probabilities = NDArray[np.floating]
 _CLIP = 1e-7
+# So slight a penalty keeps the calibration slope finite where the predictions separate the classes.
+_RIDGE = np.diag([0, 1e-6])
 
 
 def scored_classes(count: int) -> range:
@@ -37,20 +35,10 @@ def scored_classes(count: int) -> range:
 def auc(labels: Labels, probabilities: Probabilities) -> float:
     """One-versus-rest AUC, weighted by class size. With two classes, the plain AUC.
 
-    This is the Mann-Whitney statistic on SciPy's ranks. Permutation importance and the jackknife call it
-    thousands of times on a few hundred patients, where `roc_auc_score` spends nine tenths of its time on
-    checking its input.
-
     >>> auc(np.array([0, 0, 1, 1]), np.array([[0.9, 0.1], [0.4, 0.6], [0.5, 0.5], [0.2, 0.8]]))
     0.75
     """
-    is_class = labels[:, None] == np.arange(probabilities.shape[1])
-    if not (chosen := _present(labels, probabilities)):
-        return float("nan")
-    inside = is_class[:, chosen].sum(axis=0)
-    ranks = rankdata(probabilities[:, chosen].astype(float), axis=0)
-    pairs_won = (ranks * is_class[:, chosen]).sum(axis=0) - inside * (inside + 1) / 2
-    return float(np.average(pairs_won / (inside * (len(labels) - inside)), weights=inside))
+    return float(_weighted(_share_of_pairs_won, labels, probabilities))
 
 
 def auprc(labels: Labels, probabilities: Probabilities) -> float:
@@ -108,6 +96,19 @@ def calibration_intercept(labels: Labels, probabilities: Probabilities) -> tuple
     return float(intercept), float((fitted @ (1 - fitted)) ** -0.5)
 
 
+def _share_of_pairs_won(is_class: NDArray[np.bool_], probability: Probabilities) -> float:
+    """The Mann-Whitney statistic, in which a tie counts half.
+
+    Permutation importance and the jackknife call it thousands of times on a few hundred patients, where
+    `roc_auc_score` and `rankdata` spend most of their time on checking their input.
+    """
+    cases, controls = np.sort(probability[is_class]), np.sort(probability[~is_class])
+    if np.isnan(cases[-1]) or np.isnan(controls[-1]):
+        return np.nan
+    won = controls.searchsorted(cases, "left").sum() + controls.searchsorted(cases, "right").sum()
+    return won / 2 / (len(cases) * len(controls))
+
+
 def _average_precision(is_class: NDArray[np.bool_], probability: Probabilities) -> float:
     """As `average_precision_score`, whose checks of its input would take most of a bootstrap's time."""
     place = np.unique(-probability, return_inverse=True)[1]
@@ -119,15 +120,22 @@ def _slope(is_class: NDArray[np.bool_], probability: Probabilities) -> tuple[flo
     odds = logit(probability.astype(float).clip(_CLIP, 1 - _CLIP))
     if np.ptp(odds) < _CLIP:
         return np.nan, np.nan
-    # The slight penalty keeps the slope finite where the predictions separate the classes.
-    with warnings.catch_warnings():
-        # There Newton's method also says that it hands over to L-BFGS, which a user need not know.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        line = LogisticRegression(C=1e6, solver="newton-cholesky").fit(odds[:, None], is_class)
-    fitted = expit(line.decision_function(odds[:, None]))
+    design = np.column_stack([np.ones(len(odds)), odds - odds.mean()])
+
+    def loss(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        scores = design @ line
+        value = np.logaddexp(0, np.where(is_class, -scores, scores)).sum() + line @ _RIDGE @ line / 2
+        return value, (expit(scores) - is_class) @ design + _RIDGE @ line
+
+    def hessian(line: NDArray[np.float64]) -> NDArray[np.float64]:
+        fitted = expit(design @ line)
+        return (design.T * (fitted * (1 - fitted))) @ design + _RIDGE
+
+    line = minimize(loss, [logit(is_class.mean()), 0], jac=True, hess=hessian, method="trust-exact").x
+    fitted = expit(design @ line)
     weights = fitted * (1 - fitted) + 1e-300
     information = weights @ (odds - np.average(odds, weights=weights)) ** 2
-    return line.coef_[0, 0], information**-0.5
+    return line[1], information**-0.5
 
 
 def _present(labels: Labels, probabilities: Probabilities) -> list[int]:
@@ -139,4 +147,5 @@ def _weighted(score: Callable[..., object], labels: Labels, probabilities: Proba
     if not (chosen := _present(labels, probabilities)):
         return np.array(np.nan)
     scores = np.array([score(labels == label, probabilities[:, label]) for label in chosen])
-    return np.average(scores, axis=0, weights=np.bincount(labels)[chosen])
+    sizes = np.bincount(labels)[chosen]
+    return (scores.T * sizes).sum(axis=-1) / sizes.sum()

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 
 from cohortkg.cohort import Dataset, Outcome
 from cohortkg.errors import InputError, some_of
@@ -86,13 +86,13 @@ class Regression(Task):
     def calibration(self, labels: Labels, predictions: Predictions) -> tuple[float, float]:
         if len(labels) < 3 or np.ptp(predictions) <= 1e-7 * labels.std():
             return np.nan, np.nan
-        line = stats.linregress(predictions[:, 0], labels)
+        line = scipy.stats.linregress(predictions[:, 0], labels)
         return float(line.slope), float(line.stderr)
 
     def calibration_intercept(self, labels: Labels, predictions: Predictions) -> tuple[float, float]:
         """The mean of the observed less the predicted."""
         errors = labels - predictions[:, 0]
-        return float(errors.mean()), float(stats.sem(errors))
+        return float(errors.mean()), float(scipy.stats.sem(errors))
 
     def strata(self, labels: Labels) -> NDArray[np.int64]:
         """Quarters of the outcome."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import train_test_split
 
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
@@ -148,6 +147,8 @@ class Splits:
 
 
 def _inner_folds(rest: Positions, strata: Positions, groups: Positions | None, folds: Folds) -> Positions:
+    from sklearn.model_selection import train_test_split
+
     own = strata[rest]
     sizes = np.unique(own, return_counts=True)[1]
     if groups is None and sizes.min() > 1:
