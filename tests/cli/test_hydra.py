@@ -5,10 +5,13 @@ import json
 import subprocess
 from pathlib import Path
 
+import hydra
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from cohortkg import load_results
+from cohortkg.cli import composing
 from cohortkg.cli.config import Invocation
 from cohortkg.cli.runs import runs_of
 from cohortkg.cli.signatures import import_target, signature_of
@@ -33,6 +36,22 @@ def mine(tmp_path):
         return tmp_path / "mine"
 
     return write
+
+
+def test_jobs_that_share_their_files_are_composed_as_hydra_composes_each(mine, monkeypatch):
+    folder = mine("site/north.yaml", "# @package _global_\nseed: 7\nlabel: ${hydra:job.override_dirname}")
+    composer = composing.Composer("benchmark", folder)
+    monkeypatch.setattr(composing, "fill_defaults", lambda *_: None)
+    shared = ["+site=north", "model=logreg", "hydra.job.config.override_dirname.exclude_keys=[out]"]
+    with composer.hydra():
+        for own in (
+            *([f"seed={n}", f"out=o{n}", f"+mine={n}", f"model.penalties={[n] * n}"] for n in (2, 1)),
+            *([f"checks.allow=[{name}]", "checks={allow:[c]}"] for name in "ab"),
+            *([f"checks.allow=[{name}]", "~checks"] for name in "ab"),
+        ):
+            lines = composer.hydra_overrides([*own, *shared])
+            theirs = hydra.compose(composing.ROOT, lines, return_hydra_config=True)
+            assert OmegaConf.to_yaml(composer.compose([*own, *shared])) == OmegaConf.to_yaml(theirs)
 
 
 def test_glob_sweeps_the_choices_of_a_group(mine):

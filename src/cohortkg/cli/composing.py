@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from cohortkg.cli.hydra_node import QUIET, TUNES_ON_TEST_FOLDS
 from cohortkg.cli.keys import DECLARED_IN_CODE, fill_defaults, job_keys
-from cohortkg.cli.quoting import key_of, parseable, parsed, quoted
+from cohortkg.cli.quoting import as_override, key_of, parseable, parsed, quoted
 from cohortkg.errors import InputError, import_extra, some_of
 from cohortkg.resources import data_folder
 
@@ -41,6 +42,8 @@ class Composer:
     command: str
     config_dir: Path | None = None
     config_name: str | None = None
+    _files: dict[str, dict[str, Path]] = field(default_factory=dict, init=False, compare=False)
+    _composed: dict[object, DictConfig] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def _packaged_file(self) -> dict[str, Any]:
@@ -61,14 +64,16 @@ class Composer:
     def name(self) -> str:
         return (self.config_name or self.command).removesuffix(".yaml")
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.config_dir.expanduser().absolute() if self.config_dir else _PACKAGED
 
     def files(self, group: str) -> dict[str, Path]:
         """The file of each choice in a group."""
-        paths = (path for folder in (_PACKAGED, self.folder) for path in (folder / group).glob("*.yaml"))
-        return dict(sorted({path.stem: path for path in paths}.items()))
+        if group not in self._files:
+            paths = (path for folder in (_PACKAGED, self.folder) for path in (folder / group).glob("*.yaml"))
+            self._files[group] = dict(sorted({path.stem: path for path in paths}.items()))
+        return self._files[group]
 
     def replacements(self) -> list[Path]:
         """The user's files that take the place of packaged choices."""
@@ -111,7 +116,7 @@ class Composer:
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         """The config of one job, with the `hydra` node and every default, and not yet resolved."""
         try:
-            config = compose(ROOT, self.hydra_overrides(overrides), return_hydra_config=True)
+            config = self._compose(self.hydra_overrides(overrides))
         except (HydraException, AssertionError) as error:
             self._explain(error, overrides)
             raise
@@ -143,6 +148,28 @@ class Composer:
         known = {*job_keys(config), *self.groups} - {key}
         near = "".join(f" Did you mean {match}?" for match in get_close_matches(key, known, 1, 0.65))
         return InputError(f"There is no setting {key}.{near} `cohortkg {self.command} --help` lists them.")
+
+    def _compose(self, lines: list[str]) -> DictConfig:
+        """As Hydra's `compose`, which takes a tenth of a second. Jobs that differ only in values share it."""
+        overrides = list(map(as_override, lines))
+        # A deletion or a dictionary may undo an earlier value, so such a job is Hydra's alone.
+        is_plain = not any(one.is_delete() or isinstance(one.value(), dict) for one in overrides)
+        of_task = [one for one in overrides if not one.is_hydra_override()]
+        values = [one for one in of_task if is_plain and not self.files(one.key_or_group)]
+        form = tuple(
+            (one.type, one.get_key_element(), type(one.value())) if one in values else one.input_line
+            for one in overrides
+        )
+        if form not in self._composed:
+            self._composed[form] = compose(ROOT, lines, return_hydra_config=True)
+        config = deepcopy(self._composed[form])
+        for one in values:
+            OmegaConf.update(config, one.key_or_group, one.value())
+        config.hydra.overrides.task = [one.input_line for one in of_task]
+        rule = config.hydra.job.config.override_dirname
+        named = sorted(str(one.input_line) for one in of_task if one.key_or_group not in rule.exclude_keys)
+        config.hydra.job.override_dirname = rule.item_sep.join(named).replace("=", rule.kv_sep)
+        return config
 
     def _respell(self, override: str) -> list[str]:
         key, is_deletion = key_of(override), override.startswith("~")

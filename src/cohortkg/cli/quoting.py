@@ -11,7 +11,7 @@ from hydra.errors import HydraException
 
 from cohortkg.errors import InputError
 
-__all__ = ["key_of", "parseable", "parsed", "quoted"]
+__all__ = ["as_override", "key_of", "parseable", "parsed", "quoted"]
 
 # They name what is yet to be written. As a number, the folder 2024.10 would become 2024.1.
 _NEW_PATHS = ("out", "output", "new")
@@ -27,7 +27,13 @@ def quoted(text: str) -> str:
 
 
 def parsed(override: str) -> Override:
-    return OverridesParser.create().parse_override(parseable(override))
+    return as_override(parseable(override))
+
+
+@cache
+def as_override(line: str) -> Override:
+    """Hydra's parser is slow, and the jobs of a sweep share most of their overrides."""
+    return OverridesParser.create().parse_override(line)
 
 
 def parseable(override: str) -> str:
@@ -69,10 +75,9 @@ def _has_comma_on_disk(value: str) -> bool:
     return any("," in part.name and os.path.exists(part) for part in (path, *path.parents))  # noqa: PTH110
 
 
-@cache
 def _parses(override: str) -> bool:
     try:
-        OverridesParser.create().parse_override(override)
+        as_override(override)
     except HydraException:
         return False
     return True

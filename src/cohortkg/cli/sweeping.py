@@ -179,7 +179,8 @@ def _drop_settings_of_other_choices(configs: Sequence[DictConfig], jobs: Sequenc
 def current_job(config: DictConfig, number: int) -> Iterator[None]:
     """Let `${hydra:...}` refer to this job."""
     config.hydra.job.num, config.hydra.job.id = number, str(number)
-    HydraConfig.instance().set_config(config)
+    # `set_config` would copy the whole `hydra` node.
+    HydraConfig.instance().cfg = config  # type: ignore[assignment]
     try:
         yield
     finally:
