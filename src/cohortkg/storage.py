@@ -33,6 +33,7 @@ __all__ = [
     "Unreadable",
     "atomic_path",
     "digest",
+    "file_digest",
     "is_replaceable",
     "locked",
     "output_file",
@@ -54,6 +55,7 @@ _MAY_SHARE = {"benchmark", "build", "draw", "neighbours", "validate"}
 # Release 0.1.0 did not record which command wrote a folder. These files in `private/` tell.
 _TELLING_FILES = {"runs.json": "benchmark", "clusters.csv": "stratify", "explorer.html": "communities"}
 _EDITABLE_FILES = ("cohort.yaml", "merges.csv")
+_FORMULA_STARTS = tuple("=+-@\t\r")
 _inputs: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
 
 
@@ -97,8 +99,8 @@ def atomic_path(path: Path, *, overwrite: bool = False, shared: bool = False) ->
         partial.chmod(mode)
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        new = None if overwrite else _file_digest(partial)
-        old = _file_digest(path) if new and path.is_file() else None
+        new = None if overwrite else file_digest(partial)
+        old = file_digest(path) if new and path.is_file() else None
         _refuse_replacing(path, overwrite=overwrite or old == new)
         if new:
             # Both digests are recorded first, so that a crash leaves a known file on either side of the swap.
@@ -141,12 +143,13 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
     """Write a table, with a leading apostrophe on any text that a spreadsheet would run as a formula."""
     safe = table.rename(columns=_defuse)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = safe[column].map(_defuse)
+        if safe[column].astype(str).str.startswith(_FORMULA_STARTS).any():
+            safe[column] = safe[column].map(_defuse)
     write_text(path, safe.to_csv(index=False, lineterminator="\n"))
 
 
 def _defuse(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 @contextmanager
@@ -265,7 +268,7 @@ class OutputFolder:
         """Record the digests of a folder of release 0.1.0, and return the commands that wrote it."""
         for path in (*self.report.glob("[!.]*"), *self.private.glob("[!.]*"), *self.private.glob("neo4j/*")):
             if path.is_file() and path.name not in _EDITABLE_FILES and not _digest_path(path).exists():
-                write_text(_digest_path(path), _file_digest(path), overwrite=True)
+                write_text(_digest_path(path), file_digest(path), overwrite=True)
         found = {command for name, command in _TELLING_FILES.items() if (self.private / name).exists()}
         return found or ({"build"} if any(self.private.glob("graph.n[tq]")) else set())
 
@@ -295,7 +298,7 @@ def is_replaceable(path: Path) -> bool:
     if not path.is_file():
         return not path.exists()
     record = _digest_path(path)
-    return not path.stat().st_size or (record.exists() and _file_digest(path).encode() in record.read_bytes())
+    return not path.stat().st_size or (record.exists() and file_digest(path).encode() in record.read_bytes())
 
 
 def _is_in_report(path: Path) -> bool:
@@ -309,7 +312,7 @@ def _digest_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.digest")
 
 
-def _file_digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     """Equal to `digest(path.read_bytes())`, without holding the file in memory."""
     with path.open("rb") as file:
         length = os.fstat(file.fileno()).st_size.to_bytes(8)

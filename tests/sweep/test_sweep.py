@@ -295,3 +295,15 @@ def test_a_dataset_survives_storage(tmp_path):
     pd.testing.assert_frame_equal(loaded.cohort.to_frame(), dataset.cohort.to_frame())
     assert loaded.cleaning == dataset.cleaning
     np.testing.assert_array_equal(loaded.outcome.true_probabilities, dataset.outcome.true_probabilities)
+
+
+def test_runs_that_share_a_table_score_as_they_do_alone(tmp_path):
+    told = [
+        {},
+        {"model": Logistic(penalties=(1.0,))},
+        {"time": "none"},
+        {"time": "none", "features": ("lab",)},
+    ]
+    runs = [run(label=str(number), **{"model": TABULAR} | settings) for number, settings in enumerate(told)]
+    alone = pd.concat(aucs(sweep(tmp_path / one.label, one)) for one in runs)
+    pd.testing.assert_series_equal(aucs(sweep(tmp_path / "together", *runs)), alone)

@@ -252,14 +252,17 @@ def _merged(counts: Counts, most: int) -> Counts:
     patients = passed.sum(axis=1)
     # A cut must leave a safe remainder, so the last bin needs no repair.
     may_cut = ~_small(passed[-1] - passed).any(axis=1) & (patients < total)
-    cuts = [0]
+    places, cuts = np.flatnonzero(may_cut), [0]
+    before, by_class = patients[places], passed[places].T.copy()
     while True:
-        start = cuts[-1]
-        share = (patients[start] * most // total + 1) * total / most
-        fits = np.flatnonzero(may_cut & (patients >= share) & ~_small(passed - passed[start]).any(axis=1))
-        if not len(fits):
+        start = passed[cuts[-1]]
+        at = before.searchsorted(np.ceil((start.sum() * most // total + 1) * total / most).astype(int))
+        # A class with a few patients in the bin moves the cut on to where it has enough.
+        while at < len(places) and len(few := np.flatnonzero(_small(by_class[:, at] - start))):
+            at = max(by_class[label].searchsorted(start[label] + SMALLEST_COUNT) for label in few)
+        if at == len(places):
             break
-        cuts.append(int(fits[0]))
+        cuts.append(int(places[at]))
     return np.repeat(np.arange(len(cuts)), [end - start for start, end in pairwise([*cuts, len(counts)])])
 
 

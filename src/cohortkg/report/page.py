@@ -7,18 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
-import matplotlib as mpl
 from markupsafe import Markup
-from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from cohortkg.storage import write_text
 
-__all__ = ["COLOURS", "MUTED", "colour", "plotting", "svg", "versions", "write_page"]
+# Matplotlib is imported where a plot is drawn, as a report that is up to date draws none.
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import Formatter
+
+__all__ = ["COLOURS", "MUTED", "colour", "percentages", "plotting", "svg", "versions", "write_page"]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and then some of Tol's.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933")
@@ -30,6 +31,8 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
+    # Or every tick is measured again, to find a place for the title.
+    "axes.titley": 1.0,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "font.family": "sans-serif",
@@ -54,14 +57,27 @@ def colour(position: int) -> str:
 
 
 @contextmanager
-def plotting(width: float, height: float) -> Iterator[Figure]:
+def plotting(width: float, height: float) -> Iterator["Figure"]:
     """A figure in the reports' style, sized in inches. Call `svg` on it inside the block."""
+    import matplotlib as mpl
+    from matplotlib.figure import Figure
+
     with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
         yield Figure(figsize=(width, height), dpi=_SVG_DPI)
 
 
-def svg(figure: Figure, description: str) -> Markup:
+def percentages() -> "Formatter":
+    """Labels an axis of shares in per cent."""
+    from matplotlib.ticker import PercentFormatter
+
+    return PercentFormatter(1)
+
+
+def svg(figure: "Figure", description: str) -> Markup:
     """A figure as an inline element, with a description for screen readers."""
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
     text, canvas = io.StringIO(), FigureCanvasSVG(figure)
     # `savefig` would draw the whole figure twice, the first time only to lay it out.
     ConstrainedLayoutEngine().execute(figure)

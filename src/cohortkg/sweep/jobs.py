@@ -6,9 +6,9 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -23,15 +23,18 @@ from cohortkg.progress import track
 from cohortkg.storage import OutputFolder, locked
 from cohortkg.sweep.as_is import verified_graph
 from cohortkg.sweep.graphs import VerifiedGraph
+from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.memory import resident_memory
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import load_dataset
 from cohortkg.sweep.store import Failure, FoldResult, RunRecord, fold_path, splits_path
 from cohortkg.tasks import Predictions, Split, Splits, Task
 
-__all__ = ["Job", "attempt", "usable_cores"]
+__all__ = ["Inputs", "Job", "attempt", "usable_cores"]
 
 log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
 
 
 def usable_cores() -> int:
@@ -53,6 +56,30 @@ def attempt(work: Callable[[], object]) -> Failure | None:
     return None
 
 
+class _Last(Generic[Value]):
+    """Keeps one value, and lets go of it before it makes the next."""
+
+    def __init__(self) -> None:
+        self._kept: dict[object, Value] = {}
+
+    def get(self, key: object, make: Callable[[], Value]) -> Value:
+        if key not in (kept := self._kept):
+            self._kept = kept = {}
+            kept[key] = make()
+        return kept[key]
+
+    def clear(self) -> None:
+        self._kept = {}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the last job of a sweep read, for the next one in the same process. It is empty until one runs."""
+
+    dataset: _Last[Dataset] = field(default_factory=_Last)
+    table: _Last[Table] = field(default_factory=_Last)
+
+
 @dataclass(frozen=True)
 class Job:
     """Small enough to send to another machine: the data stay in the folder.
@@ -66,6 +93,7 @@ class Job:
     record: RunRecord
     folder: OutputFolder
     threads: int | None
+    inputs: Inputs
     name: str = ""
 
     def missing_folds(self) -> list[int]:
@@ -96,8 +124,11 @@ class Job:
         log.info(f"Trained {self.name} in {time.perf_counter() - started:.0f} s.")
 
     def _dataset(self) -> Dataset:
-        dataset = load_dataset(self.record.dataset, self.folder)
-        return replace(dataset, cohort=select_features(dataset.cohort, self.run.features))
+        def load() -> Dataset:
+            dataset = load_dataset(self.record.dataset, self.folder)
+            return replace(dataset, cohort=select_features(dataset.cohort, self.run.features))
+
+        return self.inputs.dataset.get((self.record.dataset, self.run.features), load)
 
     def _graph(self, dataset: Dataset) -> VerifiedGraph:
         assert self.run.recipe is not None
@@ -110,7 +141,11 @@ class Job:
         """All patients in the form that the model reads, made without their outcomes."""
         run, cohort = self.run, dataset.cohort
         if isinstance(run.model, TableModel):
-            return tabulate(cohort, run.time, run.ontology.meanings(cohort, run.template, run.time, run.seed))
+            meanings = run.ontology.meanings(cohort, run.template, run.time, run.seed)
+            key = key_of(self.record.dataset, run.features, run.time, meanings)
+            return self.inputs.table.get(key, partial(tabulate, cohort, run.time, meanings))
+        # A graph needs the memory.
+        self.inputs.table.clear()
         return run.model.prepare(self._graph(dataset), run.seed)
 
     def _train_fold(self, data: Any, dataset: Dataset, unnameable: set[str], split: Split) -> None:

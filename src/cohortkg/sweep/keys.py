@@ -16,11 +16,13 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import joblib
+import numpy as np
 
+from cohortkg.cohort import Cohort, Dataset
 from cohortkg.errors import InputError
 from cohortkg.storage import digest
 
-__all__ = ["key_of"]
+__all__ = ["key_of", "package_key"]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The packages whose code decides a graph, a check or a prediction.
@@ -58,6 +60,13 @@ def key_of(*parts: object) -> str:
     return digest(_environment(), _Content().of(parts))
 
 
+@cache
+def package_key() -> str:
+    """Of all of this package's code and pages, whereas `key_of` covers only the code that computes."""
+    files = sorted(file for pattern in ("*.py", "*.html") for file in _PACKAGE.rglob(pattern))
+    return digest(*(file.read_bytes() for file in files))
+
+
 class _Content:
     """Turns objects into JSON values. `pickle` would keep only the name of a class or function."""
 
@@ -70,6 +79,10 @@ class _Content:
             return value
         if isinstance(value, Path):
             return _files(value)
+        if isinstance(value, Cohort):
+            return value.key
+        if type(value) is np.ndarray and not value.dtype.hasobject:
+            return digest(value.dtype, value.shape, value.tobytes())
         if isinstance(value, ModuleType | type | FunctionType):
             if value not in self._code:
                 # Named first, as code may refer to itself.
@@ -91,6 +104,9 @@ class _Content:
             return sorted(digest(self.of(item)) for item in value)
         if isinstance(value, Mapping):
             return [[self.of(key), self.of(item)] for key, item in value.items()]
+        if isinstance(value, Dataset):
+            # A source may add fields that say where it was read from.
+            return self.of([getattr(value, field.name) for field in fields(Dataset)])
         if isinstance(value, staticmethod | classmethod | MethodType):
             return self.of([value.__func__, getattr(value, "__self__", None)])
         if isinstance(value, property | cached_property):
@@ -101,7 +117,7 @@ class _Content:
             return self.of(value.__wrapped__)
         kind = type(value)
         if is_dataclass(value) or hasattr(value, "get_params") or not _is_installed(_module_of(kind)):
-            cached = {name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)}
+            cached = _cached_properties(kind)  # type: ignore[arg-type]
             state = (
                 {field.name: getattr(value, field.name) for field in fields(value)}
                 if is_dataclass(value)
@@ -156,6 +172,11 @@ class _Content:
                 imported,
             ]
         )
+
+
+@cache
+def _cached_properties(kind: type) -> set[str]:
+    return {name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)}
 
 
 def _is_generated(name: str, member: object) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from pydantic import TypeAdapter
+
 from cohortkg.checks import Finding, check_cohort_leakage
 from cohortkg.checks.proxies.outcomes import check_dataset_proxies
 from cohortkg.cohort import Cohort, Dataset
@@ -16,11 +18,12 @@ from cohortkg.storage import OutputFolder, Unreadable, digest
 from cohortkg.sweep.as_is import OwnTriples
 from cohortkg.sweep.breakdowns import as_subgroups
 from cohortkg.sweep.graphs import load_checks
-from cohortkg.sweep.jobs import Job, attempt
+from cohortkg.sweep.jobs import Inputs, Job, attempt
+from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.naming import run_names
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import save_dataset
-from cohortkg.sweep.store import Failure, RunRecord, splits_path, update_index
+from cohortkg.sweep.store import Failure, RunRecord, splits_path, stored, update_index
 from cohortkg.tasks import Folds, Splits, Task, prepare_outcome, task_of
 from cohortkg.tasks.designs import holding_apart
 from cohortkg.template import load_shipped
@@ -31,6 +34,8 @@ Work = Callable[[], Failure | None]
 Launch = Callable[[Sequence[Work]], Sequence[Failure | None]]
 
 log = logging.getLogger(__name__)
+
+_FINDINGS = TypeAdapter(list[Finding])
 
 
 def in_turn(tasks: Sequence[Work]) -> list[Failure | None]:
@@ -74,6 +79,7 @@ class _Sweep:
         self._rare: dict[str, set[str]] = {}
         self._splits: dict[tuple[Dataset, object], Splits] = {}
         self._own_triples = OwnTriples(folder)
+        self._inputs = Inputs()
         self._reasons: set[str] = set()
 
     @property
@@ -126,7 +132,7 @@ class _Sweep:
             self._jobs[record.key] = replace(twin, record=replace(twin.record, numbers=numbers))
             return
         self._refuse_namesake(record)
-        self._jobs[record.key] = Job(run, record, self._folder, threads)
+        self._jobs[record.key] = Job(run, record, self._folder, threads, self._inputs)
         self._cohort_findings[record.key] = findings
 
     def name_jobs(self) -> None:
@@ -191,17 +197,31 @@ class _Sweep:
                     f"The cohort {dataset.name!r} has no observations to learn from. Keep some features."
                 )
             seen = replace(dataset, cohort=cohort)
-            findings = [*check_cohort_leakage(cohort, [outcome.name]), *check_dataset_proxies(seen, run.task)]
+            path = self._folder.private / "proxies" / f"{key_of(seen, run.task)}.npz"
+            proxies = stored(path, _FINDINGS, partial(check_dataset_proxies, seen, run.task))
+            findings = [*check_cohort_leakage(cohort, [outcome.name]), *proxies]
             self._cohorts[dataset, run.features, run.task] = seen, findings
         return self._cohorts[dataset, run.features, run.task]
 
     def _split(self, dataset: Dataset, run: Run, task: Task) -> Splits:
         """A splitter is asked once, so that even one without a seed gives every run the same folds."""
-        asked = dataset, replace(run.folds, only=None) if isinstance(run.folds, Folds) else id(run.folds)
+        folds = replace(run.folds, only=None) if isinstance(run.folds, Folds) else None
+        asked = dataset, folds or id(run.folds)
         if asked not in self._splits:
-            self._splits[asked] = splits = Splits.create(run.folds, dataset, task)
+            splits = self._deal(folds, dataset, task) if folds else Splits.create(run.folds, dataset, task)
             splits.save(splits_path(self._folder, splits.key))
+            self._splits[asked] = splits
         return self._splits[asked]
+
+    def _deal(self, folds: Folds, dataset: Dataset, task: Task) -> Splits:
+        """Kept by what decides them, as dealing again would load scikit-learn, which takes half a second."""
+        path = self._folder.private / "designs" / f"{key_of(folds, dataset, task)}.npz"
+        try:
+            return Splits.load(path)
+        except Unreadable:
+            splits = Splits.create(folds, dataset, task)
+            splits.save(path)
+            return splits
 
     def _coverage(self, run: Run, cohort: Cohort) -> Coverage | None:
         template = (

@@ -6,9 +6,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter
 from scipy import linalg, sparse
-from scipy.stats.contingency import crosstab
 from threadpoolctl import threadpool_limits
 
 from cohortkg.cohort import Cohort
@@ -17,9 +16,10 @@ from cohortkg.cohort.summaries import measurement_of
 from cohortkg.models import Table, tabulate
 from cohortkg.models.design import Design
 from cohortkg.models.single_feature import strongest_features
-from cohortkg.storage import OutputFolder, Unreadable, read_arrays, write_arrays
+from cohortkg.storage import OutputFolder
 from cohortkg.sweep.keys import key_of
 from cohortkg.sweep.runs import select_features
+from cohortkg.sweep.store import stored
 from cohortkg.sweep.study import Study
 from cohortkg.tasks import Split
 from cohortkg.template import TimeSetting
@@ -76,21 +76,24 @@ def single_features(study: Study, folder: OutputFolder) -> list[SingleFeature]:
     time: TimeSetting = "timestamps" if is_timed else "none"
     cohort = seen_cohort(study)
     key = key_of(study.runs[0].record.dataset, cohort.key, study.splits.key, folds, time, study.task)
-    path = folder.private / "single-features" / f"{key}.npz"
-    try:
-        return _STORED.validate_json(read_arrays(path)[0])
-    except (Unreadable, ValidationError):
+
+    def screen() -> list[SingleFeature]:
         with threadpool_limits(1):
             found = _screen(study, cohort, tabulate(cohort, time), folds)
-        found.sort(key=lambda one: -study.task.sign * one.score)
-        write_arrays(path, _STORED.dump_json(found).decode(), {})
-        return found
+        return sorted(found, key=lambda one: -study.task.sign * one.score)
+
+    return stored(folder.private / "single-features" / f"{key}.npz", _STORED, screen)
 
 
 def cross_table(values: NDArray[np.floating], categories: NDArray[np.int64]) -> NDArray[np.int64] | None:
     """Patients by value and category; None if the values are too many for a score to give those counts."""
     patterns = np.unique(values, return_inverse=True)[1]
-    return crosstab(patterns, categories).count if patterns.max() < _FEW_PATTERNS else None
+    if patterns.max() >= _FEW_PATTERNS:
+        return None
+    present, columns = np.unique(categories, return_inverse=True)
+    counts = np.zeros((patterns.max() + 1, len(present)), dtype=np.int64)
+    np.add.at(counts, (patterns, columns), 1)
+    return counts
 
 
 def _screen(study: Study, cohort: Cohort, whole: Table, folds: list[int]) -> list[SingleFeature]:
@@ -120,15 +123,20 @@ def _scores(study: Study, table: Table, sample: NDArray[np.int64], splits: list[
     patients, design = np.unique(np.concatenate([sample, *tests])), Design(table, table[sample])
     encoded, scores = design.smooth(table[patients]), {}
     rows = encoded.toarray() if isinstance(encoded, sparse.csr_array) else encoded
+    rows = rows - rows.mean(axis=0)
+    sampled = rows[np.searchsorted(patients, sample)]
+    products, sums = sampled.T @ sampled, sampled.sum(axis=0)
     for split, test in zip(splits, tests, strict=True):
-        train = sample[np.isin(sample, split.development)]
-        labels, given = study.labels[train], rows[np.searchsorted(patients, train)]
-        task, centre = study.task.for_training(labels), given.mean(axis=0)
-        given -= centre
+        trains = np.isin(sample, split.development)
+        labels, others = study.labels[sample[trains]], sampled[~trains]
+        task, centre = study.task.for_training(labels), (sums - others.sum(axis=0)) / len(labels)
         residuals = task.residuals(labels)
-        steps = (residuals / np.maximum(residuals.var(axis=0), 1e-9)).astype(np.float32)
-        penalised = given.T @ given + np.eye(len(centre)) * len(centre) / 2
-        weights = linalg.cho_solve(linalg.cho_factor(penalised), given.T @ steps)
+        steps = np.zeros((len(sample), task.outputs), dtype=np.float32)
+        steps[trains] = (residuals - residuals.mean(axis=0)) / np.maximum(residuals.var(axis=0), 1e-9)
+        # A fold trains on most of the sample, so its products are the sample's less those of the others.
+        penalised = products - others.T @ others - len(labels) * np.outer(centre, centre)
+        penalised = penalised + np.eye(len(centre)) * len(centre) / 2
+        weights = linalg.cho_solve(linalg.cho_factor(penalised), sampled.T @ steps)
         # Unlike a matrix product, this adds each patient's terms in one order, so equal records stay tied.
         raw = np.einsum("pc,co->po", rows[np.searchsorted(patients, test)] - centre, weights)
         scores[split.number] = task.score(study.labels[test], task.link(raw + task.initial_scores(labels)))

@@ -1,8 +1,9 @@
 """What an output folder keeps of each run and each fold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,18 @@ from cohortkg.ontology import Coverage
 from cohortkg.storage import OutputFolder, Unreadable, digest, locked, read_arrays, write_arrays, write_text
 from cohortkg.tasks import Folds, Predictions, Task, TaskName, task_of
 
-__all__ = ["Failure", "FoldResult", "RunRecord", "fold_path", "read_index", "splits_path", "update_index"]
+__all__ = [
+    "Failure",
+    "FoldResult",
+    "RunRecord",
+    "fold_path",
+    "read_index",
+    "splits_path",
+    "stored",
+    "update_index",
+]
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -110,7 +122,7 @@ class FoldResult:
 
     def save(self, path: Path) -> None:
         details = dict(vars(self))
-        arrays = {stored: details.pop(name) for stored, name in _ARRAYS.items()}
+        arrays = {key: details.pop(name) for key, name in _ARRAYS.items()}
         write_arrays(path, details, {name: array for name, array in arrays.items() if array is not None})
 
     @classmethod
@@ -118,7 +130,7 @@ class FoldResult:
         """None if it is absent or damaged."""
         try:
             details, arrays = read_arrays(path)
-            return cls(**details, **{_ARRAYS[stored]: array for stored, array in arrays.items()})
+            return cls(**details, **{_ARRAYS[key]: array for key, array in arrays.items()})
         except (Unreadable, TypeError, KeyError):
             return None
 
@@ -134,6 +146,16 @@ def fold_path(folder: OutputFolder, run: str, fold: int) -> Path:
 
 def splits_path(folder: OutputFolder, key: str) -> Path:
     return folder.private / "splits" / f"{key}.npz"
+
+
+def stored(path: Path, adapter: TypeAdapter[Value], compute: Callable[[], Value]) -> Value:
+    """The value at `path`, which is named by its key. It is computed if it is absent or damaged."""
+    try:
+        return adapter.validate_json(read_arrays(path)[0])
+    except (Unreadable, ValidationError):
+        value = compute()
+        write_arrays(path, adapter.dump_json(value).decode(), {})
+        return value
 
 
 def read_index(folder: OutputFolder) -> list[RunRecord]:

@@ -44,7 +44,6 @@ class Study:
     missing: list[tuple[str, str]] = field(default_factory=list)
     earlier: list[RunResult] = field(default_factory=list)
     horizon: float | None = None
-    _fold_scores: dict[RunResult, pd.Series] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Study of {self.name}: {len(self.runs)} runs, {self.splits.design}>"
@@ -155,6 +154,10 @@ class Study:
             tables.append(table.sort_values(["importance", "feature"], ascending=[False, True]))
         empty = pd.DataFrame(columns=["run", "feature", "importance", "sd"])
         return pd.concat(tables or [empty], ignore_index=True)
+
+    @cached_property
+    def _fold_scores(self) -> dict[RunResult, pd.Series]:
+        return {}
 
     def fold_scores(self, run: RunResult) -> pd.Series:
         """By fold, with seeds averaged; NaN for a site without events."""

@@ -8,29 +8,17 @@ Every graph is checked before anything is trained. Run a command again and it do
 DIR/report/ holds aggregates only. DIR/private/ holds all that is patient-level.
 """
 
-import logging
 from collections import defaultdict
-from contextlib import nullcontext
 from pathlib import Path
 
 from cohortkg.arguments import typed
 from cohortkg.cli.config import Invocation, input_files
-from cohortkg.cli.last_output import LastOutput
 from cohortkg.storage import protecting
 
 __all__ = ["run"]
 
 
-log = logging.getLogger(__name__)
-
-
 def run(invocation: Invocation) -> int:
-    last = LastOutput(invocation)
-    if output := last.replay():
-        log.info("Nothing has changed since this command last ran. All runs are stored already.")
-        print(output, end="")
-        return 0
-
     from pydantic import PositiveInt
 
     from cohortkg.api.benchmark import benchmark_runs
@@ -48,8 +36,5 @@ def run(invocation: Invocation) -> int:
             runs[:] = tuned_runs(runs) if typed(jobs[0]["tune"], bool, "tune") else runs
             launcher = Launcher(invocation, out.absolute() / "private" / "launcher")
             threads = typed(jobs[0]["threads"], PositiveInt | None, "threads") or launcher.threads
-            results = benchmark_runs(runs, out, launch=launcher, threads=threads)
-            # A run that is missing is tried again.
-            with last.recording(jobs) if results.is_complete else nullcontext():
-                statuses.append(show(results))
+            statuses.append(show(benchmark_runs(runs, out, launch=launcher, threads=threads)))
     return max(statuses)

@@ -24,20 +24,42 @@ from cohortkg.report.cohort_tables import cleaning_table, counts_table, flow_tab
 from cohortkg.report.disclosure import shown_count
 from cohortkg.report.exact_table import exact_table_one
 from cohortkg.report.page import versions, write_page
-from cohortkg.storage import OutputFolder, locked, write_csv
+from cohortkg.storage import OutputFolder, digest, file_digest, locked, write_csv, write_text
+from cohortkg.sweep.keys import key_of, package_key
 from cohortkg.sweep.results import Results, load_results
 from cohortkg.sweep.single_features import SingleFeature
 
 __all__ = ["write_report"]
 
 _PACKAGES = ("numpy", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "torch", "pyshacl", "pyoxigraph")
+_DRAWING = ("jinja2", "matplotlib")
 _SIZE_STEP = 50
 
 
 def write_report(results: Results | str | Path) -> Results:
-    """Write the report of some results, or of those stored in a folder. It trains nothing."""
+    """Write the report of some results, or of those stored in a folder. It trains nothing.
+
+    A report that was drawn from the same results by the same code, and is still whole, is left as it is.
+    """
     results = results if isinstance(results, Results) else load_results(results)
     folder, used = OutputFolder.open(results.folder.root, "benchmark"), versions(*_PACKAGES)
+    key = key_of(results.studies, package_key(), used, versions(*_DRAWING))
+    record = folder.private / ".report-key"
+    # Two sweeps that end together must not mix their files.
+    with locked(folder.private / "report"):
+        if not record.exists() or record.read_bytes() != _with_files(key, folder).encode():
+            _write(results, folder, used)
+            write_text(record, _with_files(key, folder), overwrite=True)
+    return results
+
+
+def _with_files(key: str, folder: OutputFolder) -> str:
+    """The key of a report's inputs, together with its files as they are now."""
+    files = [*folder.report.iterdir(), *folder.private.glob("*.csv")]
+    return digest(key, [(path.name, file_digest(path)) for path in sorted(files) if path.is_file()])
+
+
+def _write(results: Results, folder: OutputFolder, used: Mapping[str, str]) -> None:
     shown = [Precision.of_report(study, results.studies) for study in results.studies]
     views = list(map(view_of, shown))
     sections = [_section(view, results.single_features[view.study], used) for view in views]
@@ -55,21 +77,18 @@ def write_report(results: Results | str | Path) -> Results:
         exact_table_one(view.study.people.cohort, *view.columns()).assign(Cohort=view.study.name)
         for view in views
     )
-    # Two sweeps that end together must not mix their files.
-    with locked(folder.private / "report"):
-        for name, table in private.items():
-            write_csv(folder.private / f"{name}.csv", table)
-        for name, table_of in shared.items():
-            write_csv(folder.report / f"{name}.csv", pd.concat(map(table_of, shown)))
-        write_exhibits(folder.report, exhibits)
-        write_page(
-            folder.report / "index.html",
-            "benchmark.html",
-            studies=sections,
-            learning_curves=learning_curves,
-            versions=used,
-        )
-    return results
+    for name, table in private.items():
+        write_csv(folder.private / f"{name}.csv", table)
+    for name, table_of in shared.items():
+        write_csv(folder.report / f"{name}.csv", pd.concat(map(table_of, shown)))
+    write_exhibits(folder.report, exhibits)
+    write_page(
+        folder.report / "index.html",
+        "benchmark.html",
+        studies=sections,
+        learning_curves=learning_curves,
+        versions=used,
+    )
 
 
 def _section(view: OutcomeView, alone: Sequence[SingleFeature], used: Mapping[str, str]) -> dict[str, Any]:

@@ -6,15 +6,13 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
-from matplotlib.ticker import PercentFormatter
-from scipy import stats
 
-from cohortkg.comparison.statistics import ALPHA
+from cohortkg.comparison.statistics import Z_95
 from cohortkg.report.benchmark.answer import marked
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.style import label_rows, run_colour, short
 from cohortkg.report.disclosure import HIDDEN, is_small
-from cohortkg.report.page import plotting, svg
+from cohortkg.report.page import percentages, plotting, svg
 from cohortkg.sweep.breakdowns import subgroups_of
 from cohortkg.sweep.run_result import RunResult
 
@@ -49,7 +47,7 @@ def calibration_table(shown: Precision) -> pd.DataFrame:
     for run in (run for run in shown.study.ranking if not shown.is_coarse(run)):
         row, cells = shown.study.summary.loc[run.name], []
         for name in ("slope", "intercept"):
-            half_width = stats.norm.isf(ALPHA / 2) * row[f"{name}_error"]
+            half_width = Z_95 * row[f"{name}_error"]
             is_known = half_width < (100 if name == "slope" else np.inf)
             cells.append(
                 _with_interval(row[name] + np.array([0, -1, 1]) * half_width, 2)
@@ -121,7 +119,7 @@ def learning_curves(studies: Sequence[Precision]) -> Markup | None:
                 axes.fill_between(shares, low, high, color=shade, alpha=0.1, linewidth=0)
                 axes.plot(shares, score, "o-", ms=4, color=shade, label=short(name))
         axes.set(xlabel="Share of the training patients", ylabel=first.task.primary.label)
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(percentages())
         figure.legend(loc="outside right upper")
         return svg(figure, "Learning curves, with 95% intervals")
 

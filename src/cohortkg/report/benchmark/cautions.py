@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from scipy import stats
-
-from cohortkg.comparison.statistics import ALPHA
+from cohortkg.comparison.statistics import Z_95
 from cohortkg.errors import some_of
 from cohortkg.models.interface import FEW_EVENTS
 from cohortkg.report.benchmark.checks import timing_of
@@ -117,7 +115,7 @@ def _nothing_learned(shown: Precision) -> Iterator[str]:
 
 def _miscalibrated(shown: Precision) -> Iterator[str]:
     table = shown.study.summary
-    is_clear = (table["slope"] - 1).abs() > stats.norm.isf(ALPHA / 2) * table["slope_error"]
+    is_clear = (table["slope"] - 1).abs() > Z_95 * table["slope_error"]
     off = table.index[is_clear & ~table["slope"].between(*_CALIBRATED)]
     if names := _names(run for run in shown.study.ranking if run.name in off):
         yield (

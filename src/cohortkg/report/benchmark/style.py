@@ -1,6 +1,6 @@
 """What a benchmark's plots share: a colour for each run, the user's labels, and rows of names."""
 
-from matplotlib.axes import Axes
+from typing import TYPE_CHECKING
 
 from cohortkg.cohort import Cohort
 from cohortkg.cohort.summaries import measurement_of
@@ -8,7 +8,13 @@ from cohortkg.report.page import COLOURS, colour
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.study import Study
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 __all__ = ["feature_labels", "label_rows", "run_colour", "short"]
+
+# In points.
+_LABEL_PAD = 3.5
 
 
 def run_colour(study: Study, run: RunResult) -> str:
@@ -24,10 +30,12 @@ def feature_labels(cohort: Cohort) -> dict[str, str]:
     return labels
 
 
-def label_rows(axes: Axes, labels: list[str]) -> None:
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.tick_params(axis="y", length=0)
+def label_rows(axes: "Axes", labels: list[str]) -> None:
+    # As plain texts, since each tick is five artists that are costly to make and to lay out.
+    beside, vertical, horizontal = axes.get_yaxis_text1_transform(_LABEL_PAD)
+    for row, label in enumerate(labels):
+        axes.text(0, row, label, transform=beside, va=vertical, ha=horizontal)
+    axes.set(yticks=[], ylim=(len(labels) - 0.5, -0.5))
     axes.spines["left"].set_visible(False)
 
 

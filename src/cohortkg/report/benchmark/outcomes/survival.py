@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from cohortkg.cohort.rarity import first_rows
@@ -16,7 +15,7 @@ from cohortkg.report.benchmark.answer import marked
 from cohortkg.report.benchmark.outcomes.view import Figure, OutcomeView
 from cohortkg.report.benchmark.style import run_colour, short
 from cohortkg.report.disclosure import SMALLEST_COUNT, RiskBins, coarse_bins, is_small
-from cohortkg.report.page import MUTED, plotting, svg
+from cohortkg.report.page import MUTED, percentages, plotting, svg
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.tasks import Labels
 from cohortkg.tasks.follow_up import time_unit
@@ -129,7 +128,7 @@ class SurvivalView(OutcomeView):
                 axes.set_xlabel((f"{unit.capitalize()}s" if unit else follow_up.name) + since)
                 axes.legend(loc="lower left")
             panels[0].set_ylabel("Patients without the event")
-            panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+            panels[0].yaxis.set_major_formatter(percentages())
             return svg(figure, "Kaplan-Meier curves by predicted risk")
 
     def _calibration(self, summaries: dict[RunResult, RiskBins]) -> Markup:
