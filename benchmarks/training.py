@@ -21,6 +21,7 @@ from cohortkg.cohort.neurovasc import load_neurovasc
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.messages import message_graph
 from cohortkg.models import Training
+from cohortkg.models.networks.fitting import new_learner
 from cohortkg.models.networks.plan import CompactGraph
 from cohortkg.models.networks.plan.merging import entries_of
 from cohortkg.models.networks.pooling import with_mean_weights
@@ -101,7 +102,7 @@ def main():
 
     def planned(model):
         """A gradient step on all training patients, then the validation patients' scores."""
-        learner = model.learner(training)
+        learner = new_learner(model, training)
         validation = learner.collate(training.validation.graph, CPU)
 
         def epoch():

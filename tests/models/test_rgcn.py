@@ -12,6 +12,7 @@ from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.messages import EdgeRole, message_graph
 from cohortkg.models import Training
+from cohortkg.models.networks.fitting import fit_compiler
 from cohortkg.models.networks.layers import Network
 from cohortkg.models.networks.plan import CompactGraph
 from cohortkg.models.networks.pooling import with_mean_weights
@@ -96,7 +97,7 @@ def test_scores_and_gradients_are_those_of_a_plain_pass(dataset, schema, setting
     model, generator = RGCN(**settings), torch.Generator().manual_seed(0)
     source = verified(dataset, model, schema, "both")
     records, test = model.prepare(source, 0), np.arange(5, 30)
-    compiler = model.compiler(records[np.arange(20)])
+    compiler = fit_compiler(model, records[np.arange(20)])
     network = Network(compiler, 8, np.zeros(2), generator)
     for weight in network.parameters():
         weight.data += 0.1 * torch.randn(weight.shape, generator=generator)
@@ -124,7 +125,7 @@ def test_pretraining_lets_one_assay_stand_in_for_another(verified):
     rows = pd.DataFrame(values).assign(patient=range(300)).melt("patient", var_name="feature")
     dataset = dataset_of(rows, [Feature(name, "quantity") for name in values], rng.integers(2, size=300))
     records = RGCN().prepare(verified(dataset, RGCN()), 0)
-    compiler = RGCN().compiler(records)
+    compiler = fit_compiler(RGCN(), records)
     network = Network(compiler, 32, np.zeros(1), torch.Generator().manual_seed(0))
 
     def likeness():
@@ -168,23 +169,30 @@ def test_zero_is_not_missing_and_an_unseen_term_is_no_input(first_fold, verified
 
 
 @pytest.mark.parametrize(
-    ("schema", "time", "settings", "is_bundled"),
+    ("schema", "time", "settings"),
     [
-        ("bipartite", "none", {}, True),
-        ("sphn", "both", {"layers": 5}, True),
-        ("caresm", "timestamps", {}, True),
-        ("fhir", "timestamps", {}, False),
-        ("meds", "timestamps", {"direction": "both"}, False),
+        ("bipartite", "none", {}),
+        ("sphn", "both", {"layers": 5}),
+        ("caresm", "timestamps", {}),
+        # A permuted graph would weigh recent values by the span of the record that they move to.
+        ("fhir", "timestamps", {"views": ("first", "count")}),
+        ("omop", "timestamps", {"views": ("first", "count")}),
+        ("meds", "timestamps", {"direction": "both"}),
     ],
 )
-def test_importance_scores_what_the_permuted_graph_gives(
-    schema, time, settings, is_bundled, first_fold, monkeypatch
-):
+def test_importance_scores_what_the_permuted_graph_gives(schema, time, settings, first_fold, monkeypatch):
     monkeypatch.setattr("cohortkg.models.interface.FEW_EVENTS", 0)
     fitted, test, _ = first_fold(generate_stays(60, visits=2), RGCN(steps=9, **settings), schema, time)
+    # A visit with one observation is averaged with it, and a permuted graph would part the two.
+    graph = test.graph
+    is_averaged = (graph.roles == EdgeRole.EXIT) & (graph.edge_features < 0) & (graph.weights < 1)
+    is_averaged &= np.isin(graph.signatures, graph.signatures[graph.senders[test.movable(graph)]])[
+        graph.senders
+    ]
+    test = test[np.setdiff1d(np.arange(len(test)), test.owners[graph.receivers[is_averaged]])]
     order = np.random.default_rng(0).permutation(len(test))
+    assert len(order) > 10
     predict, every = fitted.predict.permuting(test, order), np.arange(len(test.feature_names))
-    assert (predict.__name__ == "bundled") == is_bundled
     for features in (every[:0], every[::3], every):
         np.testing.assert_allclose(
             predict(features), fitted.predict(test.permuted(features, order)), atol=1e-5
@@ -226,7 +234,7 @@ def test_every_option_learns(settings, first_fold):
 def test_dropped_facts_leave_the_mean_of_a_patient_and_differ_between_steps(verified):
     for schema in ("bipartite", "caresm"):
         records = RGCN().prepare(verified(generate_stays(20), RGCN(), schema), 0)
-        compiler, generator = RGCN().compiler(records), torch.Generator().manual_seed(0)
+        compiler, generator = fit_compiler(RGCN(), records), torch.Generator().manual_seed(0)
         network, graph = Network(compiler, 4, np.zeros(1), generator), compiler(records.graph, CPU)
         dropout = Dropout(0.5, generator)
         with torch.no_grad():

@@ -16,14 +16,13 @@ from torch.nn import functional
 from cohortkg.errors import InputError
 from cohortkg.graph.messages import BLANK
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
+from cohortkg.models.networks import Device, Share
 from cohortkg.models.networks.encoding import Encoding
 from cohortkg.models.networks.optimiser import Adam
 from cohortkg.models.networks.plan import CompactGraph, compact
 from cohortkg.models.networks.plan.layer import SparseMatrix
 from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.networks.torch_tools import (
-    Device,
-    Share,
     import_compiler,
     one_thread,
     open_device,

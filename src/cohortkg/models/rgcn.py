@@ -1,33 +1,19 @@
 """A relational graph network that reads the triples alone, and its control without structure."""
 
-from dataclasses import dataclass, field, replace
-from itertools import cycle
+import importlib
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
-import numpy as np
-import pandas as pd
-import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from cohortkg.errors import InputError
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Training
-from cohortkg.models.networks.compiler import Compiler
-from cohortkg.models.networks.encoding import Encoder, Encoding
-from cohortkg.models.networks.layers import Network, Noise
-from cohortkg.models.networks.optimiser import BETAS, Adam, EmbeddingAdam
-from cohortkg.models.networks.pooling import VIEWS, View, repeated_series
-from cohortkg.models.networks.pretraining import pretrain
+from cohortkg.models.networks import Device, Share
+from cohortkg.models.networks.encoding import Encoder
+from cohortkg.models.networks.pooling import VIEWS, View
 from cohortkg.models.networks.records import GraphRecords
-from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
-from cohortkg.models.networks.training import Learner, fit_networks
-from cohortkg.tasks.classification import Classification
 from cohortkg.template import Direction
 
 __all__ = ["RGCN", "Bag"]
-
-_STEPS_PER_CHECK = 3
-# The inputs and the relation weights learn at this share of the head's rate.
-_GRAPH_RATE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,79 +69,14 @@ class RGCN(GraphModel):
         )
 
     def prepare(self, source: GraphSource, seed: int) -> GraphRecords:
+        # Loaded here and not above: stored folds need no torch, and a fold's time should not include it.
+        importlib.import_module("cohortkg.models.networks.fitting")
         return GraphRecords.create(source, seed)
 
     def fit(self, prepared: GraphRecords, training: Training[GraphRecords]) -> Fitted[GraphRecords]:
-        if self.patience is not None:
-            # More patients take longer to validate, so they are validated less often.
-            return self._fit(training, max(_STEPS_PER_CHECK, len(training.validation) // self.batch))
-        first = replace(training, further_folds=())
-        everyone = replace(
-            first,
-            train=replace(prepared, positions=np.r_[first.train.positions, first.validation.positions]),
-            train_labels=np.r_[first.train_labels, first.validation_labels],
-        )
-        return replace(self._fit(everyone, self.steps), held_out=self._fit(first, self.steps).held_out)
+        from cohortkg.models.networks.fitting import fit_rgcn
 
-    def _fit(self, training: Training[GraphRecords], interval: int) -> Fitted[GraphRecords]:
-        with one_thread():
-            return fit_networks(
-                [self.learner(fold) for fold in training.folds],
-                training,
-                steps=self.steps,
-                patience=self.patience or self.steps,
-                interval=interval,
-                averaging=self.averaging,
-                batch=self.batch,
-                transductive=self.transductive,
-            )
-
-    def compiler(self, train: GraphRecords) -> Compiler:
-        """The vocabulary and scalers of some training patients."""
-        if not self.uses_structure:
-            train = replace(train, whole=train.whole.unlinked)
-        graph, binds = train.graph, self.encoder == "shared" and self.uses_structure
-        encoding = Encoding.fit(train, levels=self.levels, encoder=self.encoder, binds=binds)
-        repeated = repeated_series(graph)
-        views = self.views if len(repeated) else ()
-        relations = pd.Index([*graph.relation_names, *views])
-        return Compiler(encoding, relations, views, repeated, train.layers, self.uses_structure)
-
-    def learner(self, training: Training[GraphRecords]) -> Learner:
-        train, labels, device = training.train, training.train_labels, open_device(self.device)
-        compiler, generator = self.compiler(train), torch.Generator().manual_seed(training.seed)
-        network = Network(compiler, self.width, training.task.initial_scores(labels), generator).to(device)
-        shuffled = np.random.default_rng(training.seed).permutation(len(train))
-        dealt = [np.sort(rows) for rows in np.array_split(shuffled, -(-len(train) // self.batch))]
-        parts = [train[rows] for rows in dealt] if len(dealt) > 1 else [train]
-        if self.pretraining:
-            pretrain(network, compiler, parts, self.pretraining, training.seed)
-        batches = [
-            (compiler(part.graph, device), labels[rows]) for part, rows in zip(parts, dealt, strict=True)
-        ]
-
-        network.relations.requires_grad_(self.uses_structure)
-        network.slopes.requires_grad_(self.uses_structure)
-        slow, rate = [network.embedding, *network.relations], self.learning_rate * _GRAPH_RATE
-        fast = [weight for weight in network.parameters() if not any(weight is other for other in slow)]
-        optimisers = (
-            Adam(fast, self.learning_rate, BETAS),
-            Adam(network.relations, rate, BETAS),
-            EmbeddingAdam(network.embedding, compiler.encoding.groups, rate=rate, focus=self.focus),
-        )
-        class_weights = _class_weights(training) if self.balanced else None
-        noise = Noise(Dropout(self.fact_dropout, generator), Dropout(self.dropout, generator))
-        scores = ((network(graph, noise), own) for graph, own in cycle(batches))
-        return Learner(network, compiler, scores, len(batches), optimisers, class_weights)
-
-
-def _class_weights(training: Training[GraphRecords]) -> np.ndarray:
-    if not isinstance(training.task, Classification):
-        raise InputError(
-            f"model.balanced weighs classes, and task={training.task.name} has none. Leave it out."
-        )
-    sizes = np.bincount(training.train_labels)
-    return sizes.sum() / np.count_nonzero(sizes) / sizes.clip(1)
+        return fit_rgcn(self, prepared, training)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,10 +18,11 @@ from torch.nn import functional
 from cohortkg.graph.grouping import group_ids
 from cohortkg.graph.messages import BLANK, EdgeRole
 from cohortkg.models.interface import Fitted, GraphModel, GraphSource, Positions, Training
+from cohortkg.models.networks import Device, Share
 from cohortkg.models.networks.optimiser import Adam
 from cohortkg.models.networks.plan import CompactGraph, WeightedGraph, compile_plan
 from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
-from cohortkg.models.networks.torch_tools import Device, Dropout, Share, one_thread, open_device
+from cohortkg.models.networks.torch_tools import Dropout, one_thread, open_device
 from cohortkg.models.networks.training import backpropagate
 from cohortkg.models.transductive import refuse_other_graph
 from cohortkg.tasks import Predictions, Task

@@ -16,7 +16,6 @@ from cohortkg.graph.observations import Hashes
 from cohortkg.models.networks.encoding import Bases, Encoding
 from cohortkg.models.networks.plan import CompactGraph, Plan, WeightedGraph, compile_plan, merge_further
 from cohortkg.models.networks.plan.layer import Convolution, SparseMatrix, selection
-from cohortkg.models.networks.plan.merging import Integers
 from cohortkg.models.networks.pooling import View, with_views
 
 __all__ = ["CompiledGraph", "Compiler"]
@@ -28,14 +27,12 @@ class CompiledLayer(NamedTuple):
     Attributes:
         inputs: Picks each row's input, unless all are blank.
         binding: The curves and the keys that have met in each row, if any have.
-        nodes: A node that each row stands for.
         is_fact: Which rows of the layer before are facts of a patient, if any are; shape (rows before, 1).
     """
 
     convolve: Convolution
     inputs: SparseMatrix | None
     binding: tuple[SparseMatrix, SparseMatrix] | None
-    nodes: Integers
     is_fact: Tensor | None
 
 
@@ -45,6 +42,10 @@ class CompiledGraph(NamedTuple):
     basis: SparseMatrix
     layers: list[CompiledLayer]
     patients: SparseMatrix | None
+
+    def of_patients(self, states: Tensor) -> Tensor:
+        """Each patient's row of the last layer."""
+        return states if self.patients is None else self.patients @ states
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,25 +74,20 @@ class Compiler:
         weights = graph.weights * (relations >= 0)
         return replace(graph, relations=relations.clip(0), relation_names=names, weights=weights)
 
-    def compile(
-        self, graph: WeightedGraph, device: torch.device, apart: Integers | None = None
-    ) -> CompiledGraph:
+    def compile(self, graph: WeightedGraph, device: torch.device, variants: int = 1) -> CompiledGraph:
         """Curves and keys are passed on without trained weights, so their sums are taken here, once.
 
         Args:
-            apart: Nodes that must each keep a row of their own.
+            variants: As for `Convolution`.
         """
         ids, inputs = self.encoding.input_ids(graph)
         bases, binds = self.encoding.bases(ids), self.encoding.term_keys.shape[1] > 0
         is_exit = binds & (graph.signatures != 0)
-        colours = is_exit.astype(np.int64)
-        if apart is not None:
-            colours[apart] = 2 + np.arange(len(apart))
         plan = compile_plan(
             replace(graph, relations=2 * graph.relations + (binds & (graph.roles == EdgeRole.INNER))),
             self.layers,
             inputs,
-            colours,
+            is_exit.astype(np.int8),
         )
         bindings = list(_bindings(plan, bases, is_exit)) if binds else [None] * self.layers
         # A number that is only bound has no state, and so looks like the blank input from here on.
@@ -100,10 +96,7 @@ class Compiler:
         plan, kept = merge_further(
             replace(plan, steps=tuple(replace(step, relations=step.relations // 2) for step in plan.steps)),
             input_ids=state_of,
-            apart=[
-                (colours[step.nodes] > 1) | (binding is not None and np.diff(binding[0].indptr) > 0)
-                for step, binding in zip(plan.steps, bindings, strict=True)
-            ],
+            apart=[binding is not None and np.diff(binding[0].indptr) > 0 for binding in bindings],
         )
         is_fact, layers = _facts(graph), []
         facts_before = np.zeros(states.shape[0], dtype=bool)
@@ -112,11 +105,10 @@ class Compiler:
             own = _picking(step.inputs, states.shape[0])
             layers.append(
                 CompiledLayer(
-                    Convolution(step, len(facts_before), device),
+                    Convolution(step, len(facts_before), device, variants),
                     SparseMatrix(own, device) if own.nnz else None,
                     binding
                     and (SparseMatrix(binding[0][rows], device), SparseMatrix(binding[1][rows], device)),
-                    step.nodes,
                     torch.tensor(facts_before[:, None], device=device) if facts_before.any() else None,
                 )
             )

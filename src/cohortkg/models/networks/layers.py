@@ -1,6 +1,5 @@
 """The layers and the head of `rgcn`."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cohortkg.models.networks.compiler import CompiledGraph, Compiler
+from cohortkg.models.networks.compiler import CompiledGraph, CompiledLayer, Compiler
 from cohortkg.models.networks.encoding import CURVES
 from cohortkg.models.networks.torch_tools import Dropout
 
@@ -62,30 +61,22 @@ class Network(nn.Module):
         self.bias = nn.Parameter(torch.tensor(initial_scores, dtype=torch.get_default_dtype()))
         self.register_buffer("centre", torch.zeros(width))
 
-    def patient_vectors(
-        self, graph: CompiledGraph, dropout: Dropout | None = None, added: Mapping[int, Tensor] | None = None
-    ) -> Tensor:
-        """Shape (patients, width). A graph of fewer layers gives its last sums, before any activation.
-
-        Args:
-            dropout: Drops whole facts.
-            added: By layer, further messages that its rows receive.
-        """
+    def patient_vectors(self, graph: CompiledGraph, dropout: Dropout | None = None) -> Tensor:
+        """Shape (patients, width). `dropout` drops whole facts."""
         states = inputs = graph.basis @ self.embedding
         for number, layer in enumerate(graph.layers):
             if dropout and layer.is_fact is not None:
                 states = dropout.of_rows(states, layer.is_fact)
-            states = layer.convolve(states, self.relations[number])
-            if added and number in added:
-                states = states + added[number]
-            if layer.binding:
-                curves, keys = layer.binding
-                states = states.add_((curves @ self.literal_encoder) * (keys @ self.embedding))
-            if layer is not graph.layers[-1]:
-                states = _PReLU.apply(states, self.slopes[number])
-            if layer.inputs is not None:
-                states = states.add_(layer.inputs @ inputs)
-        return states if graph.patients is None else graph.patients @ states
+            states = self.update(number, layer, layer.convolve(states, self.relations[number]), inputs)
+        return graph.of_patients(states)
+
+    def update(self, number: int, layer: CompiledLayer, sums: Tensor, inputs: Tensor) -> Tensor:
+        """The states of a layer's rows, from the sums of their messages, which are overwritten."""
+        if layer.binding:
+            curves, keys = layer.binding
+            sums = sums.add_((curves @ self.literal_encoder) * (keys @ self.embedding))
+        states = _PReLU.apply(sums, self.slopes[number]) if number < len(self.slopes) else sums
+        return states if layer.inputs is None else states.add_(layer.inputs @ inputs)
 
     def hidden_layer(self, centred: Tensor) -> Tensor:
         return functional.silu(torch.addmm(self.hidden_bias, centred, self.hidden))

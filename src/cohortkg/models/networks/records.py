@@ -82,30 +82,30 @@ class GraphRecords:
 
     def permuted(self, features: Positions, order: Positions) -> Self:
         """The records in which each patient has these measurements from the next patient in `order`."""
-        graph, (edges, targets) = self.graph, self.moves(order)
+        graph, edges = self.graph, self.movable(self.graph)
         is_moved = np.isin(self.features, features)[graph.edge_features[edges]]
         receivers = graph.receivers.copy()
-        receivers[edges[is_moved]] = targets[is_moved]
+        receivers[edges[is_moved]] = self._targets(edges, order)[is_moved]
         moved = with_mean_weights(CompactGraph.sort(replace(graph, receivers=receivers)))
         return replace(self, whole=moved, positions=np.arange(len(self)))
 
-    def moves(self, order: Positions) -> tuple[Positions, Positions]:
-        """The exit edges of features in `graph`, and the receiver that each gets when it is permuted.
-
-        An observation moves to the same hub of its new patient, and stays if that patient has no such hub.
-        """
-        graph = self.graph
+    def movable(self, graph: CompactGraph) -> Positions:
+        """The exit edges of these patients' features, in a graph with the nodes of theirs."""
         is_exit = (graph.roles == EdgeRole.EXIT) & (graph.edge_features >= 0)
-        edges = np.flatnonzero(is_exit & (self.owners[graph.receivers] >= 0))
+        return np.flatnonzero(is_exit & (self.owners[graph.receivers] >= 0))
+
+    def _targets(self, edges: Positions, order: Positions) -> Positions:
+        """Where some edges lead when permuted: to the same hub of the new patient, if there is one."""
+        graph = self.graph
         receivers = graph.receivers[edges]
         depths, owners = graph.depths[receivers], self.owners[receivers]
         places = group_ids(depths, graph.relations[edges] * (depths > 0))
         hubs = np.full((len(self), places.max(initial=-1) + 1), -1)
         hubs[owners, places] = receivers
-        hubs[:, np.unique(places[depths == 0])] = graph.patients[:, None]
+        hubs[:, np.flatnonzero(np.bincount(places[depths == 0]))] = graph.patients[:, None]
         # A patient takes from the next in `order`, and so gives to the one before.
         targets = hubs[next_in(order[::-1])[owners], places]
-        return edges, np.where(targets >= 0, targets, receivers)
+        return np.where(targets >= 0, targets, receivers)
 
     @cached_property
     def owners(self) -> NDArray[np.int32]:

@@ -5,18 +5,15 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from cohortkg.errors import InputError
+from cohortkg.models.networks import Device
 
-__all__ = ["Device", "Dropout", "Share", "import_compiler", "one_thread", "open_device", "seeded"]
+__all__ = ["Dropout", "import_compiler", "one_thread", "open_device", "seeded"]
 
-Device = Literal["auto", "cpu", "cuda"]
-Share = Annotated[float, Field(ge=0, lt=1)]
 _OFFSETS = 2**16
 
 _lock, _generator_lock = threading.Lock(), threading.Lock()

@@ -24,8 +24,6 @@ __all__ = ["Learner", "NetworkPredictor", "backpropagate", "fit_networks"]
 # A signal that is faint or lies deep in the graph shows late. So while the validation loss is above these
 # shares of that of a model without features, patience is multiplied.
 _PLATEAU_PATIENCE = {0.98: 10, 0.9: 2}
-# As a share of what permuting does; far below the noise of one permutation.
-_BUNDLING_ERROR = 0.01
 
 # Turns patients' records into what a network's `forward` takes, on a device.
 Collate = Callable[[Any, torch.device], Any]
@@ -88,24 +86,18 @@ class NetworkPredictor:
         return self.task.link(np.concatenate(scores))
 
     def permuting(self, patients: GraphRecords, order: Positions) -> Callable[[Positions], Predictions]:
-        """`permuted_scores` is tried on all features at once, and used if it agrees with compiling anew."""
+        planned = [(c, n) for c, n in self.members if isinstance(c, Compiler) and isinstance(n, Network)]
+        if not planned:
+            return lambda features: self(patients.permuted(features, order))
+        refuse_other_graph(self.source_key, patients.source_key)
+        with one_thread():
+            members = [permuted_scores(*member, patients, order) for member in planned]
 
-        def compiled_anew(features: Positions) -> Predictions:
-            return self(patients.permuted(features, order))
-
-        def bundled(features: Positions) -> Predictions:
+        def predict(features: Positions) -> Predictions:
             with one_thread():
                 return self.task.link(np.mean([scores(features).numpy() for scores in members], axis=0))
 
-        planned = [(c, n) for c, n in self.members if isinstance(c, Compiler) and isinstance(n, Network)]
-        if self.source_key is not None or not planned:
-            return compiled_anew
-        with one_thread():
-            members = [permuted_scores(*member, patients, order) for member in planned]
-        every = np.arange(len(patients.feature_names))
-        exact = compiled_anew(every)
-        error, effect = (np.linalg.norm(bundled(features) - exact) for features in (every, every[:0]))
-        return bundled if error <= _BUNDLING_ERROR * effect else compiled_anew
+        return predict
 
 
 def fit_networks(

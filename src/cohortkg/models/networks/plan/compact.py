@@ -46,6 +46,13 @@ class CompactGraph(MessageGraph):
         """With these edges alone, which may repeat and must be in order of receiver."""
         return replace(self, **{name: getattr(self, name)[edges] for name in self._PER_EDGE})
 
+    def with_edges_of(self, other: Self) -> Self:
+        """With the edges of another graph on the same nodes, too."""
+        both = replace(
+            self, **{name: np.r_[getattr(self, name), getattr(other, name)] for name in self._PER_EDGE}
+        )
+        return both.with_edges(np.argsort(both.receivers, kind="stable"))
+
     def with_nodes(self, kept: Integers, number: NDArray[np.int32]) -> Self:
         """With only the `kept` nodes and their incoming edges. `number` gives each node's place in `kept`."""
         edges, starts = entries_of(self.starts, kept)

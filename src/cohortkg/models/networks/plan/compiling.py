@@ -96,7 +96,7 @@ def _message_matrix(
 
 
 def merge_further(
-    plan: Plan, *, input_ids: Integers, apart: Sequence[NDArray[np.bool_]]
+    plan: Plan, *, input_ids: Integers, apart: Sequence[NDArray[np.bool_] | bool]
 ) -> tuple[Plan, list[Integers]]:
     """The plan for a network that tells fewer inputs apart, and which rows of each step it has kept.
 

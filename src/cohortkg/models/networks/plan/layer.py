@@ -69,7 +69,8 @@ class Convolution:
     See Schlichtkrull et al., "Modeling Relational Data with Graph Convolutional Networks" (2018).
     """
 
-    def __init__(self, step: Step, rows_before: int, device: torch.device) -> None:
+    def __init__(self, step: Step, rows_before: int, device: torch.device, variants: int = 1) -> None:
+        """With `variants`, so many consecutive relations of the step share one weight."""
         sums, by_entry = step.sums, step.relations.astype(np.int32)[step.sums.indices]
         # The entries of a row are in order of relation, so a pair is a run of them.
         is_start = np.r_[True, by_entry[1:] != by_entry[:-1], True][: sums.nnz + 1]
@@ -90,11 +91,21 @@ class Convolution:
                 selection(step.senders, rows_before, device),
                 SparseMatrix(step.sums, device),
             )
+        relations, self.variants = np.divmod(relations, variants)
         self.relations, self.sizes = (part.tolist() for part in np.unique(relations, return_counts=True))
 
     def __call__(self, states: Tensor, weights: Tensor) -> Tensor:
         """States of shape (rows before, in) and weights (relations, in, out) give (rows, out)."""
         return _Convolve.apply(states, weights, self)
+
+    def transform(self, states: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows that are multiplied by a weight, before and after. It records no gradient."""
+        sent = self.pick.rows.times(states)
+        messages = sent.new_empty(sent.shape[0], weights.shape[2])
+        blocks = sent.split_with_sizes(self.sizes), messages.split_with_sizes(self.sizes)
+        for relation, block, out in zip(self.relations, *blocks, strict=True):
+            torch.mm(block, weights[relation], out=out)
+        return sent, messages
 
 
 class _Product(torch.autograd.Function):
@@ -113,12 +124,7 @@ class _Convolve(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, states: Tensor, weights: Tensor, step: Convolution) -> Tensor:
-        sent = step.pick.rows.times(states)
-        messages, blocks = sent.new_empty(sent.shape[0], weights.shape[2]), sent.split_with_sizes(step.sizes)
-        for relation, block, out in zip(
-            step.relations, blocks, messages.split_with_sizes(step.sizes), strict=True
-        ):
-            torch.mm(block, weights[relation], out=out)
+        sent, messages = step.transform(states, weights)
         context.step = step
         context.save_for_backward(sent, weights)
         return step.sums.rows.times(messages)
