@@ -295,3 +295,28 @@ def test_a_visit_that_had_begun_groups_its_events(tmp_path):
     rows = load_meds(tmp_path, min_patients=1).cohort.observations.sort_values("hours")
     assert rows[["encounter", "encounter_start"]].fillna(0).to_numpy().tolist() == [[1, 2], [1, 2], [0, 0]]
     assert not load_meds(tmp_path, min_patients=1, encounters=False).cohort.has_encounters
+
+
+@pytest.mark.parametrize("stamp", [10, 0, 24 - 1 / 3600])
+@pytest.mark.parametrize("visit", ["HOSPITAL_ADMISSION//EW", "Visit/IP"])
+def test_a_diagnosis_dated_at_admission_is_known_only_at_discharge(observed, tmp_path, visit, stamp):
+    events, ends = [], []
+    for subject, discharged in [(1, 30), (2, 90)]:
+        own = [(10, visit), (stamp, "ICD10CM/I46.9"), (stamp, "MEDICATION//A"), (12, "DIAGNOSIS//Fever")]
+        own += [(discharged, "HOSPITAL_DISCHARGE")] * (visit != "Visit/IP")
+        events += [(subject, *event) for event in own]
+        ends += [at(discharged) if code == "Visit/IP" else None for _, code in own]
+    write_events(tmp_path / "data/0.parquet", events, end=pa.array(ends, pa.timestamp("us")))
+    write_labels(tmp_path / "labels/task.parquet", [(1, 34, False), (2, 34, True)])
+    dataset = load_meds(tmp_path, min_patients=1)
+    known = {row[:2] for row in observed(dataset)}
+    assert {("1", "ICD10CM/I46.9"), ("2", "MEDICATION//A"), ("2", "DIAGNOSIS//Fever")} <= known
+    assert ("2", "ICD10CM/I46.9") not in known
+    assert dataset.cleaning["records that may have been made only after the landmark: left out"] == 1
+
+
+def test_a_stay_without_a_discharge_lasts_until_the_next_admission(observed, tmp_path):
+    events = [(1, 0, "ADMISSION"), (1, 0, "DIAGNOSIS//A"), (1, 99, "ADMISSION"), (1, 99, "DIAGNOSIS//B")]
+    write_events(tmp_path / "data/0.parquet", events)
+    write_labels(tmp_path / "labels/task.parquet", [(1, 120, True)])
+    assert {row[1] for row in observed(load_meds(tmp_path, min_patients=1))} == {"ADMISSION", "DIAGNOSIS//A"}

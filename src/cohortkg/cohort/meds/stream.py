@@ -27,7 +27,7 @@ CREATE VIEW meds AS SELECT subject_id::BIGINT AS person, time::TIMESTAMP AS time
         WHEN regexp_full_match(alias, '(GENDER|SEX)/+M(ALE)?', 'i') THEN 'male'
     END AS sex,
     if(isnan({numeric}::FLOAT), NULL, {numeric}::FLOAT::VARCHAR::DOUBLE) AS value,
-    {text} IS NOT NULL AS has_text, {encounter} AS encounter
+    {text} IS NOT NULL AS has_text, {encounter} AS encounter, try_cast({end} AS TIMESTAMP) AS finish
 FROM shards
 """
 _PEOPLE = """
@@ -42,13 +42,31 @@ FROM meds GROUP BY person
 # The standard has no visits. These are the codes of its usual converters.
 _VISIT = "^((HOSPITAL_|ICU_)?ADMISSION|ED_REGISTRATION|VISIT|ENCOUNTER)(/|$)"
 _VISIT_COLUMNS = ("encounter_id", "visit_id", "visit_occurrence_id", "hadm_id")
+_ADMISSION, _DISCHARGE = (f"^(HOSPITAL_)?{name}(/|$)" for name in ("ADMISSION", "DISCHARGE"))
+_DIAGNOSIS = "^(DIAGNOSIS|DRG|ICD(9|10)(CM)?|SNOMED)/"
+# Billed diagnoses are coded at discharge, but some converters give them the time or date of admission. A date
+# becomes its first or last second. A stay without an `end` lasts until the next discharge or admission.
+_STAY_STARTS = """
+CREATE TABLE stay_starts AS WITH stays AS (
+    SELECT person, time, regexp_matches(alias, {admission} || '|' || {discharge}, 'i') AS is_hospital,
+        lead(time) OVER (PARTITION BY person, is_hospital ORDER BY time) AS next_move, max(finish) AS own_end
+    FROM meds WHERE is_hospital OR (finish IS NOT NULL AND regexp_matches(alias, {visit}, 'i'))
+    GROUP BY person, time, is_hospital QUALIFY NOT bool_or(regexp_matches(alias, {discharge}, 'i'))
+)
+SELECT person, stamp AS time, max(coalesce(own_end, next_move, 'infinity')) AS discharged
+FROM stays, unnest([time, time::DATE::TIMESTAMP, time::DATE + TIME '23:59:59']) AS stamps(stamp) GROUP BY ALL
+"""
 _RECORDS = """
 CREATE VIEW records AS SELECT person, name AS code, alias, time, time AS until, value,
-    if(regexp_matches(alias, {visit}, 'i'), 'visit', 'other') AS kind, coalesce(time, '-infinity') AS known,
+    if(regexp_matches(alias, {visit}, 'i'), 'visit', 'other') AS kind,
+    CASE
+        WHEN discharged > time AND value IS NULL AND regexp_matches(alias, {diagnosis}, 'i') THEN discharged
+        ELSE coalesce(time, '-infinity')
+    END AS known,
     NULL::TIMESTAMP AS ended, NULL::VARCHAR AS unit, NULL::VARCHAR AS answer, NULL::VARCHAR AS fault,
     if(has_text AND value IS NULL, 'results given as text: the text is not used', NULL) AS note,
     {origin} AS origin, person AS place, encounter
-FROM meds WHERE NOT is_birth AND sex IS NULL
+FROM meds LEFT JOIN stay_starts USING (person, time) WHERE NOT is_birth AND sex IS NULL
 """
 
 
@@ -67,7 +85,9 @@ class MedsStream(EventStream):
             )
         shards = [literal_path(shard) for shard in folder.shards]
         database.read_parquet(shards, union_by_name=True, hive_partitioning=False).create_view("shards")
-        numeric, text = (name if name in columns else "NULL" for name in ("numeric_value", "text_value"))
+        numeric, text, end = (
+            sql_name(name) if name in columns else "NULL" for name in ("numeric_value", "text_value", "end")
+        )
         rows = _ROWS.format(
             encounter=next((name for name in _VISIT_COLUMNS if name in columns), "NULL::BIGINT"),
             parts=", ".join(map(sql_name, ["code", *modifiers])),
@@ -75,9 +95,12 @@ class MedsStream(EventStream):
             death=sql_text(folder.meds.death_code),
             numeric=numeric,
             text=text,
+            end=end,
         )
-        records = _RECORDS.format(visit=sql_text(_VISIT), origin=sql_text(f"{folder.data}, subject"))
-        for statement in (rows, _PEOPLE, records):
+        codes = {"visit": _VISIT, "admission": _ADMISSION, "discharge": _DISCHARGE, "diagnosis": _DIAGNOSIS}
+        patterns = {name: sql_text(pattern) for name, pattern in codes.items()}
+        records = _RECORDS.format(origin=sql_text(f"{folder.data}, subject"), **patterns)
+        for statement in (rows, _PEOPLE, _STAY_STARTS.format(**patterns), records):
             database.execute(statement)
         faults = {
             "is_malformed": "has events without a subject_id or a code, for subjects",
