@@ -7,7 +7,7 @@ outcome: null  # with an index: death, or starts of codes
 horizon: null  # with an index, for classification: how long after the landmark the outcome counts
 landmark: 24  # the time from hour 0 to the prediction; hours, or such as 30d
 lookback: null  # hours before hour 0 from which events count; null for the whole history
-splits: null  # such as [train,tuning]; null for every subject
+splits: null  # such as [train,tuning]; null for every subject, of whom held_out never trains a model
 exclude: []  # starts of codes to leave out
 min_patients: 11  # codes that fewer patients have are left out
 repeated: summaries  # or single, to keep each observation

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from cohortkg import Folds, benchmark, fit, predict
 from cohortkg.cohort import Code
 from cohortkg.cohort.meds import load_meds
 from cohortkg.errors import InputError
@@ -320,3 +321,22 @@ def test_a_stay_without_a_discharge_lasts_until_the_next_admission(observed, tmp
     write_events(tmp_path / "data/0.parquet", events)
     write_labels(tmp_path / "labels/task.parquet", [(1, 120, True)])
     assert {row[1] for row in observed(load_meds(tmp_path, min_patients=1))} == {"ADMISSION", "DIAGNOSIS//A"}
+
+
+def test_held_out_subjects_never_train_and_are_tested_only_on_request(tmp_path):
+    write_events(tmp_path / "data/0.parquet", [(n, 1, "LAB//a", n * 37 % 101) for n in range(90)])
+    write_labels(tmp_path / "labels/task.parquet", [(n, 24, n % 2 == 0) for n in range(90)])
+    splits = {"subject_id": range(90), "split": ["train"] * 50 + ["tuning"] * 10 + ["held_out"] * 30}
+    write(tmp_path / "metadata/subject_splits.parquet", pa.table(splits))
+    dataset = load_meds(tmp_path)
+
+    def tested(folds):
+        results = benchmark(dataset, models="logreg", folds=folds, importance=False, threads=1)
+        return sorted(map(int, results.predictions["patient"]))
+
+    assert tested(Folds(n=2)) == [*range(60)]
+    assert tested(Folds(by="split", test="held_out")) == [*range(60, 90)]
+    model = fit(dataset)
+    assert model.cohort.patients == 60
+    assert len(predict(model, dataset).predictions) == 90
+    assert fit(load_meds(tmp_path, splits=["train", "held_out"])).cohort.patients == 80

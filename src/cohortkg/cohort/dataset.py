@@ -93,6 +93,8 @@ class Dataset:
         held_apart: Columns that no model sees, such as the site, for `folds.by` and `subgroups`. Each has a
             text per patient, which is empty if not recorded; dates are in ISO 8601.
         is_test: Marks the patients of a second source, on whom models are tested and never trained.
+        is_reserved: Marks the patients whom the source keeps for a final evaluation. They never train a
+            model, and are tested only if `folds.test` names them.
         left_out: The source's columns that were left out, with the reasons. Reports name them.
     """
 
@@ -111,6 +113,7 @@ class Dataset:
     has_identifiers: bool = True
     start: str = "admission"
     group_name: str = ""
+    is_reserved: NDArray[np.bool_] | None = None
 
     def __repr__(self) -> str:
         outcome = f"outcome {self.outcome.name!r}" if self.outcome else "no outcome"
@@ -139,7 +142,7 @@ class Dataset:
         if outcome:
             truth = None if outcome.true_probabilities is None else outcome.true_probabilities[kept]
             outcome = replace(outcome, labels=outcome.labels[kept], true_probabilities=truth)
-        arrays = {name: getattr(self, name) for name in ("groups", "source_rows", "is_test")}
+        arrays = {name: getattr(self, name) for name in ("groups", "source_rows", "is_test", "is_reserved")}
         return replace(
             self,
             cohort=self.cohort.select_patients(kept),

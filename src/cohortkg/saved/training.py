@@ -18,6 +18,7 @@ from cohortkg.saved.graphs import CheckedGraph, GraphSettings
 from cohortkg.saved.model import FittedModel
 from cohortkg.sweep.runs import Run, select_features
 from cohortkg.tasks import Split, Task, prepare_outcome, task_of
+from cohortkg.tasks.designs import without_reserved
 from cohortkg.tasks.follow_up import spelled_event, spelled_time
 from cohortkg.template import load_shipped
 
@@ -45,7 +46,7 @@ def fit_model(dataset: Dataset, run: Run, source: Source | None = None) -> Fitte
     refuse_own_graph(dataset)
     if dataset.is_test is not None:
         raise InputError("`fit` trains on every patient. Remove cohort.test_path, or use `benchmark`.")
-    studied, horizon = prepare_outcome(dataset, run.task, run.horizon, run.event)
+    studied, horizon = prepare_outcome(without_reserved(dataset), run.task, run.horizon, run.event)
     outcome = studied.require_outcome()
     task = task_of(outcome, name=run.task, horizon=horizon)
     run.checks.refuse_unknown_names(studied.cohort)

@@ -25,7 +25,7 @@ from cohortkg.sweep.runs import Run, select_features
 from cohortkg.sweep.snapshots import save_dataset
 from cohortkg.sweep.store import Failure, RunRecord, splits_path, stored, update_index
 from cohortkg.tasks import Folds, Splits, Task, prepare_outcome, task_of
-from cohortkg.tasks.designs import holding_apart
+from cohortkg.tasks.designs import holding_apart, without_reserved
 from cohortkg.template import load_shipped
 
 __all__ = ["Launch", "Work", "in_turn", "run_sweep"]
@@ -177,10 +177,11 @@ class _Sweep:
 
     def _study(self, dataset: Dataset, run: Run) -> tuple[Dataset, float | None]:
         """The dataset as the run's task and design need it, and the horizon."""
-        site = run.folds.by if isinstance(run.folds, Folds) else None
-        asked = (dataset, run.task, run.horizon, run.event, site, run.subgroups)
+        site, tested = (run.folds.by, run.folds.test) if isinstance(run.folds, Folds) else (None, None)
+        asked = (dataset, run.task, run.horizon, run.event, site, tested, run.subgroups)
         if asked not in self._studied:
-            studied, horizon = prepare_outcome(dataset, run.task, run.horizon, run.event)
+            studied = without_reserved(dataset, run.folds)
+            studied, horizon = prepare_outcome(studied, run.task, run.horizon, run.event)
             studied = holding_apart(studied, run.folds)
             # Only the columns in use are copied to the folder, as others may hold names or notes.
             columns = {name: as_subgroups(name, studied.column(name, "subgroups")) for name in run.subgroups}

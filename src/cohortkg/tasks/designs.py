@@ -14,7 +14,17 @@ from cohortkg.cohort.rarity import SMALLEST_COUNT, first_rows
 from cohortkg.cohort.summaries import measurement_of
 from cohortkg.errors import InputError, some_of
 
-__all__ = ["MAX_FOLDS", "Folds", "Partitions", "Splitter", "deal", "holding_apart", "partitions", "sample"]
+__all__ = [
+    "MAX_FOLDS",
+    "Folds",
+    "Partitions",
+    "Splitter",
+    "deal",
+    "holding_apart",
+    "partitions",
+    "sample",
+    "without_reserved",
+]
 
 MAX_FOLDS = 100
 # The shuffle of Jhee et al., so that their table falls into their folds.
@@ -110,6 +120,15 @@ class Partitions(NamedTuple):
     pairs: list[tuple[Positions, Positions]]
     design: str
     names: tuple[str, ...] = ()
+
+
+def without_reserved(dataset: Dataset, folds: Folds | Splitter | None = None) -> Dataset:
+    """Without the patients whom the source reserves for a final evaluation, unless this is that one."""
+    if (unused := dataset.is_reserved) is None:
+        return dataset
+    if isinstance(folds, Folds) and folds.by and folds.test:
+        unused = unused & ~np.isin(dataset.column(folds.by, "folds.by"), folds.test)
+    return dataset.excluding(unused, "held out by the source for a final evaluation")
 
 
 def holding_apart(dataset: Dataset, folds: Folds | Splitter) -> Dataset:

@@ -1,7 +1,7 @@
 """The files of a MEDS dataset, checked against the schemas of the `meds` package."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,15 +72,18 @@ class MedsFolder:
             rows = self.meds.CodeMetadataSchema.align(pq.ParquetFile(path).read()).to_pylist()
         return {row["code"]: (row.get("description"), row.get("parent_codes") or []) for row in rows}
 
-    def subjects_of(self, splits: list[str]) -> pd.Series:
+    def splits(self, wanted: Sequence[str] | None) -> pd.DataFrame | None:
+        """`subject_id` and `split`, of the wanted splits. The file is needed only if some are named."""
         path = self.root / self.meds.subject_splits_filepath
+        if wanted is None and not path.exists():
+            return None
         with self._checking(path):
             rows = self.meds.SubjectSplitSchema.align(pq.ParquetFile(path).read()).to_pandas()
-        if unknown := sorted(set(splits) - set(rows["split"])):
+        if unknown := sorted(set(wanted or ()) - set(rows["split"])):
             raise InputError(
                 f"{path} has no split {some_of(unknown)}. Choose from {some_of(rows['split'].unique())}."
             )
-        return rows["subject_id"][rows["split"].isin(splits)]
+        return rows if wanted is None else rows[rows["split"].isin(wanted)]
 
     def labels(self, given: str | Path | None) -> Labels:
         """One task's labels, from a file or a folder of shards; by default from `labels/`."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cohortkg.cohort.clinical import AGE, SEX, apply_exclusions
@@ -40,7 +41,8 @@ def load_meds(
         path: The folder with `data/` and `metadata/`.
         labels: One task's label file or folder; `labels/` by default.
         index: `first_visit`, or starts of codes. Hour 0 is a subject's first such event.
-        splits: The splits whose subjects enter; None for all.
+        splits: The splits whose subjects enter. By default all do, and `held_out` is reserved for a final
+            evaluation, with `Folds(by="split", test="held_out")`.
         memory_gb: The limit for DuckDB, beyond which it works on disk.
         settings: As for `load_omop`, with starts of codes in place of codes. With labels, hour 0 lies
             `landmark` before the prediction time.
@@ -50,20 +52,27 @@ def load_meds(
         raise InputError("Give either cohort.labels, or cohort.index with any cohort.outcome.")
     folder = MedsFolder(Path(path).expanduser())
     task = None if definition.index else folder.labels(labels)
+    members = folder.splits(splits)
     with scanner(memory_gb) as database, reading(folder.data):
         stream = MedsStream(folder, database)
         definition = replace(definition, exclude=_with_demographics(definition.exclude, folder))
         stream.check(definition)
         outside = {}
-        if splits is not None:
+        if splits is not None and members is not None:
             subjects = database.execute("SELECT person FROM people").df()["person"]
-            outside["in another split"] = subjects[~subjects.isin(folder.subjects_of([*splits]))]
+            outside["in another split"] = subjects[~subjects.isin(members["subject_id"])]
         if task is None:
             selection = select(stream, definition, outside)
         else:
             selection = _labelled(stream, task, definition.landmark, outside, folder.data)
         extracted = extract(stream, definition, selection)
-    return extracted.dataset()
+    dataset = extracted.dataset()
+    if members is None:
+        return dataset
+    split_of = dict(zip(members["subject_id"].astype(str), members["split"], strict=True))
+    split = np.array([split_of.get(patient, "") for patient in dataset.cohort.patients], dtype=object)
+    is_reserved = split == folder.meds.held_out_split if splits is None else None
+    return replace(dataset, held_apart={"split": split}, is_reserved=is_reserved)
 
 
 def _with_demographics(exclude: tuple[str, ...], folder: MedsFolder) -> tuple[str, ...]:
