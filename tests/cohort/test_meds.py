@@ -340,3 +340,12 @@ def test_held_out_subjects_never_train_and_are_tested_only_on_request(tmp_path):
     assert model.cohort.patients == 60
     assert len(predict(model, dataset).predictions) == 90
     assert fit(load_meds(tmp_path, splits=["train", "held_out"])).cohort.patients == 80
+
+
+def test_a_horizon_is_refused_if_many_records_end_before_it(tmp_path):
+    ends = [(100, "DX")] * 10 + [(200, "NOTE")] * 20 + [(999, "NOTE")] * 10
+    events = [event for n, end in enumerate(ends) for event in [(n, 0, "VISIT"), (n, *end)]]
+    write_events(tmp_path / "data/0.parquet", events)
+    assert len(load_meds(tmp_path, index="first_visit", outcome="DX", horizon=150).cohort) == 40
+    with pytest.raises(InputError, match=r"20 of 40 .* 50.0%.* 25.0%.*in place of cohort.horizon"):
+        load_meds(tmp_path, index="first_visit", outcome="DX", horizon=500)

@@ -118,13 +118,6 @@ def test_survival_from_the_command_and_from_python(frame, cli, tmp_path, monkeyp
     assert not any(map(is_small, np.concatenate([np.diff(passed) for passed in drawn])))
 
 
-def test_a_horizon_that_leaves_out_many_censored_patients_is_a_caution(frame):
-    dataset = cohortkg.from_frame(frame, outcome="died", follow_up="days", known=["marker"])
-    for horizon, count in (("120d", 0), ("3y", 1)):
-        results = cohortkg.benchmark(dataset, horizon=horizon, folds=Folds(n=2), **QUICK)
-        assert len(list(view_of(Precision(results.studies[0], is_shared=True)).cautions())) == count
-
-
 def test_the_methods_describe_every_shipped_model_and_schema():
     assert set(SCHEMAS) == {*shipped_templates(), "as_is"}
     assert sorted([*MODELS, "logreg"]) == shipped_models()

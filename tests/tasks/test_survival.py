@@ -122,6 +122,19 @@ def test_a_horizon_leaves_out_and_counts_those_censored_before_it():
     ]
 
 
+def test_a_horizon_is_refused_once_leaving_out_the_censored_overstates_the_risk():
+    rows, labels = sample(0, 1000, decimals=2)
+    frame = pd.DataFrame({"x": rows[:, 0], "t": labels[:, 0], "died": labels[:, 1].astype(int)})
+    dataset, curve = from_frame(frame, outcome="died", follow_up="t"), SurvfuncRight(*labels.T)
+    risk = {time: 1 - curve.surv_prob[curve.surv_times <= time][-1] for time in (0.4, 2)}
+
+    early, _ = prepare_outcome(dataset, "classification", 0.4)
+    assert early.exclusions[-1].patients > 30
+    assert early.outcome.labels.mean() == pytest.approx(risk[0.4], rel=0.05)
+    with pytest.raises(InputError, match=f"Kaplan-Meier estimate is {risk[2]:.1%}. Give task=survival"):
+        prepare_outcome(dataset, "classification", 2)
+
+
 def test_follow_up_counts_from_the_landmark():
     dataset = from_frame(FRAME, outcome="died", follow_up="months", landmark="6mo", baseline=["age"])
     assert (dataset.follow_up.times / 730.5).tolist() == [6, 6, 14]

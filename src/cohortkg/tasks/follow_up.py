@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cohortkg.cohort import Dataset, FollowUp, Outcome
-from cohortkg.cohort.clinical import CENSORED
+from cohortkg.cohort.clinical import CENSORED, refuse_overstated_risk
 from cohortkg.cohort.landmark import HOURS_IN, Duration, duration_hours, spelled_hours
 from cohortkg.errors import InputError, some_of
 
@@ -134,6 +134,7 @@ def at_horizon(dataset: Dataset, horizon: float) -> Dataset:
     """The class becomes whether the event came by the horizon. Those censored before it are left out."""
     outcome, follow_up = dataset.require_outcome(), dataset.follow_up
     assert follow_up is not None
+    refuse_overstated_risk(follow_up.times, outcome.labels == 1, horizon, "task=survival")
     unknown: NDArray[np.bool_] = (outcome.labels == 0) & (follow_up.times < horizon)
     dataset = replace(dataset, outcome=replace(outcome, labels=outcome.labels * (follow_up.times <= horizon)))
     return dataset.excluding(unknown, f"{CENSORED} {spelled_time(horizon, follow_up)}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cohortkg.cohort.clinical import CENSORED, apply_exclusions
+from cohortkg.cohort.clinical import CENSORED, apply_exclusions, refuse_overstated_risk
 from cohortkg.cohort.dataset import Exclusion
 from cohortkg.cohort.landmark import spelled_hours
 from cohortkg.cohort.streams.definition import DEATH, FIRST_VISIT, CohortDefinition
@@ -103,9 +103,13 @@ def select(
     has_event = is_observed & (to_event <= horizon)
     to_censoring = np.fmin(hours_to(rows["observed_until"]), to_death)
     rows["label"] = np.where(has_event, CLASSES[1], CLASSES[0])
+    follow_up = to_event.where(has_event, to_censoring)
     if not definition.horizon:
-        rows["follow_up"] = to_event.where(has_event, to_censoring)
+        rows["follow_up"] = follow_up
     else:
+        at_risk = ~np.any([*steps.values()], axis=0)
+        remedy = "task=survival, with horizon= in place of cohort.horizon"
+        refuse_overstated_risk(follow_up.to_numpy()[at_risk], has_event.to_numpy()[at_risk], horizon, remedy)
         # The rest get no follow-up: without those censored early, survival estimates would be biased.
         is_censored = ~has_event & (to_censoring < horizon)
         steps[f"{CENSORED} the horizon, by death"] = is_censored & (to_death <= to_censoring)

@@ -142,7 +142,7 @@ def _section(view: OutcomeView, alone: Sequence[SingleFeature], used: Mapping[st
         "metric": study.task.primary.label,
         "margin": study.task.margin,
         "answer": [*answer(shown), *one_feature_sentences(shown, alone)],
-        "cautions": [*cautions(shown, alone), *view.cautions(), *range_sentences(out_of_range)],
+        "cautions": [*cautions(shown, alone), *range_sentences(out_of_range)],
         "exclusions": [step.reason for step in study.dataset.exclusions],
         "has_runs": bool(study.runs),
         "has_ranges": any(feature.plausible for feature in people.features),

@@ -6,8 +6,6 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from cohortkg.cohort.clinical import CENSORED
-from cohortkg.cohort.rarity import SMALLEST_COUNT
 from cohortkg.report.benchmark.outcomes.view import Figure, OutcomeView
 from cohortkg.report.benchmark.style import short
 from cohortkg.report.disclosure import HIDDEN, calibration_points, risk_bins, roc_points, shown_partition
@@ -39,16 +37,6 @@ class ClassificationView(OutcomeView):
         if len(self.outcome.classes) > 2:
             return self.outcome.name
         return self.event + (f" within {self.horizon}" if self.horizon else "")
-
-    def cautions(self) -> Iterator[str]:
-        dataset = self.study.dataset
-        censored = sum(step.patients for step in dataset.exclusions if step.reason.startswith(CENSORED))
-        if censored >= max(SMALLEST_COUNT, (censored + len(dataset.cohort)) / 10):
-            yield (
-                "A tenth or more of the patients were censored before the horizon and left out, while those "
-                "with an early event stayed in. The share of events and the predicted risks are therefore "
-                "too high. task=survival allows for censoring."
-            )
 
     def figures(self) -> Iterator[Figure]:
         # A curve's rates are fractions of its class's size and of the rest, so neither may be hidden.

@@ -69,10 +69,6 @@ class OutcomeView(ABC):
     def figures(self) -> Iterator[Figure]:
         """The curves of the best runs, from each tested person's first row."""
 
-    def cautions(self) -> Iterator[str]:
-        """What the reader must know of this outcome before trusting the scores."""
-        return iter(())
-
     def groups(self) -> tuple[NDArray[np.int64], tuple[str, ...]]:
         """The people by their outcome: each one's position in the names, and the names."""
         return self.outcome.labels, self.outcome.classes
