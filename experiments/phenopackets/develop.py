@@ -34,7 +34,7 @@ if __name__ == "__main__":
     source, hpo, out = map(Path, sys.argv[1:])
     if not (cases := out.with_suffix(".jsonl")).exists():
         write_other_cases(source, cases)
-    dataset = load_phenopackets(cases, min_cases=10, min_publications=4)
+    dataset = load_phenopackets(cases, min_cases=10, min_publications=4, excluded_findings=True)
     shared = {
         "ontology": CodeAncestors(files=(hpo,)),
         "folds": Folds(n=4),

@@ -66,6 +66,7 @@ def test_what_a_case_says(load, observed, caplog):
             "phenotypic_features": [{"type": term("HP:1"), "negated": True}],
             "diseases": [{"term": term("OMIM:1"), "excluded": True}, {"term": term("OMIM:2", "Second")}],
         },
+        excluded_findings=True,
     )
     assert observed(dataset) == {
         *[("a", "sex", "female"), ("a", "age", 2.5), ("a", "HP:1"), ("a", "HP:2 excluded")],
@@ -78,9 +79,16 @@ def test_what_a_case_says(load, observed, caplog):
     assert "LOINC:1-1 [mg] at" in caplog.text
 
 
+def test_excluded_findings_are_no_features_of_a_prediction_by_default(load, observed):
+    dataset = load(case("a", "HP:1", "-HP:2"))
+    assert observed(dataset) == {("a", "HP:1")}
+    assert dataset.cleaning == {"excluded findings, which may be chosen by the diagnosis: left out": 1}
+    assert ("a", "HP:2 excluded") in observed(load(case("a", "HP:1", "-HP:2"), outcome=None))
+
+
 def test_an_excluded_finding_does_not_pass_up(load, tmp_path):
     (tmp_path / "hp.obo").write_text("[Term]\nid: HP:1\n\n[Term]\nid: HP:2\nis_a: HP:1\n")
-    cohort = load(case("a", "HP:2"), case("b", "-HP:2")).cohort
+    cohort = load(case("a", "HP:2"), case("b", "-HP:2"), excluded_findings=True).cohort
     ancestors = CodeAncestors(files=[tmp_path / "hp.obo"]).meanings(cohort, None, "none", 0).ancestors
     assert {name: above for (name, _), above in ancestors.items() if above} == {"HP:2": ["HP:1"]}
 
@@ -129,7 +137,7 @@ def test_bad_input(load, second, message):
 @pytest.mark.slow
 def test_the_phenopacket_store_agrees_with_plain_json(shared):
     file = shared / "data/phenopackets/phenopackets.jsonl.gz"
-    dataset = load_phenopackets(file, min_cases=20, min_publications=5)
+    dataset = load_phenopackets(file, min_cases=20, min_publications=5, excluded_findings=True)
     kept = set(dataset.cohort.patients)
     cases = [
         one for one in map(json.loads, gzip.decompress(file.read_bytes()).splitlines()) if one["id"] in kept

@@ -55,6 +55,7 @@ def load_phenopackets(
     group: Grouping | None = "publication",
     min_cases: int = 1,
     min_publications: int = 0,
+    excluded_findings: bool = False,
 ) -> Dataset:
     """Findings, measurements, sex and age at the last encounter. No diagnosis or gene becomes a feature.
 
@@ -66,9 +67,12 @@ def load_phenopackets(
         outcome: `disease` or `gene`. Cases with none, or with several, are left out.
         group: Cases that share a `publication` or a family never straddle a split; with `family`, only those.
         min_cases, min_publications: Diseases or genes with fewer are left out.
+        excluded_findings: Whether to read them where there is an outcome. Curators list what they looked
+            for because of the diagnosis, so the list gives it away.
     """
     outcome = typed(outcome, Target | None, "cohort.outcome")
     group = typed(group, Grouping | None, "cohort.group")
+    with_excluded = typed(excluded_findings, bool, "cohort.excluded_findings") or outcome is None
     least = typed(min_cases, PositiveInt, "cohort.min_cases")
     if outcome is None and (least > 1 or min_publications):
         raise InputError("cohort.min_cases and cohort.min_publications need cohort.outcome=disease or gene.")
@@ -76,7 +80,8 @@ def load_phenopackets(
     cases, cleaning = dict[str, _Case](), Counter[str]()
     for packet, place, family in read_phenopackets(Path(path).expanduser()):
         classes, steps = packet.genes() if outcome == "gene" else packet.diagnoses(), Counter[str]()
-        case = _Case(place, family, packet.publications, classes, [*_facts(packet, features, steps)], steps)
+        own = [*_facts(packet, with_excluded, features, steps)]
+        case = _Case(place, family, packet.publications, classes, own, steps)
         earlier = cases.setdefault(packet.id, case)
         if earlier[2:] != case[2:]:
             raise InputError(
@@ -110,7 +115,7 @@ def load_phenopackets(
 
 
 def _facts(
-    packet: Phenopacket, features: dict[str, Feature], cleaning: Counter[str]
+    packet: Phenopacket, with_excluded: bool, features: dict[str, Feature], cleaning: Counter[str]
 ) -> Iterator[tuple[str, float | None, str | None]]:
     """A case's observations. Their features are added to `features`."""
     if sex := _SEXES.get(packet.subject.sex):
@@ -124,6 +129,9 @@ def _facts(
     stated = set()
     for finding in packet.phenotypic_features:
         term, is_excluded = finding.type, finding.excluded
+        if is_excluded and not with_excluded:
+            cleaning["excluded findings, which may be chosen by the diagnosis: left out"] += 1
+            continue
         if finding.onset or finding.resolution or finding.severity or finding.modifiers:
             cleaning["findings with an onset, severity or modifier: read without it"] += 1
         if term.id in diagnoses:
