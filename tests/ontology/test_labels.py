@@ -5,10 +5,12 @@ from cohortkg.cohort import Code, Feature
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph, build_graph
 from cohortkg.graph.messages import message_graph
-from cohortkg.ontology import Labels, ShuffledLabels
+from cohortkg.models import as_model
+from cohortkg.ontology import Labels, ShuffledLabels, labels
 from cohortkg.ontology.interface import centred
 from cohortkg.ontology.neighbours import neighbours
 from cohortkg.ontology.nodes import Nodes
+from cohortkg.sweep.runs import Run
 from cohortkg.template import load_template, shipped_templates
 
 FEATURE = "https://cohortkg.example/feature/"
@@ -106,6 +108,22 @@ def test_a_model_that_is_not_there(ward, sphn, tmp_path):
         Labels(model=str(tmp_path / "absent"))
     with pytest.raises(InputError, match=r"Cannot load the model .*ontology\.model=FOLDER"):
         Labels(model=tmp_path).vectors(['"Morphine"'], ward, sphn, "none", 0)
+
+
+def test_results_are_keyed_by_the_revision_of_a_model_on_the_hub(tmp_path, monkeypatch):
+    constants = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+
+    def key(commit):
+        for name, text in {"refs/main": commit, f"snapshots/{commit}/config.json": "{}"}.items():
+            (file := tmp_path / "models--ward--encoder" / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+        # As in a new process.
+        labels._commit.cache_clear()
+        return Run(model=as_model("logreg"), ontology=Labels(model="ward/encoder")).information
+
+    assert key("a" * 40) == key("a" * 40) != key("b" * 40)
 
 
 @pytest.mark.download

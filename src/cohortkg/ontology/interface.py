@@ -51,6 +51,11 @@ class Ontology:
     adds_triples: ClassVar[bool] = False
     gives_vectors: ClassVar[bool] = False
 
+    @property
+    def revision(self) -> str | None:
+        """The version of what a setting only names, such as a model on a hub. Results are keyed by it."""
+        return None
+
     def coverage(self, cohort: Cohort, template: Template, time: TimeSetting) -> Coverage | None:
         """Called before any training, so this is also the place to refuse bad input."""
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -47,6 +47,11 @@ class Labels(Ontology):
         elif isinstance(self.model, Path) or folder.is_absolute() or self.model.startswith("."):
             raise InputError(f"ontology.model={self.model} is no folder. Correct the path.")
 
+    @cached_property
+    def revision(self) -> str | None:
+        """Kept with the arm, so that a worker on another machine loads the commit that its key stands for."""
+        return None if isinstance(self.model, Path) else _commit(self.model)
+
     def reads(self, template: Template) -> tuple[Path, ...]:
         return template.ontologies
 
@@ -74,7 +79,7 @@ class Labels(Ontology):
         wanted = [nodes[term].label for term in terms]
         # All the graph's labels, so that a node's vector does not depend on which others are asked for.
         labels = sorted({*wanted, *(node.label for node in nodes)} - {""})
-        encoded = self._assigned(_encode(str(self.model), self.pooling, labels), seed)
+        encoded = self._assigned(_encode(str(self.model), self.revision, self.pooling, labels), seed)
         row = {label: number for number, label in enumerate([*labels, ""])}
         return np.vstack([encoded, np.zeros_like(encoded[:1])])[[row[label] for label in wanted]]
 
@@ -104,27 +109,42 @@ class ShuffledLabels(Labels):
         return f"{super()._source()}, shuffled as a control"
 
 
-def _encode(model: str, pooling: Pooling, labels: Sequence[str]) -> Vectors:
+@cache
+def _commit(model: str) -> str:
+    """The Hub's latest or, without the internet, the one in its cache. A snapshot's folder is named by it."""
+    hub = import_extra("huggingface_hub", "ontology")
+    with _loading(model):
+        try:
+            return Path(hub.hf_hub_download(model, "config.json")).parent.name
+        except hub.errors.EntryNotFoundError:
+            # A model of static vectors has no transformer to configure.
+            return Path(hub.hf_hub_download(model, "modules.json")).parent.name
+
+
+def _encode(model: str, revision: str | None, pooling: Pooling, labels: Sequence[str]) -> Vectors:
     folder = Path(model)
     changed = (
         max((file.stat().st_ctime_ns for file in folder.rglob("*")), default=0) if folder.is_dir() else 0
     )
-    vectors = _load(model, pooling, changed).encode(list(labels), show_progress_bar=False)
+    vectors = _load(model, revision, pooling, changed).encode(list(labels), show_progress_bar=False)
     return np.asarray(vectors, dtype=np.float32)
 
 
 @lru_cache(maxsize=1)
-def _load(model: str, pooling: Pooling, changed: int) -> Any:
+def _load(model: str, revision: str | None, pooling: Pooling, changed: int) -> Any:
     library = import_extra("sentence_transformers", "ontology")
     from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
     from sentence_transformers.util import is_sentence_transformer_model
 
     # On the processor, so that the vectors do not depend on the machine. Labels are few and short.
     with _loading(model):
-        if pooling == "auto" and model != SAPBERT and is_sentence_transformer_model(model):
-            return library.SentenceTransformer(model, device="cpu", trust_remote_code=False)
+        if pooling == "auto" and model != SAPBERT and is_sentence_transformer_model(model, revision=revision):
+            return library.SentenceTransformer(
+                model, revision=revision, device="cpu", trust_remote_code=False
+            )
         # Left to itself, the library would average the tokens of a model that declares no pooling.
-        tokens = Transformer(model)
+        pinned = {f"{part}_kwargs": {"revision": revision} for part in ("model", "processor", "config")}
+        tokens = Transformer(model, **pinned)
         pooled = Pooling(tokens.get_embedding_dimension(), "cls" if pooling == "auto" else pooling)
         return library.SentenceTransformer(modules=[tokens, pooled], device="cpu")
 

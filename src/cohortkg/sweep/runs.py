@@ -156,7 +156,8 @@ class Run:
     def information(self) -> str:
         """Equal for runs that are told the same facts, whatever their model and schema."""
         files = self.ontology.reads(self.template) if self.template else ()
-        return key_of(self.time, self.features and sorted(self.features), self.ontology, *files)
+        features = self.features and sorted(self.features)
+        return key_of(self.time, features, self.ontology, self.ontology.revision, *files)
 
     def method(self, dataset_key: str, splits_key: str, graph_key: str | None) -> str:
         """The key of all that decides a fold's predictions, but for the seed."""
