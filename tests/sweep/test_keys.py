@@ -135,3 +135,11 @@ def test_another_version_of_a_library_changes_the_key(monkeypatch):
     assert key_of(1) == before
     monkeypatch.setattr(keys, "version", lambda name: "99" if name == "scikit-learn" else version(name))
     assert key_of(1) != before
+
+
+def test_an_edit_of_the_shipped_shapes_changes_the_key(monkeypatch, tmp_path):
+    monkeypatch.setattr(keys, "_environment", keys._environment.__wrapped__)
+    monkeypatch.setattr(keys, "data_folder", lambda name: tmp_path)
+    before = key_of(1)
+    (tmp_path / "leakage.ttl").write_text("[] a <urn:shape> .")
+    assert key_of(1) != before

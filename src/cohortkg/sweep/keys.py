@@ -20,6 +20,7 @@ import numpy as np
 
 from cohortkg.cohort import Cohort, Dataset
 from cohortkg.errors import InputError
+from cohortkg.resources import data_folder
 from cohortkg.storage import digest
 
 __all__ = ["key_of", "package_key"]
@@ -234,7 +235,8 @@ def _environment() -> str:
         with suppress(PackageNotFoundError):
             versions[library] = version(library)
     sources = (file for package in _COMPUTING for file in sorted((_PACKAGE / package).rglob("*.py")))
-    return digest(versions, *(file.read_bytes() for file in (*sources, _PACKAGE / "traversal.py")))
+    rules = (file for folder in ("schemas", "shapes") for file in sorted(data_folder(folder).glob("*.ttl")))
+    return digest(versions, *(file.read_bytes() for file in (*sources, *rules, _PACKAGE / "traversal.py")))
 
 
 def _files(path: Path) -> list[str]:
