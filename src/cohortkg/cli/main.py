@@ -88,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _collect_garbage_rarely() -> None:
     """The libraries make a million lasting objects, which each full collection searches in vain."""
-    gc.set_threshold(50_000, 20)
+    gc.set_threshold(50_000, 100)
     atexit.register(gc.freeze)
 
 
