@@ -2,6 +2,7 @@
 
 A command's seconds include starting Python. The functions of a release share one process, so theirs include
 only what each imports while it runs. Where 0.1.0 lacks a function, the calls that its manual gave stand in.
+They do less: 0.1.0 built a graph unchecked, and compared communities with no shuffles.
 `main_job.py` times the commands `benchmark` and `describe`.
 
     python benchmarks/commands.py [--old CHECKOUT] [NAME ...]
@@ -9,6 +10,7 @@ only what each imports while it runs. Where 0.1.0 lacks a function, the calls th
 
 import argparse
 import compileall
+import logging
 import sys
 import tempfile
 import time
@@ -66,7 +68,8 @@ def functions(inputs: Path, out: Path, patients: int, is_old: bool) -> dict[str,
     path, graph = inputs / "patients.csv", out / "graph.nt"
     dataset, stays = kg.load_table(path, outcome="died"), kg.generate_stays(patients)
     pairs, sphn = pd.read_csv(inputs / "edges.csv"), kg.load_template("sphn")
-    for name in set(kg.__all__):
+    # Each name is imported on first use, which is not to be timed.
+    for name in kg.__all__:
         getattr(kg, name)
     sweep = {"models": ["logreg"], "folds": kg.Folds(n=3), "threads": 1, "out": out / "benchmark"}
     both = {"benchmark": lambda: kg.benchmark(dataset, **sweep)}
@@ -100,6 +103,7 @@ def function_seconds(
     """In a fresh process. `benchmark` and `fit` always run, as `report` and `predict` read their output."""
     if checkout:
         sys.path.insert(0, str(checkout / "src"))
+    logging.disable(logging.WARNING)
     seconds = {}
     for name, call in functions(inputs, out, patients, is_old=bool(checkout)).items():
         if name in (*names, "benchmark", "fit"):
