@@ -60,6 +60,11 @@ def test_identical_patients_are_never_parted(edges_of, method):
     assert labels.tolist() == [0, 1] * 20
 
 
+def test_identical_patients_have_exactly_the_same_spectral_vector(planted, edges_of):
+    edges = edges_of(planted()[0]).select_patients(np.tile(np.arange(40), 2))
+    assert np.array_equal(*np.split(spectral_vectors(edges, 5, 0), 2))
+
+
 def test_imputation_uses_the_median_the_commonest_level_and_absence(cohort_of, edges_of):
     columns = {
         "a": [0, 0, 1, 2, 3, None],

@@ -37,7 +37,7 @@ def test_the_fit_is_a_fixed_point_of_smoothed_counting(mixed, monkeypatch):
 
 def test_sparse_and_dense_arithmetic_agree(mixed, monkeypatch):
     dense = fit_mixture(mixed, 3, 0)
-    monkeypatch.setattr(mixture, "_DENSE_CELLS", 0)
+    monkeypatch.setattr("cohortkg.stratify.edges._DENSE_CELLS", 0)
     assert fit_mixture(mixed, 3, 0).objective == pytest.approx(dense.objective, abs=1e-2)
 
 

@@ -11,7 +11,14 @@ from scipy import sparse
 from cohortkg.cohort import Feature
 from cohortkg.stratify.levels import Discretised
 
-__all__ = ["Edges"]
+__all__ = ["Edges", "for_products"]
+
+_DENSE_CELLS = 2_000_000
+
+
+def for_products(matrix: sparse.csr_array) -> sparse.csr_array | NDArray[np.floating]:
+    """The matrix in the form that multiplies faster: dense if it is small and at least a twentieth full."""
+    return matrix.toarray() if np.prod(matrix.shape) <= min(_DENSE_CELLS, 20 * matrix.nnz) else matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 from cohortkg.errors import InputError, import_extra
 from cohortkg.models.embeddings.transe import import_pykeen, transe_vectors
-from cohortkg.stratify.edges import Edges
+from cohortkg.stratify.edges import Edges, for_products
 from cohortkg.stratify.mixture import fit_mixture
 
 __all__ = [
@@ -116,11 +116,14 @@ def require(method: Method) -> None:
 def spectral_vectors(edges: Edges, dimensions: int, seed: int) -> Vectors:
     """Leading singular vectors of the degree-normalised edge matrix (Dhillon, 2001), in rows of length 1."""
     rows, columns = (sparse.diags_array(np.maximum(n, 1) ** -0.5) for n in (edges.degrees, edges.totals))
-    left, values, _ = randomized_svd(
-        rows @ edges.links @ columns, dimensions, n_oversamples=20, n_iter=15, random_state=seed
+    scaled = rows @ edges.links @ columns
+    _, values, right = randomized_svd(
+        for_products(scaled), dimensions, n_oversamples=20, n_iter=15, random_state=seed
     )
-    # Past the matrix's rank the vectors are arbitrary, and would part identical patients.
-    return normalize(left[:, values > 1e-6])
+    # Identical patients must get identical vectors, or k-means could part them. So each comes from the
+    # patient's own row, and none lies past the matrix's rank, where they are arbitrary.
+    kept = values > 1e-6
+    return normalize(scaled @ (right[kept].T / values[kept]))
 
 
 def typed_triples(edges: Edges) -> NDArray[np.int64]:

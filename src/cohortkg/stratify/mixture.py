@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.stratify.edges import Edges
+from cohortkg.stratify.edges import Edges, for_products
 
 __all__ = ["Mixture", "class_parameters", "fit_mixture"]
 
@@ -28,7 +28,6 @@ MOMENTUM = 0.95
 MAX_STEPS = 200
 # In nats per patient.
 TOLERANCE = 1e-5
-_DENSE_CELLS = 2_000_000
 
 Floats = NDArray[np.floating]
 
@@ -97,11 +96,11 @@ class _Steps:
         self.dtype = dtype
         # With a last column of ones, the same products give the classes' sizes and add their intercepts.
         links = sparse.hstack([edges.links, sparse.csr_array(np.ones((len(edges), 1)))], dtype=dtype)
-        self.links = links.toarray() if np.prod(links.shape) <= min(_DENSE_CELLS, 20 * links.nnz) else links
+        self.links = for_products(links)
         self.feature_of = edges.feature_of
         self.is_event = edges.is_event
-        _, self.first_concepts, self.run_of = np.unique(
-            self.feature_of, return_index=True, return_inverse=True
+        _, self.first_concepts, self.widths = np.unique(
+            self.feature_of, return_index=True, return_counts=True
         )
         self.prior_patients = np.where(self.is_event, 2, np.bincount(self.feature_of)[self.feature_of])
         # Half a patient on each side keeps an event that everyone has from becoming certain.
@@ -113,8 +112,8 @@ class _Steps:
         starts, k, patients = membership.shape
         sums = (membership.reshape(starts * k, patients) @ self.links).astype(np.float64)
         counts, sizes = sums[:, :-1], sums[:, -1]
-        recorded = np.add.reduceat(counts, self.first_concepts, axis=1)[:, self.run_of]
-        recorded[:, self.is_event] = sizes[:, None]
+        recorded = np.add.reduceat(counts, self.first_concepts, axis=1).repeat(self.widths, axis=1)
+        np.copyto(recorded, sizes[:, None], where=self.is_event)
         probabilities = (counts + self.prior_counts) / (recorded + self.prior_patients)
         shares = (sizes + 1) / (patients + k)
         return shares.reshape(starts, k), np.minimum(probabilities, 1 - 1e-12).reshape(starts, k, -1)

@@ -46,16 +46,17 @@ def heat_map(result: Stratification, table_one: pd.DataFrame) -> pd.DataFrame:
     leading = leading[~(has_two & leading.duplicated("feature"))].drop_duplicates(["feature", "concept"])
     names = [feature.name for feature in cohort.features]
     rows: dict[int, dict[int, Band]] = {}
-    for position, feature in enumerate(edges.features):
-        if len(own := leading[leading["feature"] == feature.name]):
-            results, concepts = edges.concepts_of(position), np.flatnonzero(edges.feature_of == position)
-            by_name = {edges.name(concept): concept for concept in concepts.tolist()}
-            if feature.kind == "event":
-                # Nobody is untested: not having it is another result.
-                results[results == UNTESTED] = len(edges.levels)
-            published = _published_counts(cohort, names.index(feature.name), table_one)
-            bands = _bands(results, labels, [by_name[name] for name in own["concept"]], *published)
-            rows |= dict(zip(own.index, bands, strict=True))
+    positions = {feature.name: position for position, feature in enumerate(edges.features)}
+    for name, own in leading.groupby("feature"):
+        position = positions[str(name)]
+        results, concepts = edges.concepts_of(position), np.flatnonzero(edges.feature_of == position)
+        by_name = {edges.name(concept): concept for concept in concepts.tolist()}
+        if edges.features[position].kind == "event":
+            # Nobody is untested: not having it is another result.
+            results[results == UNTESTED] = len(edges.levels)
+        published = _published_counts(cohort, names.index(str(name)), table_one)
+        bands = _bands(results, labels, [by_name[concept] for concept in own["concept"]], *published)
+        rows |= dict(zip(own.index, bands, strict=True))
     return _table([rows[at] for at in leading.index], leading["concept"].tolist())
 
 
