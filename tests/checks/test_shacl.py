@@ -25,6 +25,8 @@ CORE = [
     "sh:property [ sh:path :p ; sh:minCount 1 ; sh:maxCount 1 ]",
     "sh:property [ sh:path :p ; sh:class :A, :C ]",
     "sh:property [ sh:path [ sh:inversePath :q ] ; sh:minCount 1 ]",
+    "sh:property [ sh:path [ sh:alternativePath ( :p :q ) ] ; sh:maxCount 1 ]",
+    "sh:property [ sh:path [ sh:alternativePath ( :p [ sh:inversePath :q ] ) ] ; sh:maxCount 1 ]",
     "sh:property [ sh:path ( :p [ sh:zeroOrMorePath :q ] ) ; sh:maxCount 1 ]",
     "sh:property [ sh:path :v ; sh:or ( [ sh:datatype xsd:integer ] [ sh:in ( 1.50e0 'a' ) ] ) ]",
     "sh:property [ sh:path :v ; sh:minInclusive 1.5 ]",

@@ -22,7 +22,7 @@ from cohortkg.graph.messages import MessageGraph, message_graph
 from cohortkg.graph.model import Provenance
 from cohortkg.graph.terms import CKG
 from cohortkg.progress import track
-from cohortkg.template import Direction, Template, TimeSetting, assign_layouts
+from cohortkg.template import Direction, Template, TimeSetting
 from cohortkg.template.layout import recorded_of
 
 __all__ = ["verify"]
@@ -67,7 +67,8 @@ def verify(
     landmarks = None if cohort.landmark is None else Landmarks.after_admission(cohort.landmark)
     verifier = Verifier(checks or Checks(), template.prefixes, outcome_names, rules=rules)
     findings = [*check_cohort_leakage(cohort, outcome_names), *reach.link_findings(layers)]
-    named_by_features = feature_terms(Provenance(examples, template, time))
+    exemplary = Provenance(examples, template, time)
+    named_by_features = feature_terms(exemplary)
     triples, shared_triples, ledgers = 0, set[tuple[str, str, str]](), []
 
     # In any other direction, a shared node may pass one patient's record on to another.
@@ -108,7 +109,7 @@ def verify(
             receive(message_graph(graph, direction, features))
 
     if template.shapes:
-        sample = _structure_sample(cohort, examples, template, time)
+        sample = _structure_sample(cohort, exemplary)
         verifier.check_structure(build(sample, template, time), template, sampled=len(sample) < len(cohort))
     is_split = count > 1 and checks is not None and bool(checks.shapes)
     gaps = [
@@ -133,9 +134,9 @@ def _one_of_each_concept(cohort: Cohort) -> Cohort:
     return replace(cohort, observations=distinct(firsts).reset_index(drop=True))
 
 
-def _structure_sample(cohort: Cohort, examples: Cohort, template: Template, time: TimeSetting) -> Cohort:
+def _structure_sample(cohort: Cohort, examples: Provenance) -> Cohort:
     """The first patients, and the first to have each layout."""
-    owners = examples.observations["patient"].to_numpy()
-    firsts = [owners[placement.rows[0]] for placement in assign_layouts(examples, template, time)]
+    owners = examples.cohort.observations["patient"].to_numpy()
+    firsts = [owners[placement.rows[0]] for placement in examples.placements]
     opening = cohort.observations["patient"].to_numpy()[:_STRUCTURE_SAMPLE]
     return cohort.select_patients(np.r_[np.arange(opening.max(initial=0) + 1), firsts].astype(np.int64))

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from cohortkg.cohort import Cohort
 from cohortkg.errors import InputError
+from cohortkg.graph.grouping import groups_of, incidence
 
 __all__ = ["MAX_ORDERED_EVENTS", "count_pairs", "ordered_pairs"]
 
@@ -25,17 +26,11 @@ def ordered_pairs(
     """Rows of the earlier and of the later event, for every strictly ordered pair."""
     group = np.unique([feature.group for feature in cohort.features], return_inverse=True)[1]
     events = _timed_events(cohort)
-    events = pd.DataFrame(
-        {
-            "row": events.index,
-            "patient": events["patient"],
-            "group": group[events["feature"]] * within_groups,
-            "hours": events["hours"],
-        }
-    )
-    pairs = events.merge(events, on=["patient", "group"], suffixes=("", "_later"))
-    pairs = pairs[pairs["hours"] < pairs["hours_later"]].sort_values(["row", "row_later"])
-    return pairs["row"].to_numpy(np.int64), pairs["row_later"].to_numpy(np.int64)
+    rows, hours = events.index.to_numpy(np.int64), events["hours"].to_numpy()
+    keys, firsts = groups_of(events["patient"].to_numpy(), group[events["feature"]] * within_groups)
+    earlier, later = incidence(keys, np.arange(len(keys)), (len(firsts), len(keys)))[keys].tocoo().coords
+    ordered = np.flatnonzero(hours[earlier] < hours[later])
+    return rows[earlier[ordered]], rows[later[ordered]]
 
 
 def _timed_events(cohort: Cohort) -> pd.DataFrame:

@@ -87,7 +87,7 @@ def words_of(name: str) -> list[str]:
 
 def says_outcome(name: str) -> bool:
     """True of `hasOutcome`, `GoodOutcome` and `outcomes_90d`."""
-    return not {"outcome", "outcomes"}.isdisjoint(words_of(name))
+    return "outcome" in name.lower() and not {"outcome", "outcomes"}.isdisjoint(words_of(name))
 
 
 def name_matcher(names: Collection[str]) -> Callable[[str], bool]:

@@ -7,7 +7,7 @@ import numpy as np
 from pyshacl.constraints import CONSTRAINT_PARAMETERS_MAP
 from pyshacl.pytypes import SHACLExecutor
 from pyshacl.shape import Shape
-from rdflib import RDF, RDFS, SH, URIRef
+from rdflib import RDF, RDFS, SH, Graph, URIRef
 from rdflib.term import Node
 from scipy import sparse
 
@@ -133,8 +133,9 @@ class Screen:
         store, path, count = self._store, shape.path(), len(self._store.graph.terms)
         if path is None:
             rows, columns = np.arange(len(focus)), focus
-        elif isinstance(path, URIRef):
-            triples, position = store.matching(None, path, None), np.full(count, -1)
+        elif predicates := _alternatives(shape.sg.graph, path):
+            triples = np.concatenate([store.matching(None, predicate, None) for predicate in predicates])
+            position = np.full(count, -1)
             position[focus] = np.arange(len(focus))
             rows = position[triples[:, 0]]
             rows, columns = rows[rows >= 0], triples[rows >= 0, 2]
@@ -151,3 +152,13 @@ class Screen:
         if classes[parents].any():
             classes = breadth_first(parents, children, classes).reached
         return graph.term_mask(nodes[classes[types]])
+
+
+def _alternatives(shapes: Graph, path: Node) -> list[Node]:
+    """The predicates of a path that is one predicate or a choice of several; none for any other path."""
+    if isinstance(path, URIRef):
+        return [path]
+    if list(shapes.predicates(path)) != [SH.alternativePath]:
+        return []
+    members = list(shapes.items(next(shapes.objects(path, SH.alternativePath))))
+    return members if len(members) > 1 and all(isinstance(member, URIRef) for member in members) else []
