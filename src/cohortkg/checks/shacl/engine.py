@@ -114,7 +114,11 @@ class _Engine:
 def _in_processes(
     graph: Graph, shapes: rdflib.Graph, tasks: list[_Task], processes: int
 ) -> Iterator[Iterable[Any]]:
-    setup = (graph, _packed(shapes), list(shapes.namespaces()))
+    # Messages list a constraint's values in the order in which they were stated. Only a look-up keeps it.
+    triples = (
+        triple for node in shapes.subjects(unique=True) for triple in shapes.triples((node, None, None))
+    )
+    setup = (graph, _packed(triples), list(shapes.namespaces()))
     with ProcessPoolExecutor(processes, initializer=_start_worker, initargs=setup) as pool:
         yield from map(_unpacked, pool.map(_work, (_packed([(shape, *nodes)]) for shape, nodes in tasks)))
 
