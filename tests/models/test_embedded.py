@@ -35,7 +35,7 @@ def test_patient_vectors_carry_the_codes_and_are_marked_transductive(
 def test_a_forest_on_what_is_read_back_equals_one_on_the_table_unless_the_graph_lost_something(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("cohortkg.api.benchmark.write_report", lambda results: results)
+    monkeypatch.setattr("cohortkg.api.benchmark.update_report", lambda results: results)
     dataset = generate_stays(200, values=4, categories=0, presence=0, timing=0, rare_codes=0)
     forest = {"trees": 20, "leaves": (3,)}
     common = {"schemas": "caresm", "folds": Folds(n=3), "out": tmp_path}

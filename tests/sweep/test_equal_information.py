@@ -118,7 +118,7 @@ def test_that_fails_when_a_kind_of_fact_is_withheld(dial, time, ontology, time_o
 
 
 def test_a_sweep_hands_the_ontology_to_the_tables(tmp_path, monkeypatch):
-    monkeypatch.setattr("cohortkg.api.benchmark.write_report", lambda results: results)
+    monkeypatch.setattr("cohortkg.api.benchmark.update_report", lambda results: results)
     arms = [Ontology(), CodeAncestors()]
     results = cohortkg.benchmark(
         dialled("rare_codes", patients=900),

@@ -14,7 +14,7 @@ from cohortkg.errors import CheckFailed, CohortKGError, InputError
 from cohortkg.models import as_model
 from cohortkg.ontology import Ontology
 from cohortkg.rdf import load_schema
-from cohortkg.report.benchmark import write_report
+from cohortkg.report.benchmark import update_report
 from cohortkg.storage import OutputFolder, protecting, write_editable
 from cohortkg.sweep.grid import expand_grid
 from cohortkg.sweep.results import Results, load_results
@@ -89,4 +89,4 @@ def benchmark_runs(
     if text := cohort_file_text(runs[0][0]):
         with protecting(path for dataset, _ in runs for path in getattr(dataset, "files", ())):
             write_editable(folder.private / "cohort.yaml", text)
-    return write_report(load_results(out, index))
+    return update_report(load_results(out, index))

@@ -24,42 +24,46 @@ from cohortkg.report.cohort_tables import cleaning_table, counts_table, flow_tab
 from cohortkg.report.disclosure import shown_count
 from cohortkg.report.exact_table import exact_table_one
 from cohortkg.report.page import versions, write_page
-from cohortkg.storage import OutputFolder, digest, file_digest, locked, write_csv, write_text
+from cohortkg.storage import OutputFolder, file_digest, locked, write_csv, write_text
 from cohortkg.sweep.keys import key_of, package_key
 from cohortkg.sweep.results import Results, load_results
 from cohortkg.sweep.single_features import SingleFeature
 
-__all__ = ["write_report"]
+__all__ = ["update_report", "write_report"]
 
 _PACKAGES = ("numpy", "pandas", "scikit-learn", "xgboost", "xgboost-cpu", "torch", "pyshacl", "pyoxigraph")
-_DRAWING = ("jinja2", "matplotlib")
+_KEY_FILE = ".report-key"
 _SIZE_STEP = 50
 
 
 def write_report(results: Results | str | Path) -> Results:
-    """Write the report of some results, or of those stored in a folder. It trains nothing.
-
-    A report that was drawn from the same results by the same code, and is still whole, is left as it is.
-    """
+    """Write the report of some results, or of those stored in a folder. It trains nothing."""
     results = results if isinstance(results, Results) else load_results(results)
-    folder, used = OutputFolder.open(results.folder.root, "benchmark"), versions(*_PACKAGES)
-    key = key_of(results.studies, package_key(), used, versions(*_DRAWING))
-    record = folder.private / ".report-key"
+    folder = OutputFolder.open(results.folder.root, "benchmark")
     # Two sweeps that end together must not mix their files.
     with locked(folder.private / "report"):
-        if not record.exists() or record.read_bytes() != _with_files(key, folder).encode():
-            _write(results, folder, used)
-            write_text(record, _with_files(key, folder), overwrite=True)
+        _write(results, folder)
+        write_text(folder.private / _KEY_FILE, _key(results), overwrite=True)
     return results
 
 
-def _with_files(key: str, folder: OutputFolder) -> str:
-    """The key of a report's inputs, together with its files as they are now."""
-    files = [*folder.report.iterdir(), *folder.private.glob("*.csv")]
-    return digest(key, [(path.name, file_digest(path)) for path in sorted(files) if path.is_file()])
+def update_report(results: Results) -> Results:
+    """Write the report, unless the folder has it whole, as this code drew it from these results."""
+    record = results.folder.private / _KEY_FILE
+    with locked(results.folder.private / "report"):
+        is_current = record.exists() and record.read_bytes() == _key(results).encode()
+    return results if is_current else write_report(results)
 
 
-def _write(results: Results, folder: OutputFolder, used: Mapping[str, str]) -> None:
+def _key(results: Results) -> str:
+    """Of all that a report is drawn from, and of its files as they are now."""
+    files = sorted([*results.folder.report.glob("*"), *results.folder.private.glob("*.csv")])
+    written = [(path.name, file_digest(path)) for path in files if path.is_file()]
+    return key_of(results.studies, package_key(), versions(*_PACKAGES, "jinja2", "matplotlib"), written)
+
+
+def _write(results: Results, folder: OutputFolder) -> None:
+    used = versions(*_PACKAGES)
     shown = [Precision.of_report(study, results.studies) for study in results.studies]
     views = list(map(view_of, shown))
     sections = [_section(view, results.single_features[view.study], used) for view in views]
