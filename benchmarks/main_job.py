@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -85,17 +86,19 @@ def jobs(cohorts: dict[str, list[str]], wide: Path, out: Path) -> dict[str, list
     }
 
 
-def print_models(cohort: str, old: Path, new: Path) -> None:
+def print_models(cohorts: Iterable[str], old: Path, new: Path) -> None:
     """The share of importance is by the clock, which alternates between it and training in each fold."""
     from cohortkg import load_results
 
-    before = pd.read_csv(old / "report" / "folds.csv").groupby("run")["auc"].mean()
-    (study,) = load_results(new).studies
-    for run in study.runs:
-        training = sum(fold.train_seconds for fold in run.folds.values())
-        importance = sum(fold.importance_seconds for fold in run.folds.values())
-        scores = f"{before[run.name]:.3f} | {study.score(run):.3f}"
-        print(f"| {cohort} | `{run.name}` | {scores} | {importance / training:.2f} |")
+    print("\n| Cohort | Run | AUC of 0.1.0 | AUC now | Importance over training |\n|---|---|" + "---:|" * 3)
+    for cohort in cohorts:
+        before = pd.read_csv(old / cohort / "report" / "folds.csv").groupby("run")["auc"].mean()
+        (study,) = load_results(new / cohort).studies
+        for run in study.runs:
+            training = sum(fold.train_seconds for fold in run.folds.values())
+            importance = sum(fold.importance_seconds for fold in run.folds.values())
+            scores = f"{before[run.name]:.3f} | {study.score(run):.3f}"
+            print(f"| {cohort} | `{run.name}` | {scores} | {importance / training:.2f} |")
 
 
 def main() -> None:
@@ -121,11 +124,7 @@ def main() -> None:
             before = old_seconds(job, jobs(cohorts, wide, old)[job], checkout, old)
             now = cpu_seconds(arguments, None)
             print(f"| {job} | {before:.1f} | {now:.1f} | {before / now:.1f} |", flush=True)
-        print(
-            "\n| Cohort | Run | AUC of 0.1.0 | AUC now | Importance over training |\n|---|---|" + "---:|" * 3
-        )
-        for cohort in cohorts:
-            print_models(cohort, old / cohort, new / cohort)
+        print_models(cohorts, old, new)
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ class GeometricModel(GraphModel):
 
     Attributes:
         width: The length of a node's vector.
-        levels: How finely a number's rank is told apart.
+        levels: How finely a number's rank is told apart. By default 64, or fewer if there are many channels.
         learning_rate, weight_decay: AdamW's.
         averaging: How much of the running average of the weights each step keeps.
         batch: The most patients in one gradient step.
@@ -96,7 +96,7 @@ class GeometricModel(GraphModel):
     """
 
     width: Annotated[int, Field(ge=_HEADS, le=1024, multiple_of=_HEADS)] = 32
-    levels: Annotated[int, Field(ge=2, le=4096)] = 64
+    levels: Annotated[int, Field(ge=2, le=4096)] | None = None
     learning_rate: PositiveFloat = 0.01
     weight_decay: NonNegativeFloat = 0.01
     averaging: Share = 0.9

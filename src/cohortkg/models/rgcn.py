@@ -24,7 +24,7 @@ class RGCN(GraphModel):
         width: The length of a node's vector.
         encoder: `shared` leaves it to message passing to bind a value to its name. `per_feature` gives each
             measurement weights of its own, which bypasses the graph.
-        levels: How finely a number's rank is told apart.
+        levels: How finely a number's rank is told apart. By default 64, or fewer if there are many channels.
         views: How repeats are aggregated besides by their mean: recent, first or count.
         pretraining: Steps of filling in masked values of the training patients, before any label is seen.
         learning_rate: That of the head. The rest learns at a tenth of it.
@@ -46,7 +46,7 @@ class RGCN(GraphModel):
 
     width: Annotated[int, Field(ge=1, le=1024)] = 32
     encoder: Encoder = "shared"
-    levels: Annotated[int, Field(ge=2, le=4096)] = 64
+    levels: Annotated[int, Field(ge=2, le=4096)] | None = None
     views: tuple[View, ...] = VIEWS
     pretraining: NonNegativeInt = 0
     learning_rate: PositiveFloat = 0.01

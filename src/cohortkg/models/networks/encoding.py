@@ -26,6 +26,8 @@ Integers = NDArray[np.integer]
 
 CURVES = RAMPS + 1
 _VECTOR_DIMENSIONS = 64
+# Each level of each channel is a row of the plan. On PhysioNet A, 24 levels score as well as 64.
+_CELLS, _FEWEST_LEVELS, _MOST_LEVELS = 8192, 16, 64
 
 
 class Bases(NamedTuple):
@@ -61,7 +63,7 @@ class Quantiles:
     scales: Floats
 
     @classmethod
-    def fit(cls, inputs: pd.DataFrame, arrivals: sparse.csr_array, mass: Floats, levels: int) -> Self:
+    def fit(cls, inputs: pd.DataFrame, arrivals: sparse.csr_array, mass: Floats, levels: int | None) -> Self:
         """`arrivals` says how much of each input reaches each training patient, and `mass` is its sum."""
         names, numbers = inputs["channel"].to_numpy(), inputs["number"].to_numpy()
         rows = np.flatnonzero((names != 0) & (mass > 0))
@@ -69,6 +71,7 @@ class Quantiles:
         counts = np.unique(names[rows], return_counts=True)[1]
         rows = rows[np.repeat(counts > 1, counts)]
         channels, starts, channel = np.unique(names[rows], return_index=True, return_inverse=True)
+        levels = levels or int(np.clip(_CELLS // max(len(channels), 1), _FEWEST_LEVELS, _MOST_LEVELS))
 
         grid = np.linspace(0, 1, 10_001)
         lower, middle = (
@@ -132,7 +135,7 @@ class Encoding:
     groups: Integers
 
     @classmethod
-    def fit(cls, train: GraphRecords, *, levels: int, encoder: Encoder, binds: bool) -> Self:
+    def fit(cls, train: GraphRecords, *, levels: int | None, encoder: Encoder, binds: bool) -> Self:
         """Scale the inputs so that a fact weighs the same however often a schema repeats it.
 
         A term with a vector from the ontology has an input even if no training patient has it.
@@ -164,7 +167,7 @@ class Encoding:
             if met.nnz:
                 keys, key_groups = _term_basis(met[:, rows], met[:, rows].sum(axis=0), reduced)
                 # Beside its bound form, a number without its name adds only noise and rows to the plan.
-                bound = cells[met.indices][cells[met.indices] >= 0] // levels
+                bound = cells[met.indices][cells[met.indices] >= 0] // quantiles.bounds.shape[1]
                 scales[bound[sharing[bound] > 1]] = 0
         parts = [state_groups, key_groups, np.arange(blocks.max(initial=-1) + 1).repeat(CURVES)]
         groups = pd.factorize(np.concatenate([len(parts) * own + at for at, own in enumerate(parts)]))[0]
