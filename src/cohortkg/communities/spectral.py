@@ -1,6 +1,7 @@
 """Algebraic connectivity and the Fiedler vector (Fiedler 1973), in bounded time, residual checked."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array, eye_array
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, lobpcg
 
 from cohortkg.errors import import_extra
 
@@ -19,7 +21,7 @@ Vectors = NDArray[np.float64]
 
 # Up to this size LAPACK is the quicker, and LOBPCG does not take the smallest graphs at all.
 DENSE_NODES = 600
-MAX_ITERATIONS = 1_000
+MAX_ITERATIONS = 500
 MULTIGRID_ROUNDS = 3
 ROUGH_RESIDUAL = 1e-4
 RELATIVE_RESIDUAL = 1e-6
@@ -85,47 +87,35 @@ def _estimates(laplacian: csr_array, null: Vectors) -> Iterator[tuple[Vectors, V
     if len(null) <= DENSE_NODES:
         yield eigh(laplacian.toarray(), subset_by_index=(1, min(2, len(null) - 1)))
         return
-    diagonal, start = laplacian.diagonal(), np.random.default_rng(0).standard_normal((2, len(null)))
-    values, vectors = _lobpcg(laplacian, null, start, lambda residual: residual / diagonal)
-    yield values, vectors.T
-    multigrid = _multigrid(laplacian, null)
-    for _ in range(MULTIGRID_ROUNDS):
-        values, vectors = _lobpcg(laplacian, null, vectors, multigrid)
-        yield values, vectors.T
+
+    def solve(start: Vectors, tolerance: float) -> tuple[Vectors, Vectors]:
+        with warnings.catch_warnings():
+            # It warns when it stops early; the caller checks the residual itself.
+            warnings.simplefilter("ignore")
+            values, vectors = lobpcg(
+                laplacian,
+                start,
+                M=preconditioner,
+                Y=null[:, None],
+                tol=tolerance,
+                maxiter=MAX_ITERATIONS,
+                largest=False,
+            )
+        return np.sort(values), vectors[:, np.argsort(values)]
+
+    preconditioner = diags_array(1 / laplacian.diagonal())
+    values, vectors = solve(np.random.default_rng(0).standard_normal((len(null), 2)), ROUGH_RESIDUAL)
+    for attempt in range(1 + MULTIGRID_ROUNDS):
+        if attempt == 1:
+            preconditioner = _multigrid(laplacian, null)
+        # The tolerances depend on the eigenvalues, so each round estimates them for the next.
+        tolerance = max(RELATIVE_RESIDUAL * values[0] / 100, 1e-14)
+        values, vectors = solve(vectors, max(tolerance, (values[1] - values[0]) / 200))
+        values[:1], vectors[:, :1] = solve(vectors[:, :1].copy(), tolerance)
+        yield values, vectors
 
 
-def _lobpcg(
-    laplacian: csr_array, null: Vectors, start: Vectors, precondition: Callable[[Vectors], Vectors]
-) -> tuple[Vectors, Vectors]:
-    """The two lowest eigenpairs orthogonal to `null` (Knyazev 2001), with vectors as rows.
-
-    SciPy's solver takes one fixed tolerance. Here each vector has its own, which follows the eigenvalues.
-    """
-    # Orthonormal rows: `null`, the two estimates, their last two steps, and two new directions.
-    basis, images = np.zeros((2, 7, len(null)))
-    basis[0], size, directions = null, 1, list(start)
-    for _ in range(MAX_ITERATIONS):
-        for direction in directions:
-            # The second pass removes what rounding left of the basis in the first.
-            for _ in range(2):
-                direction = direction - basis[:size] @ direction @ basis[:size]
-                direction /= (length := np.linalg.norm(direction)) or 1
-            if length > 0.5:
-                basis[size], images[size], size = direction, laplacian @ direction, size + 1
-        values, mixes = np.linalg.eigh(basis[1:size] @ images[1:size].T)
-        kept = np.linalg.qr(np.hstack([mixes[:, :2], np.eye(size - 1, 2)]))[0].T
-        rows, size = slice(1, size), 1 + len(kept)
-        basis[1:size], images[1:size] = kept @ basis[rows], kept @ images[rows]
-        residuals = images[1:3] - values[:2, None] * basis[1:3]
-        exact = max(RELATIVE_RESIDUAL * values[0] / 100, 1e-14)
-        tolerances = exact, max(exact, min(ROUGH_RESIDUAL, (values[1] - values[0]) / 200))
-        pairs = zip(residuals, tolerances, strict=True)
-        if not (directions := [precondition(each) for each, most in pairs if np.linalg.norm(each) > most]):
-            break
-    return values[:2], basis[1:3]
-
-
-def _multigrid(laplacian: csr_array, null: Vectors) -> Callable[[Vectors], Vectors]:
+def _multigrid(laplacian: csr_array, null: Vectors) -> LinearOperator:
     # The shift makes the matrix definite. PyAMG takes only 32-bit indices.
     shifted = csr_array(laplacian + 1e-10 * eye_array(len(null)))
     shifted.indices, shifted.indptr = shifted.indices.astype(np.int32), shifted.indptr.astype(np.int32)
@@ -140,7 +130,7 @@ def _multigrid(laplacian: csr_array, null: Vectors) -> Callable[[Vectors], Vecto
         max_coarse=DENSE_NODES,
         coarse_solver="splu",
     )
-    return solver.aspreconditioner().matvec
+    return solver.aspreconditioner()
 
 
 def _oriented(vector: Vectors) -> Vectors:
