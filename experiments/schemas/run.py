@@ -11,6 +11,7 @@ import pandas as pd
 import cohortkg
 from cohortkg.cohort.neurovasc import load_neurovasc
 from cohortkg.models import as_model
+from cohortkg.models.rgcn import RGCN
 from cohortkg.template import shipped_templates
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -31,20 +32,35 @@ PARTS = {
 }
 
 
+def distant_names(out):
+    """Only values carry the signal. In two layers, `distant` brings the patient a value without its name."""
+    dataset = cohortkg.generate_stays(values=3, categories=0, presence=0, timing=0, rare_codes=0)
+    distant = cohortkg.load_template(Path(__file__).with_name("distant"))
+    common = {"importance": False, "checks": cohortkg.Checks(allow=("reach",))}
+    runs = [
+        cohortkg.Run(model=as_model("xgboost"), **common),
+        cohortkg.Run(model=RGCN(), schema=cohortkg.load_template("sphn"), **common),
+        *(cohortkg.Run(model=RGCN(layers=layers), schema=distant, **common) for layers in (2, 5)),
+    ]
+    run_part("distant", dataset, runs, out, SCORES)
+
+
 def main():
     neurovasc, support2, out, *wanted = sys.argv[1:]
     datasets = {
         "neurovasc": load_neurovasc(neurovasc),
         "support2": cohortkg.load_table(support2, outcome="hospdead", exclude=FOLLOW_UP.split()),
     }
-    for part in wanted or PARTS:
+    if not wanted or "distant" in wanted:
+        distant_names(out)
+    for part in [part for part in PARTS if not wanted or part in wanted]:
         pairs, count = PARTS[part]
         common = {"folds": cohortkg.Folds(only=tuple(range(count))), "importance": False}
         runs = [cohortkg.Run(model=as_model(m), schema=cohortkg.load_template(s), **common) for m, s in pairs]
         for name, dataset in datasets.items():
             run_part(f"{name} {part}", dataset, runs, out, SCORES)
     scores = pd.read_csv(SCORES)
-    for name in datasets:
+    for name in ["distant", *datasets]:
         print(f"\n## {name}\n\n{table(scores[scores['part'].str.startswith(name)])}")
 
 

@@ -1,6 +1,7 @@
 """`rgcn` reads the triples alone, so a schema that keeps a value from its name must cost it."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,26 +19,10 @@ from cohortkg.models.rgcn import RGCN, Bag
 from cohortkg.tasks.metrics import auc
 from cohortkg.template import load_template, shipped_templates
 
-DISTANT = """
-@prefix pattern: <https://cohortkg.example/pattern#> .
-@prefix var: <https://cohortkg.example/var#> .
-@prefix ex: <https://example.org/distant#> .
-
-pattern:observation { var:patient ex:entry _:entry . }
-pattern:quantity { _:entry ex:value var:value ; ex:via [ ex:via [ ex:via [ ex:name var:concept ] ] ] . }
-pattern:category { _:entry ex:name var:concept . }
-pattern:event { _:entry ex:name var:concept . }
-pattern:timed { _:entry ex:time var:time . }
-"""
-
 
 @pytest.fixture
-def distant(tmp_path):
-    """A value lies two hops from the patient, and its name five."""
-    (folder := tmp_path / "distant").mkdir()
-    (folder / "patterns.trig").write_text(DISTANT)
-    (folder / "template.yaml").write_text("format: 1\ndescription: Names lie far from values.\n")
-    return str(folder)
+def distant():
+    return str(Path(__file__).parents[3] / "experiments/schemas/distant")
 
 
 @pytest.fixture(scope="module")

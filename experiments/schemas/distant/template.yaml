@@ -1,0 +1,2 @@
+format: 1
+description: A value lies two hops from the patient, and its name five.
