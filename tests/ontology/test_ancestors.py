@@ -65,7 +65,7 @@ def test_every_real_diagnosis_lies_in_its_chapter_and_under_its_listed_headings(
 @pytest.mark.slow
 def test_ancestors_pass_the_checks_and_reach_their_patient_at_the_same_depth(ward, schema, time):
     template, batches = load_template(schema), []
-    found = verify(ward, template, time=time, build=extended, receive=batches.append)
+    found = verify(ward, template, time=time, build=extended, receive=lambda batch, _: batches.append(batch))
     assert found.findings == []
 
     graph = compact(batches[0], found.layers)

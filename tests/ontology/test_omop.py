@@ -50,7 +50,14 @@ def test_the_files_are_scanned_once_for_all_batches_and_again_when_they_change(w
         return arm.extend(build_graph(cohort, template, time), cohort, template, time)
 
     assert (
-        verify(ward, load_template("sphn"), build=build, receive=batches.append, batch_size=1).findings == []
+        verify(
+            ward,
+            load_template("sphn"),
+            build=build,
+            receive=lambda batch, _: batches.append(batch),
+            batch_size=1,
+        ).findings
+        == []
     )
     assert (len(batches), len(opened)) == (3, 1)
 

@@ -46,7 +46,7 @@ def verify(
     checks: Checks | None = None,
     rules: bool = False,
     build: Callable[[Cohort, Template, TimeSetting], Graph] = build_graph,
-    receive: Callable[[MessageGraph], None] | None = None,
+    receive: Callable[[MessageGraph, int], None] | None = None,
     batch_size: int | None = None,
 ) -> Verification:
     """Check leakage, reach and accounting on every patient. Proxies need the outcome: see `check_proxies`.
@@ -56,7 +56,7 @@ def verify(
         outcome_names: Names that no feature, predicate or class may have. Never the outcome's values.
         rules: Whether the SHACL rules of `checks.shapes` are run.
         build: Makes the graph of a batch of the cohort.
-        receive: Is handed each batch as the model will see it, so what is trained on is what was checked.
+        receive: Gets each batch as the model will see it, and the layers, so it reads what was checked.
         batch_size: Observations in a batch; by default, as many as give about a million triples.
     """
     examples = _one_of_each_concept(cohort)
@@ -106,7 +106,7 @@ def verify(
             # Several features may share an ancestor, so all ancestors count as one further feature.
             is_ancestor = graph.has_predicate([f"<{CKG.fallsUnder}>"])
             features = np.where(is_ancestor, len(batch.features), found.feature_of_triple)
-            receive(message_graph(graph, direction, features))
+            receive(message_graph(graph, direction, features), layers)
 
     if template.shapes:
         sample = _structure_sample(cohort, exemplary)

@@ -10,9 +10,9 @@ __all__ = ["factorize", "first_of_each", "group_ids", "groups_of", "incidence"]
 Column = NDArray[np.integer] | NDArray[np.bool_]
 
 
-def factorize(values: NDArray) -> tuple[NDArray[np.int64], NDArray]:
+def factorize(values: NDArray, *, sort: bool = False) -> tuple[NDArray[np.int64], NDArray]:
     """As `pandas.factorize`, whose hash table by default has room for every value, and misses the cache."""
-    return pd.factorize(values, size_hint=1024)
+    return pd.factorize(values, sort=sort, size_hint=1024)
 
 
 def group_ids(*columns: Column) -> NDArray[np.int64]:

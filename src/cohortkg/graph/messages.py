@@ -1,7 +1,8 @@
 """A graph as a network sees it: who sends to whom, and what each node starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,10 @@ class MessageGraph:
     @property
     def node_count(self) -> int:
         return len(self.node_inputs)
+
+    def parts(self) -> dict[str, Any]:
+        """The attributes above, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(MessageGraph)}
 
 
 def message_graph(

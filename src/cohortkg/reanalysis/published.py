@@ -183,7 +183,7 @@ class PublishedRGCN(GraphModel):
         vectors[input_ids[BLANK]] = 0
         numbers = distinct[["number"]].to_numpy(float)
         positions = np.arange(len(graph.patients))
-        weighted = graph.with_weights(relation_means(graph))
+        weighted = WeightedGraph.of(graph, relation_means(graph))
         return PublishedInput(weighted, source.layers, input_ids, numbers, vectors, positions, source.key)
 
     def fit(self, prepared: PublishedInput, training: Training[PublishedInput]) -> Fitted[PublishedInput]:

@@ -97,7 +97,7 @@ class CheckedGraph:
             outcome_names=[outcome],
             checks=checks,
             build=settings.build,
-            receive=lambda messages: batches.append(compact(messages, settings.layers)),
+            receive=lambda messages, layers: batches.append(compact(messages, layers)),
         ).findings
         self._messages = concatenate(batches, settings.layers)
 

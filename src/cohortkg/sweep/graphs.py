@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from cohortkg.checks import Finding, Verification, verify
-from cohortkg.checks.reach import MAX_LAYERS, reach_of
+from cohortkg.checks.reach import MAX_LAYERS
 from cohortkg.checks.tally import ShapeCount
 from cohortkg.cohort import Cohort, Outcome
 from cohortkg.graph import Graph, build_graph, read_back
@@ -107,18 +107,16 @@ class VerifiedGraph:
     def _check(self, receive: Callable[[MessageGraph, int], None]) -> Verification:
         """Hands each batch of messages to `receive`, with the number of layers."""
         recipe = self._recipe
-        direction, layers = recipe.model.direction, recipe.model.layers
-        layers = layers or reach_of(self.cohort, recipe.built_from, recipe.time, direction).layers_needed
         return verify(
             self.cohort,
             recipe.built_from,
             time=recipe.time,
-            direction=direction,
-            layers=layers,
+            direction=recipe.model.direction,
+            layers=recipe.model.layers,
             outcome_names=[self._outcome.name],
             checks=recipe.checks,
             build=self._build,
-            receive=lambda messages: receive(messages, layers),
+            receive=receive,
         )
 
     def _verify(self) -> tuple[GraphChecks, CompactGraph]:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch_geometric import nn as geometric
 
 from cohortkg.graph.messages import MessageGraph
-from cohortkg.models.networks.plan import CompactGraph, compact, compile_plan, concatenate
+from cohortkg.models.networks.plan import CompactGraph, WeightedGraph, compact, compile_plan, concatenate
 from cohortkg.models.networks.plan.layer import Convolution, selection
 from cohortkg.reanalysis.published import relation_means, with_self_loops
 
@@ -61,7 +61,7 @@ def planned(graph, weights, mean, patients=None):
     graph = graph if patients is None else graph.reaching(graph.patients[patients])
     looped = with_self_loops(graph)
     ids = np.array([int(term.strip("<>") or 0) for term in graph.inputs["term"]])
-    weighted = looped.with_weights(relation_means(looped) if mean else np.ones(len(looped.senders)))
+    weighted = WeightedGraph.of(looped, relation_means(looped) if mean else None)
     plan = compile_plan(weighted, len(weights) - 1, ids[graph.node_inputs])
     states = weights[0]
     for step, weight in zip(plan.steps, weights[1:], strict=True):
@@ -119,7 +119,9 @@ def test_full_pruned_and_batched_graphs_match_a_dense_mean():
 
 
 def plan_of(graph, weights, layers):
-    return compile_plan(CompactGraph.sort(graph).with_weights(np.array(weights)), layers, graph.node_inputs)
+    return compile_plan(
+        WeightedGraph.of(CompactGraph.sort(graph), np.array(weights)), layers, graph.node_inputs
+    )
 
 
 def test_patients_stay_apart_if_only_the_pairing_of_their_messages_differs():

@@ -26,7 +26,7 @@ def binding_depth(graph: CompactGraph, most: int) -> int | None:
     """
     is_value = ((graph.inputs["channel"] != 0) & ~graph.inputs["is_time"]).to_numpy()
     is_direct = is_value[graph.node_inputs[graph.senders[graph.depths[graph.receivers] == 0]]].any()
-    part, inputs = _examples(graph.with_weights(np.ones(len(graph.senders)))), graph.inputs
+    part, inputs = _examples(WeightedGraph.of(graph)), graph.inputs
     values = np.unique(part.node_inputs[is_value[part.node_inputs]])
     terms = np.random.default_rng(0).random(len(inputs)) * (inputs["term"] != "").to_numpy()
     told_apart = []

@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from cohortkg.graph.grouping import factorize
 from cohortkg.graph.messages import BLANK
 from cohortkg.graph.observations import Hashes
 from cohortkg.models.networks.binding import observation_contents
 from cohortkg.models.networks.plan import CompactGraph
-from cohortkg.models.networks.plan.merging import factorize
 from cohortkg.models.networks.records import GraphRecords
 from cohortkg.models.ranks import RAMPS, curves, stretched
 from cohortkg.ontology.interface import directions

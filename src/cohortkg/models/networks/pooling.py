@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cohortkg.graph.grouping import factorize
 from cohortkg.graph.messages import EdgeRole
 from cohortkg.graph.observations import Hashes
 from cohortkg.models.networks.plan import CompactGraph, WeightedGraph
-from cohortkg.models.networks.plan.merging import factorize
 
 __all__ = ["VIEWS", "View", "repeated_series", "series_names", "with_mean_weights", "with_views"]
 
@@ -43,7 +43,7 @@ def with_mean_weights(graph: CompactGraph) -> WeightedGraph:
     weights = np.ones(len(graph.senders))
     weights[edges] = 1 / np.bincount(series)[series]
     is_link = (graph.roles == EdgeRole.ACROSS) & (graph.depths[graph.receivers] >= 0)
-    return graph.with_weights(np.sqrt(weights, out=weights, where=is_link))
+    return WeightedGraph.of(graph, np.sqrt(weights, out=weights, where=is_link))
 
 
 def repeated_series(graph: WeightedGraph) -> Hashes:

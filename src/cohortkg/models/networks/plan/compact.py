@@ -1,28 +1,20 @@
 """A message graph with its equal nodes merged, small enough to keep for a whole cohort."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
-from cohortkg.graph.messages import BLANK, INPUT_COLUMNS, EdgeRole, MessageGraph
-from cohortkg.models.networks.plan.merging import (
-    Integers,
-    colours_of,
-    edge_words,
-    entries_of,
-    factorize,
-    words,
-)
+from cohortkg.graph.messages import INPUT_COLUMNS, EdgeRole, MessageGraph
+from cohortkg.models.networks.plan.merging import Integers, colours_of, edge_words, entries_of, words
 from cohortkg.storage import Unreadable, read_arrays, write_arrays
 
-__all__ = ["CompactGraph", "WeightedGraph", "compact", "concatenate"]
+__all__ = ["CompactGraph", "compact", "concatenate"]
 
 _PER_NODE = ("node_inputs", "depths", "signatures", "hours")
 
@@ -35,7 +27,7 @@ class CompactGraph(MessageGraph):
 
     @classmethod
     def sort(cls, graph: MessageGraph) -> Self:
-        return cls(**_parts(graph)).with_edges(np.argsort(graph.receivers, kind="stable"))
+        return cls(**graph.parts()).with_edges(np.argsort(graph.receivers, kind="stable"))
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:
@@ -80,11 +72,8 @@ class CompactGraph(MessageGraph):
         number[kept] = np.arange(len(kept))
         return replace(self.with_nodes(kept, number), patients=number[nodes])
 
-    def with_weights(self, weights: NDArray[np.float64]) -> "WeightedGraph":
-        return WeightedGraph(**_parts(self), weights=weights)
-
     def save(self, path: Path) -> None:
-        arrays = _parts(self)
+        arrays = self.parts()
         inputs, names = arrays.pop("inputs"), arrays.pop("relation_names")
         arrays |= {column: inputs[column].to_numpy() for column in INPUT_COLUMNS if column != "term"}
         write_arrays(path, {"relation_names": names, "term": inputs["term"].tolist()}, arrays)
@@ -97,71 +86,6 @@ class CompactGraph(MessageGraph):
             raise Unreadable(f"{path} was written by another release.")
         inputs = pd.DataFrame({column: arrays.pop(column) for column in INPUT_COLUMNS})
         return cls(**arrays, inputs=inputs, relation_names=tuple(texts["relation_names"]))
-
-
-@dataclass(frozen=True, eq=False)
-class WeightedGraph(CompactGraph):
-    """With the factor of each edge in its receiver's sum."""
-
-    _PER_EDGE = (*CompactGraph._PER_EDGE, "weights")
-
-    weights: NDArray[np.float64]
-    _arrivals: dict[int, sparse.csr_array] = field(default_factory=dict, init=False, repr=False)
-
-    @cached_property
-    def unlinked(self) -> Self:
-        """The graph in which no message passes between observations."""
-        return replace(self, weights=self.weights * (self.roles != EdgeRole.ACROSS))
-
-    def arrivals(self, nodes: Integers, hops: Integers | int) -> sparse.csr_array:
-        """How much of each input reaches some nodes, over all walks of up to so many weighted edges.
-
-        Walks that pass from a record through a shared node are not counted. The shape is (nodes, inputs).
-        """
-        limits, has_edges = np.broadcast_to(hops, len(nodes)), np.diff(self.starts) > 0
-        walks, total = (
-            sparse.eye_array(len(nodes), format="csr"),
-            sparse.csr_array((len(nodes), len(self.inputs))),
-        )
-        for hop in range(1, limits.max(initial=0) + 1):
-            if (limits < hop).any():
-                walks = sparse.diags_array((limits >= hop).astype(float), format="csr") @ walks
-            edges, starts = entries_of(self.starts, nodes)
-            senders, weights = self.senders[edges], self.weights[edges]
-            counts = (weights != 0) & (
-                (self.depths[nodes] >= 0).repeat(np.diff(starts)) | (self.depths[senders] < 0)
-            )
-            inputs = self.node_inputs[senders]
-            is_direct, is_onward = counts & (inputs != BLANK), counts & has_edges[senders]
-            total += walks @ _rows(weights, is_direct, inputs[is_direct], starts, len(self.inputs))
-            columns, nodes = factorize(senders[is_onward])
-            walks = walks @ _rows(weights, is_onward, columns, starts, len(nodes))
-        total.sum_duplicates()
-        return total
-
-    def patient_arrivals(self, hops: int) -> sparse.csr_array:
-        """The `arrivals` at all patients. They are kept, as each fold wants most of the same rows."""
-        if hops not in self._arrivals:
-            self._arrivals[hops] = self.arrivals(self.patients, hops)
-        return self._arrivals[hops]
-
-
-def _parts(graph: MessageGraph) -> dict[str, Any]:
-    return {part.name: getattr(graph, part.name) for part in fields(MessageGraph)}
-
-
-def _rows(
-    weights: NDArray[np.float64],
-    is_chosen: NDArray[np.bool_],
-    columns: Integers,
-    starts: Integers,
-    width: int,
-) -> sparse.csr_array:
-    """A matrix of the chosen edges, where `starts` divides all edges into rows."""
-    chosen = np.flatnonzero(is_chosen)
-    return sparse.csr_array(
-        (weights[chosen], columns, np.searchsorted(chosen, starts)), (len(starts) - 1, width)
-    )
 
 
 def compact(messages: MessageGraph, layers: int) -> CompactGraph:

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.models.networks.plan.compact import WeightedGraph
+from cohortkg.graph.grouping import factorize
 from cohortkg.models.networks.plan.merging import (
     Integers,
     colours_of,
     edge_words,
     entries_of,
-    factorize,
     weight_words,
     words,
 )
+from cohortkg.models.networks.plan.weighted import WeightedGraph
 
 __all__ = ["Plan", "Step", "compile_plan", "merge_further"]
 

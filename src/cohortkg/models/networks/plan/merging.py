@@ -8,20 +8,12 @@ different nodes, two share a fingerprint with a chance of about one in a million
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-__all__ = [
-    "Integers",
-    "Words",
-    "colours_of",
-    "edge_words",
-    "entries_of",
-    "factorize",
-    "weight_words",
-    "words",
-]
+from cohortkg.graph.grouping import factorize
+
+__all__ = ["Integers", "Words", "colours_of", "edge_words", "entries_of", "weight_words", "words"]
 
 Integers = NDArray[np.integer]
 Words = NDArray[np.uint64]
@@ -38,11 +30,6 @@ def entries_of(starts: Integers, rows: Integers) -> tuple[Integers, Integers]:
     entries = np.repeat(firsts - new_starts[:-1], counts)
     entries += np.arange(len(entries))
     return entries, new_starts
-
-
-def factorize(values: Integers, *, sort: bool = False) -> tuple[Integers, Integers]:
-    """As in pandas, whose table would be sized for all values, and so miss the processor's cache."""
-    return pd.factorize(values, sort=sort, size_hint=1024)
 
 
 def words(numbers: Integers, role: Literal["own", "colour", "relation", "sender"]) -> Words:
