@@ -1,13 +1,15 @@
 """Encode a table for the models that take no gaps. Only the training patients shape the encoding."""
 
 from collections.abc import Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri
 
+from cohortkg.graph.grouping import groups_of
 from cohortkg.models.ranks import RAMPS, Ranks, curves
 from cohortkg.models.table import Table
 
@@ -16,6 +18,20 @@ __all__ = ["Design", "Matrix"]
 Matrix: TypeAlias = NDArray[np.float32] | sparse.csr_array
 # From this share of filled cells on, dense products are faster.
 _DENSE_SHARE = 0.15
+
+
+class _Distinct(NamedTuple):
+    """A table's distinct pairs of a column and a value, which are encoded once each.
+
+    Attributes:
+        cells: Holds one more than each cell's position among the pairs.
+        ranks: NaN for a count, and in a column that no training patient has.
+    """
+
+    cells: sparse.csr_array
+    is_number: NDArray[np.bool_]
+    values: NDArray[np.float64]
+    ranks: NDArray[np.float64]
 
 
 class Design:
@@ -40,17 +56,11 @@ class Design:
 
     def smooth(self, patients: Table) -> Matrix:
         """For linear models and networks: a number becomes a few smooth curves of its rank."""
-        cells, ranks = self._ranked(patients)
-        damped = np.sign(cells.data) * np.log2(1 + np.abs(cells.data))
-        recorded = np.where(self._is_number[cells.indices], 0.5, damped)
-        is_ranked = ~np.isnan(ranks)
-        values = curves(ranks[is_ranked])
-        count, width = self._is_number.sum(), values.shape[1]
-        first = (np.cumsum(self._is_number, dtype=np.int32) - 1)[cells.indices[is_ranked]] * width
-        starts = np.append(0, np.cumsum(is_ranked))[cells.indptr] * width
-        columns = first[:, None] + np.arange(width, dtype=np.int32)
-        shapes = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(patients), count * width))
-        return self._finished(sparse.hstack([self._refilled(cells, recorded), shapes], format="csr"))
+        cells, is_number, values, ranks = self._distinct(patients)
+        recorded = np.where(is_number, 0.5, np.sign(values) * np.log2(1 + np.abs(values)))
+        shapes = curves(ranks)
+        shapes[np.isnan(ranks)] = 0
+        return self._filled((cells, recorded), (cells[:, self._is_number], shapes))
 
     @property
     def smooth_columns(self) -> NDArray[np.int64]:
@@ -64,19 +74,14 @@ class Design:
 
     def ordinal(self, patients: Table) -> Matrix:
         """For trees: a number becomes one more than its rank, so that zero is left for a gap."""
-        cells, ranks = self._ranked(patients)
-        is_number = self._is_number[cells.indices]
-        return self._finished(
-            self._refilled(cells, np.where(is_number, np.nan_to_num(1 + ranks), cells.data))
-        )
+        cells, is_number, values, ranks = self._distinct(patients)
+        return self._filled((cells, np.where(is_number, np.nan_to_num(1 + ranks), values)))
 
     def standard(self, patients: Table) -> Matrix:
         """For any estimator: a number becomes its normal score. A gap is zero, and a column marks it."""
-        cells, ranks = self._ranked(patients)
-        is_number = self._is_number[cells.indices]
-        values = self._refilled(cells, np.where(is_number, np.nan_to_num(ndtri(ranks)), cells.data))
-        recorded = self._refilled(cells, np.ones(cells.nnz))[:, self._with_gaps]
-        return self._finished(sparse.hstack([values, recorded], format="csr"))
+        cells, is_number, values, ranks = self._distinct(patients)
+        scores = np.where(is_number, np.nan_to_num(ndtri(ranks)), values)
+        return self._filled((cells, scores), (cells[:, self._with_gaps], np.ones(len(values))))
 
     def state(self) -> dict[str, Any]:
         """As saved models store it. The keys are part of their format."""
@@ -97,17 +102,28 @@ class Design:
         design._with_gaps, design._is_dense = state["with_gaps"], state["is_dense"]
         return design
 
-    def _ranked(self, patients: Table) -> tuple[sparse.csr_array, NDArray[np.float64]]:
+    def _distinct(self, patients: Table) -> _Distinct:
         patients.require_columns(self._names)
-        return patients.cells, self._ranks(patients.cells.indices, patients.cells.data)
+        cells = patients.cells
+        ids, first = groups_of(pd.factorize(cells.data, size_hint=1024)[0], cells.indices)
+        columns, values = cells.indices[first], cells.data[first]
+        numbered = sparse.csr_array((ids.astype(np.int32) + 1, cells.indices, cells.indptr), cells.shape)
+        return _Distinct(numbered, self._is_number[columns], values, self._ranks(columns, values))
 
-    @staticmethod
-    def _refilled(cells: sparse.csr_array, values: NDArray) -> sparse.csr_array:
-        return sparse.csr_array((values.astype(np.float32), cells.indices, cells.indptr), cells.shape)
-
-    def _finished(self, matrix: sparse.csr_array) -> Matrix:
+    def _filled(self, *blocks: tuple[sparse.csr_array, NDArray[np.floating]]) -> Matrix:
+        """Blocks side by side. Each has numbered cells, and what every number becomes: a value or a row."""
+        parts = []
+        for cells, encoded in blocks:
+            rows = np.insert(np.column_stack([encoded]).astype(np.float32), 0, 0, axis=0)
+            shape = cells.shape[0], cells.shape[1] * rows.shape[1]
+            if self._is_dense:
+                parts.append(rows.take(cells.toarray(), axis=0).reshape(shape))
+            else:
+                entries = rows.take(cells.data, axis=0)[:, None], cells.indices, cells.indptr
+                parts.append(sparse.bsr_array(entries, shape).tocsr())
         if self._is_dense:
-            return matrix.toarray()
+            return np.hstack(parts)
+        matrix = sparse.hstack(parts, format="csr")
         # Scikit-learn's trees take only 32-bit indices.
         matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
         return matrix

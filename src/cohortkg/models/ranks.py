@@ -23,12 +23,11 @@ class Ranks:
     array([0.25 , 0.875,   nan])
     """
 
-    def __init__(self, channels: NDArray[np.integer], numbers: Floats, weights: Floats | None = None) -> None:
+    def __init__(self, channels: NDArray[np.integer], numbers: Floats) -> None:
         self._curves = {}
         for channel, rows in _groups(channels):
-            distinct, which = np.unique(numbers[rows], return_inverse=True)
-            mass = np.bincount(which, None if weights is None else weights[rows])
-            self._curves[channel] = distinct, (np.cumsum(mass) - mass / 2) / mass.sum()
+            distinct, counts = np.unique(numbers[rows], return_counts=True)
+            self._curves[channel] = distinct, (np.cumsum(counts) - counts / 2) / len(rows)
 
     def __call__(self, channels: NDArray[np.integer], numbers: Floats) -> Floats:
         """Mid-ranks between 0 and 1; NaN in a channel that no training patient has."""
@@ -72,13 +71,17 @@ def curves(ranks: Floats, ramps: int = RAMPS) -> NDArray[np.float32]:
            [ 0.5, -0.5, -0.3],
            [ 0.5,  1.5,  0.7]], dtype=float32)
     """
-    places, steps = stretched(ranks)[:, None], np.arange(ramps)
-    slopes = (places * ramps - steps).clip(0, 1) - (1 - (steps + 0.5) / ramps)
-    return np.hstack([slopes * np.sqrt(8 / ramps), (2 * places - 1) ** 2 - 1 / 3], dtype=np.float32)
+    places, values = stretched(ranks), np.empty((len(ranks), ramps + 1), dtype=np.float32)
+    for step in range(ramps):
+        slope = (places * ramps - step).clip(0, 1) - (1 - (step + 0.5) / ramps)
+        values[:, step] = slope * np.sqrt(8 / ramps)
+    values[:, ramps] = (2 * places - 1) ** 2 - 1 / 3
+    return values
 
 
 def _groups(channels: NDArray[np.integer]) -> list[tuple[int, NDArray[np.int64]]]:
-    order = np.argsort(channels, kind="stable")
-    distinct, starts = np.unique(channels[order], return_index=True)
-    spans = pairwise([*starts, len(order)])
-    return [(int(channel), order[start:end]) for channel, (start, end) in zip(distinct, spans, strict=True)]
+    sizes = np.bincount(channels)
+    # NumPy sorts integers of up to 16 bits in linear time.
+    order = np.argsort(channels.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    spans = enumerate(pairwise([0, *np.cumsum(sizes).tolist()]))
+    return [(channel, order[start:end]) for channel, (start, end) in spans if start < end]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from cohortkg.models.design import Design
 from cohortkg.models.interface import Fitted, TableModel, Training
@@ -51,9 +50,9 @@ def strongest_features(table: Table, labels: Labels, task: Task) -> NDArray[np.i
     A feature counts by its strongest column of the table, with that column's curves added up.
     """
     design, residuals = Design(table, table), task.for_training(labels).residuals(labels)
-    rows = sparse.csr_array(design.smooth(table), dtype=float)
+    rows = design.smooth(table).astype(float)
     residuals = (residuals - residuals.mean(axis=0)) / np.maximum(residuals.std(axis=0), 1e-12)
-    variation = rows.power(2).sum(axis=0) - rows.sum(axis=0) ** 2 / len(table)
+    variation = (rows * rows).sum(axis=0) - rows.sum(axis=0) ** 2 / len(table)
     varies = variation > 1e-6
     excess = ((rows.T @ residuals) ** 2).mean(axis=1) / np.where(varies, variation, np.inf) - varies
     strength = np.full(len(table.feature_names), -np.inf)
