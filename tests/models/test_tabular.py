@@ -73,11 +73,23 @@ def test_the_ridge_solution_is_scikit_learns(classes):
 def test_the_ridge_solution_of_a_wide_table_is_scikit_learns(form):
     rng = np.random.default_rng(0)
     rows, factor = (rng.random((80, 400)) < 0.2).astype(np.float32), rng.uniform(0.5, 2, 400)
+    rows[1], rows[2] = rows[0], 0
     labels, task = rng.integers(2, size=60), Classification(outcome="end", classes=("a", "b"))
     training = Training(form(rows[:60]), labels, form(rows[:60]), labels, task, 0)
     theirs = LogisticRegression(C=1 / 5, solver="newton-cholesky", tol=1e-8).fit(rows[:60] * factor, labels)
     ours = fit_ridge(training, [5.0], [factor]).mean
     np.testing.assert_allclose(ours(rows), theirs.predict_proba(rows * factor), atol=5e-3)
+
+
+def test_a_path_of_penalties_ends_at_scikit_learns_solution_for_the_last():
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(400, 20)) + rng.normal(size=(400, 1))).astype(np.float32)
+    labels = (rows[:, 0] - rows[:, 1] + rng.logistic(size=400) > 0).astype(int)
+    training = Training(rows, labels, rows, labels, Classification(outcome="end", classes=("a", "b")), 0)
+    theirs = LogisticRegression(C=10, solver="newton-cholesky", tol=1e-8).fit(rows.astype(float), labels)
+    ours = fit_ridge(training, [1000, 30, 3, 0.1])
+    assert ours.penalty == 0.1
+    np.testing.assert_allclose(ours.mean(rows), theirs.predict_proba(rows), atol=5e-3)
 
 
 @every_model

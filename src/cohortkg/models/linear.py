@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveFloat
-from scipy import sparse
-from scipy.optimize import minimize
+from scipy import linalg, sparse
 
 from cohortkg.models.design import Design, Matrix
 from cohortkg.models.interface import Fitted, Positions, TableModel, Training
+from cohortkg.models.lbfgs import Floats, ridge_path
 from cohortkg.models.table import Table, next_in
 from cohortkg.tasks import Labels, Predictions, Task
+from cohortkg.tasks.task import Scores
 
 __all__ = ["PENALTIES", "Coefficients", "LinearPredictor", "Logistic", "RidgeFit", "fit_ridge"]
 
@@ -32,8 +34,10 @@ class Coefficients:
     intercept: NDArray[np.float32]
 
     def __call__(self, rows: Matrix) -> Predictions:
-        # A sparse product adds each patient's terms in the same order, so equal records stay tied.
-        return self.task.link(sparse.csr_array(rows) @ self.weights.astype(float) + self.intercept)
+        weights = np.asfortranarray(self.weights, dtype=float)
+        # Unlike BLAS, these add each patient's terms in the same order, so equal records stay tied.
+        terms = np.einsum("pc,co->po", rows, weights) if isinstance(rows, np.ndarray) else rows @ weights
+        return self.task.link(terms + self.intercept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,57 +148,52 @@ def fit_ridge(
 def _path(
     rows: Matrix, labels: Labels, task: Task, penalties: Sequence[float], factor: NDArray[np.floating]
 ) -> Iterator[Coefficients]:
-    """Minimise `loss + penalty / 2 * |weights / factor|^2` by L-BFGS, each time from the last solution.
+    """Minimise `loss + penalty / 2 * |weights / factor|^2` for each penalty.
 
-    It takes the loss from the task, which scikit-learn's linear models cannot. Columns are centred and
-    divided by the root of their curvature, which changes no solution and saves most iterations.
+    It takes the loss from the task, which scikit-learn's linear models cannot. The search is over weights of
+    centred columns and then the intercept, which changes no solution and saves most steps.
     """
-    count, centre = rows.shape[0], np.asarray(rows.mean(axis=0), dtype=float).ravel()
-    squares = (rows * rows).sum(axis=0, dtype=float)
+    count = rows.shape[0]
+    centre = np.ones(count, dtype=np.float32) @ rows / count
+    squares = np.einsum("pc,pc->c", rows, rows) if isinstance(rows, np.ndarray) else (rows * rows).sum(axis=0)
     curvature = max(float(np.mean(task.residuals(labels) ** 2)), 1e-6)
-    spread = curvature * np.maximum(np.asarray(squares).ravel() - count * centre**2, 0)
-    solution = np.vstack([np.zeros((len(centre), task.outputs)), task.initial_scores(labels)])
+    spread = np.append(np.maximum(squares - count * centre**2, 0), count)
 
-    def coefficients(of: NDArray[np.float64]) -> Coefficients:
-        return Coefficients(task, of[:-1].astype(np.float32), (of[-1] - centre @ of[:-1]).astype(np.float32))
+    def coefficients(point: Floats) -> Coefficients:
+        return Coefficients(task, point[:-1], point[-1] - centre @ point[:-1])
 
-    def objective(flat: NDArray[np.float64], ridge: NDArray, step: NDArray) -> tuple[float, NDArray]:
-        point = flat.reshape(solution.shape) * step
+    def forward(point: Floats) -> Scores:
         model = coefficients(point)
-        loss, by_score = task.objective(labels, rows @ model.weights + model.intercept)
-        total = by_score.sum(axis=0, dtype=float)
-        gradient = np.vstack([(by_score.T @ rows).T - np.outer(centre, total), total]) + ridge * point
-        return loss + float((ridge * point**2).sum()) / 2, (gradient * step).ravel()
+        return rows @ model.weights + model.intercept
 
-    for penalty in penalties:
-        ridge = np.append(penalty / factor**2, 0)[:, None]
-        step = (np.append(spread, curvature * count)[:, None] + ridge) ** -0.5
-        options = {"maxiter": 200, "gtol": 0.02, "ftol": 1e-5}
-        found = minimize(
-            objective, (solution / step).ravel(), (ridge, step), "L-BFGS-B", jac=True, options=options
-        )
-        solution = found.x.reshape(solution.shape) * step
-        yield coefficients(solution)
+    def backward(by_score: Scores) -> Floats:
+        total = (by_score := by_score.astype(np.float32)).sum(axis=0)
+        return np.vstack([(by_score.T @ rows).T - np.outer(centre, total), total])
+
+    start = np.vstack([np.zeros((len(centre), task.outputs)), task.initial_scores(labels)], dtype=np.float32)
+    curvatures = (curvature * spread[:, None]).astype(np.float32)
+    ridges = (np.append(penalty / factor**2, 0)[:, None].astype(np.float32) for penalty in penalties)
+    objective = partial(task.objective, labels)
+    return map(coefficients, ridge_path(objective, forward, backward, start, curvatures, ridges))
 
 
 def _wide_path(
     rows: Matrix, labels: Labels, task: Task, penalties: Sequence[float], factor: NDArray[np.floating]
 ) -> Iterator[Coefficients]:
-    """The same solutions as `_path`, found on the principal components, which are no more than the patients.
+    """The same solutions as `_path`, found on a square matrix whose rows have the same inner products.
 
     See Hastie and Tibshirani, "Efficient quadratic regularization for expression arrays" (2004).
     """
-    products = (rows * factor**2) @ rows.T
+    scaled = rows * factor
+    products = scaled @ scaled.T
     products = products.toarray() if isinstance(products, sparse.sparray) else products
-    products -= products.mean(axis=0)
-    variances, axes = np.linalg.eigh(products - products.mean(axis=1, keepdims=True))
-    is_kept = variances > 1e-6 * max(variances[-1], 1)
-    lengths, axes = np.sqrt(variances[is_kept]), axes[:, is_kept]
-    components, centre = (axes * lengths).astype(np.float32), rows.mean(axis=0, dtype=float)
-    for model in _path(components, labels, task, penalties, np.ones(len(lengths))):
-        by_patient = (axes @ (model.weights / lengths[:, None])).astype(np.float32)
-        weights = ((rows.T @ by_patient) * factor[:, None] ** 2).astype(np.float32)
-        yield Coefficients(task, weights, (model.intercept - centre @ weights).astype(np.float32))
+    # Equal rows would make it singular.
+    products[np.diag_indices_from(products)] += 1e-9 * (1 + products.diagonal().max())
+    root = linalg.cholesky(products, lower=True, overwrite_a=True)
+    for model in _path(root.astype(np.float32), labels, task, penalties, np.ones(len(root))):
+        by_patient = linalg.solve_triangular(root, model.weights, lower=True, trans="T", check_finite=False)
+        weights = (scaled.T @ by_patient) * factor[:, None]
+        yield Coefficients(task, weights.astype(np.float32), model.intercept)
 
 
 def _adaptive_scale(model: Coefficients, features: NDArray[np.int64]) -> NDArray[np.float64]:
