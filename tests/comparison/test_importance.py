@@ -49,6 +49,26 @@ def test_the_shortcuts_give_what_predicting_each_permuted_table_gives(model, kep
     assert permutation_importance(predict, table, labels, task) == pytest.approx(plain, abs=1e-9)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("depths", "columns"), [((1, 5), 8), ((2,), 1)])
+def test_permuted_leaves_give_xgboosts_own_predictions(classes, depths, columns):
+    rng = np.random.default_rng(0)
+    # The first column is constant, so alone it grows trees without any split. Stored zeros are values.
+    values = np.c_[np.ones(301), rng.integers(-3, 4, (301, 7))]
+    labels = (values[:, 1] * values[:, 2] + rng.normal(size=301) > 0) + (values[:, 3] > 0) * (classes - 2)
+    stored = np.c_[np.ones(301), rng.random((301, 7)) < 0.7].nonzero()
+    names = tuple("abcdefgh")
+    table = Table(
+        sparse.csr_array((values[stored], stored)), names, np.arange(8) // 2, names[:4], np.ones(8) > 0
+    )
+    table, task = table.of_columns(np.arange(columns)), Classification(outcome="end", classes=names[:classes])
+    model, order = XGBoost(depths=depths, rounds=40), rng.permutation(301)
+    predict = model.fit(table, Training(table, labels, table, labels, task, 0)).predict
+    permuted = predict.permuting(table, order)
+    for features in ([], [0], [1], [1, 3], [0, 1, 2, 3]):
+        np.testing.assert_allclose(permuted(features), predict(table.permuted(features, order)), atol=1e-5)
+
+
 @pytest.mark.parametrize(("seed", "model"), [(0, "xgboost"), (1, "logreg"), (2, "rgcn")])
 def test_the_only_signal_is_reported_though_eighty_features_come_before_it(seed, model, tmp_path):
     rng = np.random.default_rng(seed)

@@ -2,26 +2,32 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 
+from cohortkg.models.interface import Fitted, Positions, TableModel, Training
+from cohortkg.models.leaves import Leaves
+from cohortkg.models.table import Table, next_in
+from cohortkg.tasks import Predictions, Task
+from cohortkg.tasks.task import BoosterLoss, Scores
+
 if sys.platform == "darwin":
     # Each loads a copy of OpenMP, and macOS is reported to crash if XGBoost's comes first.
     import torch  # noqa: F401
-import xgboost
-
-from cohortkg.models.interface import Fitted, TableModel, Training
-from cohortkg.models.table import Table
-from cohortkg.tasks import Predictions, Task
-from cohortkg.tasks.task import BoosterLoss
+if TYPE_CHECKING:
+    # Functions import it themselves, as it loads scikit-learn, which a sweep of stored folds does not need.
+    import xgboost
 
 __all__ = ["BoostedTrees", "XGBoost", "read_booster"]
 
-_BINS = 32
+# Each node has a histogram of every column. With very many numbers they outgrow the processor's cache,
+# and the exact threshold of each matters less.
+_BINS, _BINS_IF_WIDE, _WIDE = 32, 16, 256
 _KEPT_DEPTHS = 2
 _ROUNDS_PER_CHECK = 5
 _SMALL_COHORT, _LARGEST_RATE_SCALE = 4000, 4
@@ -35,13 +41,21 @@ class BoostedTrees:
 
     task: Task
     columns: tuple[str, ...]
-    boosters: list[xgboost.Booster]
+    boosters: list["xgboost.Booster"]
 
     def __call__(self, patients: Table) -> Predictions:
+        return self.task.link(self._scores(patients))
+
+    def permuting(self, patients: Table, order: Positions) -> Callable[[Positions], Predictions]:
+        leaves = Leaves(self.boosters, self.task.outputs, patients.cells, next_in(order))
+        intercept = self._scores(patients[np.arange(1)]) - leaves.scores(np.arange(0))[0]
+        return lambda features: self.task.link(leaves.scores(patients.columns_of(features)) + intercept)
+
+    def _scores(self, patients: Table) -> Scores:
         patients.require_columns(self.columns)
         rows = _cells(patients)
         scores = np.mean([b.inplace_predict(rows, predict_type="margin") for b in self.boosters], axis=0)
-        return self.task.link(scores.reshape(len(patients), -1))
+        return scores.reshape(len(patients), -1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +84,10 @@ class XGBoost(TableModel):
     patience: PositiveInt = 50
 
     def fit(self, table: Table, training: Training[Table]) -> Fitted[Table]:
-        task, options = training.task, {"nthread": 1, "max_bin": _BINS}
+        import xgboost
+
+        task, bins = training.task, _BINS_IF_WIDE if table.is_number.sum() > _WIDE else _BINS
+        options = {"nthread": 1, "max_bin": bins}
         # XGBoost doubles the curvature of the loss of several classes, which would halve the steps.
         least_scale = 2 if task.outputs > 1 else 1
         rate_scale = float(np.clip(len(training.train) / _SMALL_COHORT, least_scale, _LARGEST_RATE_SCALE))
@@ -121,12 +138,14 @@ class XGBoost(TableModel):
     def _boost(
         self,
         parameters: dict[str, Any],
-        matrices: list[tuple[xgboost.QuantileDMatrix, xgboost.DMatrix]],
+        matrices: list[tuple["xgboost.QuantileDMatrix", "xgboost.DMatrix"]],
         losses: list[BoosterLoss],
         training: Training[Table],
         patience: int,
-    ) -> tuple[float, list[xgboost.Booster]]:
+    ) -> tuple[float, list["xgboost.Booster"]]:
         """Boost the inner folds in step. Gives their least pooled validation loss, and the boosters at it."""
+        import xgboost
+
         boosters = [xgboost.Booster(parameters, list(pair)) for pair in matrices]
         least, best = np.inf, 1
         for done in range(1, self.rounds + 1):
@@ -135,7 +154,7 @@ class XGBoost(TableModel):
             if done % _ROUNDS_PER_CHECK and done < self.rounds:
                 continue
             scores = (
-                booster.predict(validation, output_margin=True, strict_shape=True)
+                booster.predict(validation, output_margin=True, strict_shape=True, validate_features=False)
                 for booster, (_, validation) in zip(boosters, matrices, strict=True)
             )
             loss = training.pooled_loss([training.task.link(own) for own in scores])
@@ -146,8 +165,10 @@ class XGBoost(TableModel):
         return least, [booster[:best] for booster in boosters]
 
 
-def read_booster(content: bytes) -> xgboost.Booster:
+def read_booster(content: bytes) -> "xgboost.Booster":
     """From XGBoost's JSON, which its later releases read too."""
+    import xgboost
+
     booster = xgboost.Booster(model_file=bytearray(content))
     booster.set_param({"nthread": 1})
     return booster

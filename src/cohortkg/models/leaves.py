@@ -1,0 +1,108 @@
+"""Boosted trees as a sum over leaves, of which permuting a feature concerns few."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import json
+from scipy import sparse
+
+from cohortkg.graph.grouping import groups_of
+from cohortkg.models.table import Positions
+
+if TYPE_CHECKING:
+    import xgboost
+
+__all__ = ["Leaves"]
+
+_LEAVES_AT_ONCE = 1024
+# What XGBoost's JSON says of each node. A leaf's `split_conditions` is its value.
+_NODES = {
+    "left_children": pa.int32(),
+    "right_children": pa.int32(),
+    "split_indices": pa.int32(),
+    "split_conditions": pa.float32(),
+    "default_left": pa.int8(),
+}
+
+
+class Leaves:
+    """Each leaf as the conditions on its path, and each condition as the patients who meet it.
+
+    XGBoost can only predict with whole rounds of trees, so each permutation would cost a full prediction.
+    Here it costs the leaves whose paths read a permuted column.
+
+    Args:
+        boosters: Their mean is taken.
+        cells: The patients' rows, in which what is not stored is missing.
+        donors: For each patient, the one whose values a permutation gives them.
+    """
+
+    def __init__(
+        self, boosters: Sequence["xgboost.Booster"], outputs: int, cells: sparse.csr_array, donors: Positions
+    ) -> None:
+        parts = zip(*map(_nodes, boosters), strict=True)
+        sizes, output, left, right, columns, numbers, gaps_left = map(np.concatenate, parts)
+        roots = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        splits, leaves = np.flatnonzero(left >= 0), np.flatnonzero(left < 0)
+        self._values, self._output = numbers[leaves].astype(float), np.repeat(output, sizes)[leaves]
+        self._shape, self._boosters = (outputs, len(donors)), len(boosters)
+
+        # Many splits ask the same question. Condition 0 always holds, and then come all yeses and all noes.
+        question, first = groups_of(columns[splits], numbers[splits].view(np.uint32), gaps_left[splits])
+        asked = splits[first]
+        read, position = np.unique(columns[asked], return_inverse=True)
+        values, stored = np.full((len(read), len(donors)), np.nan, np.float32), cells[:, read].tocoo()
+        values[stored.col, stored.row] = stored.data
+        values = values[position]
+        yes = np.where(np.isnan(values), gaps_left[asked, None] == 1, values < numbers[asked, None])
+        met = np.vstack([np.ones(len(donors), dtype=bool), yes, ~yes])
+        self._own, self._donated = np.packbits(met, axis=1), np.packbits(met.take(donors, axis=1), axis=1)
+        self._columns = np.r_[-1, columns[asked], columns[asked]]
+
+        parent, condition = np.arange(len(left)), np.zeros(len(left), dtype=int)
+        for children, offset in ((left, 1), (right, 1 + len(asked))):
+            nodes = roots[splits] + children[splits]
+            parent[nodes], condition[nodes] = splits, offset + question
+        ancestors = [leaves]
+        while condition[above := parent[ancestors[-1]]].any():
+            ancestors.append(above)
+        self._paths = condition[np.array(ancestors)]
+        self._intact = self._sum(np.arange(len(leaves)), self._own)
+
+    def scores(self, permuted: Positions) -> NDArray[np.float64]:
+        """Raw scores without the intercept when these columns are permuted; shape (patients, outputs)."""
+        is_permuted = np.isin(self._columns, permuted)
+        leaves = np.flatnonzero(is_permuted[self._paths].any(axis=0))
+        met = np.where(is_permuted[:, None], self._donated, self._own)
+        # Sums of float32 values are exact in float64, so patients who reach the same leaves stay tied.
+        return (self._intact - self._sum(leaves, self._own) + self._sum(leaves, met)).T / self._boosters
+
+    def _sum(self, leaves: Positions, met: NDArray[np.uint8]) -> NDArray[np.float64]:
+        total = np.zeros(self._shape)
+        for start in range(0, len(leaves), _LEAVES_AT_ONCE):
+            some = leaves[start : start + _LEAVES_AT_ONCE]
+            reached = np.bitwise_and.reduce(met.take(self._paths[:, some], axis=0))
+            entries = self._values[some], self._output[some], np.arange(len(some) + 1)
+            values = sparse.csc_array(entries, (len(total), len(some)))
+            total += values @ np.unpackbits(reached, axis=1, count=total.shape[1])
+        return total
+
+
+def _nodes(booster: "xgboost.Booster") -> list[NDArray]:
+    """Each tree's size and output, and then the `_NODES` of all trees. Arrow makes no object per number."""
+    tree = pa.struct({name: pa.list_(kind) for name, kind in _NODES.items()})
+    model = pa.struct({"trees": pa.list_(tree), "tree_info": pa.list_(pa.int32())})
+    schema = pa.schema({"learner": pa.struct({"gradient_booster": pa.struct({"model": model})})})
+    text = booster.save_raw("json")
+    table = json.read_json(
+        pa.BufferReader(text),
+        json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+    )
+    found = table["learner"][0]["gradient_booster"]["model"]
+    fields = found["trees"].values.flatten()
+    arrays = fields[0].value_lengths(), found["tree_info"].values, *(field.flatten() for field in fields)
+    return [array.to_numpy() for array in arrays]
