@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri
 
-from cohortkg.graph.grouping import groups_of
+from cohortkg.graph.grouping import factorize, groups_of
 from cohortkg.models.ranks import RAMPS, Ranks, curves
 from cohortkg.models.table import Table
 
@@ -105,7 +104,7 @@ class Design:
     def _distinct(self, patients: Table) -> _Distinct:
         patients.require_columns(self._names)
         cells = patients.cells
-        ids, first = groups_of(pd.factorize(cells.data, size_hint=1024)[0], cells.indices)
+        ids, first = groups_of(factorize(cells.data)[0], cells.indices)
         columns, values = cells.indices[first], cells.data[first]
         numbered = sparse.csr_array((ids.astype(np.int32) + 1, cells.indices, cells.indptr), cells.shape)
         return _Distinct(numbered, self._is_number[columns], values, self._ranks(columns, values))
