@@ -70,7 +70,7 @@ def check_proxies(
     evidence["follow_up"] = {name: text for name, text in later.items() if name not in evidence["copy"]}
 
     named = {name for found in evidence.values() for name in found}
-    repeated = list(_repeated_people(cohort, outcome, groups, named))
+    repeated = list(_repeated_people(cohort, outcome, groups, features, named))
     # Any features that recognise a repeated person would seem to settle the outcome.
     remaining = [] if repeated else [values for values in features if values.name not in named]
     for combination in find_combinations(remaining, its_outcome):
@@ -135,12 +135,18 @@ def _select(cohort: Cohort, outcome: Outcome, positions: NDArray[np.intp]) -> tu
 
 
 def _repeated_people(
-    cohort: Cohort, outcome: Outcome, groups: NDArray[np.int64] | None, proxies: set[str]
+    cohort: Cohort,
+    outcome: Outcome,
+    groups: NDArray[np.int64] | None,
+    features: list[FeatureValues],
+    proxies: set[str],
 ) -> Iterator[Finding]:
+    """`features` are those of the cohort's independent rows, which without groups are all."""
     if groups is not None:
         cohort, outcome = _select(cohort, outcome, np.flatnonzero(_one_per_group(groups)))
+        features = feature_values(cohort)
     # Rows that match on a proxy share their class, whoever they belong to.
-    features = [values for values in feature_values(cohort) if values.name not in proxies]
+    features = [values for values in features if values.name not in proxies]
     # The columns are not the finding's `features`: excluding them would hide the people, not join them.
     if found := find_repeated_people(features, outcome, _ALPHA):
         problem = (

@@ -156,7 +156,7 @@ def _in_pairs(
     candidates = likeliest[:_PAIRED_CANDIDATES]
     if len(candidates) < 2:
         return
-    patients = np.unique(np.concatenate([values.patients for values in candidates]))
+    patients = np.flatnonzero(np.bincount(np.concatenate([values.patients for values in candidates])))
     patients = np.random.default_rng(0).permutation(patients)[:_SAMPLE]
     for (one, a), (other, b) in combinations([(values, values.at(patients)) for values in candidates], 2):
         equal, below, above = (int(holds.sum()) for holds in (a == b, a < b, a > b))

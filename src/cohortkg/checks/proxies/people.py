@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from cohortkg.checks.proxies.classes import Labels, contingency, overdispersion
 from cohortkg.checks.proxies.values import FeatureValues
 from cohortkg.cohort import Cohort, Outcome
-from cohortkg.graph.grouping import group_ids
+from cohortkg.graph.grouping import factorize, group_ids
 
 __all__ = ["RepeatedPeople", "find_identical_records", "find_repeated_people"]
 
@@ -49,9 +50,13 @@ def find_repeated_people(
                 scored.append((overdispersion(table), values))
     best = [values for score, values in sorted(scored, key=lambda pair: -pair[0])[:_CANDIDATES]]
     columns = [values.at(np.arange(len(labels))) for values in best]
-    codes = [pd.factorize(column)[0] for column in columns]
+    codes = [factorize(column)[0] for column in columns]
+    # Shuffled, because a file may be sorted by its outcome.
+    order = np.random.default_rng(0).permutation(len(labels))
+    shuffled = [column[order] for column in codes]
     for start in range(min(_STARTS, len(best))):
-        key, sets = _grow_key(start, codes, labels)
+        key = _grow_key(start, shuffled, labels[order])
+        sets = reduce(_refine, (codes[i] for i in key))
         sizes = np.bincount(sets[sets >= 0])
         repeated = sizes[sizes > 1]
         if not len(repeated) or repeated.mean() > (_MAX_ROWS if len(key) > 1 else _MAX_ROWS_FOR_ONE_COLUMN):
@@ -64,8 +69,8 @@ def find_repeated_people(
     return None
 
 
-def _grow_key(start: int, codes: Sequence[Labels], labels: Labels) -> tuple[list[int], Labels]:
-    """The chosen columns, and for each row the number of its matching set, or -1 if it lacks a value."""
+def _grow_key(start: int, codes: Sequence[Labels], labels: Labels) -> list[int]:
+    """The columns on which matching rows agree most in their class."""
     key, sets = [start], codes[start]
     score = _agreement(sets, labels)
     while len(key) < min(_MAX_KEY, len(codes)):
@@ -75,22 +80,22 @@ def _grow_key(start: int, codes: Sequence[Labels], labels: Labels) -> tuple[list
         if scores[chosen] < score:
             break
         key, sets, score = [*key, chosen], finer[chosen], scores[chosen]
-    return key, sets
+    return key
 
 
 def _refine(sets: Labels, column: Labels) -> Labels:
+    """For each row the number of its matching set, or -1 if it lacks a value."""
     both, finer = (sets >= 0) & (column >= 0), np.full(len(sets), -1)
-    finer[both] = pd.factorize(sets[both] * (column.max() + 1) + column[both])[0]
+    finer[both] = factorize(sets[both] * (column.max() + 1) + column[both])[0]
     return finer
 
 
 def _agreement(sets: Labels, labels: Labels) -> float:
     """How many more rows share the class of another row of their set than chance explains, standardised."""
-    order = np.flatnonzero(sets >= 0)
-    # Shuffled, because a file may be sorted by its outcome.
-    order = np.random.default_rng(0).permutation(order)
-    order = order[np.argsort(sets[order], kind="stable")]
-    agree = (np.diff(labels[order]) == 0)[np.diff(sets[order]) == 0]
+    rows = np.flatnonzero(sets >= 0)
+    # One plain sort of packed keys is several times faster than a stable `argsort`.
+    keys = np.sort(sets[rows] << 32 | rows)
+    agree = (np.diff(labels[keys & 0xFFFFFFFF]) == 0)[np.diff(keys >> 32) == 0]
     chance = ((np.bincount(labels) / len(labels)) ** 2).sum()
     return float((agree - chance).sum() / np.sqrt(max(len(agree), 1)))
 
@@ -134,7 +139,7 @@ def find_identical_records(
     for column in ("value", "hours"):
         rows = cohort.observations[["patient", "feature", column]].dropna().rename(columns={column: "number"})
         features = rows["feature"].to_numpy()
-        ties = group_ids(features, pd.factorize(rows["number"])[0])
+        ties = group_ids(features, factorize(rows["number"])[0])
         share = np.bincount(ties)[ties] / np.bincount(features)[features]
         numbers.append(rows.assign(surprise=-np.log(share))[alike[rows["patient"]]])
     # One measurement may fill several summaries, and one time several rows, so each number counts once.

@@ -1,10 +1,11 @@
 """Each feature as one value per patient, which is the form that the tests for proxies read."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from cohortkg.cohort import Cohort, Feature
 
@@ -48,22 +49,30 @@ def feature_values(cohort: Cohort) -> list[FeatureValues]:
         return []
     patient, feature, hours, value = (rows[c].to_numpy() for c in ("patient", "feature", "hours", "value"))
     level = rows["category"].cat.codes.to_numpy()
-    value = np.where(level >= 0, level, np.nan_to_num(value, nan=1.0))
-    first = np.flatnonzero(np.diff(patient, prepend=-1) | np.diff(feature, prepend=-1))
-    last = np.append(first[1:], len(rows)) - 1
-    order = np.argsort(feature[first], kind="stable")
-    first, last = first[order], last[order]
-    bounds = np.searchsorted(feature[first], np.arange(len(cohort.features) + 1))
+    value = np.where(level >= 0, level, np.where(np.isnan(value), 1.0, value))
+    is_first = np.append(True, (patient[1:] != patient[:-1]) | (feature[1:] != feature[:-1]))
+    is_last, sizes = np.roll(is_first, -1), np.bincount(patient[is_first], minlength=len(cohort))
+    layout = feature[is_first], np.append(0, np.cumsum(sizes)).astype(patient.dtype)
+
+    def by_feature(cells: NDArray) -> sparse.csc_array:
+        """A transposition reads the rows in order, where a sort and a gather would jump among them."""
+        return sparse.csr_array((cells, *layout), (len(cohort), len(cohort.features))).tocsc()
+
+    first = by_feature(value[is_first])
+    last, began = by_feature(value[is_last]).data, by_feature(hours[is_first]).data
     landmark = -np.inf if cohort.landmark is None else cohort.landmark
+    late = np.bincount(feature[is_last & ~(hours < landmark)], minlength=len(cohort.features))
     return [
         FeatureValues(
             described,
-            patient[first[start:end]].astype(np.intp),
-            value[first[start:end]],
-            value[last[start:end]],
-            hours[first[start:end]],
-            known=described.baseline or bool((hours[last[start:end]] < landmark).all()),
+            first.indices[span].astype(np.intp),
+            first.data[span],
+            last[span],
+            began[span],
+            known=described.baseline or not later,
         )
-        for described, (start, end) in zip(cohort.features, pairwise(bounds), strict=True)
-        if start < end
+        for described, span, later in zip(
+            cohort.features, starmap(slice, pairwise(first.indptr)), late, strict=True
+        )
+        if span.start < span.stop
     ]
