@@ -95,6 +95,8 @@ def test_an_archive_gives_the_same_cohort_and_a_cut_one_is_refused(folder, packi
     [
         ("set-c/101.txt", "HR,70", "HR,high", r"101\.txt, line 7: '00:07,HR,high' has no number"),
         ("set-c/101.txt", "HR,70", "HR,70,5", r"101\.txt, line 7: expected three fields"),
+        ("set-c/101.txt", "00:07,HR,70", "\n00:07,HR", r"101\.txt, line 8: expected three fields"),
+        ("set-c/101.txt", "00:07,HR,70", "\n00:07,HR,high", r"101\.txt, line 8: .* has no number"),
         ("set-c/101.txt", "HR,70", "Pulse,70", "unknown parameter"),
         ("set-c/101.txt", "00:07", "7 min", "no time"),
         ("set-c/102.txt", "Gender,-1", "Gender,2", r"102\.txt, line 3: .* unknown level"),

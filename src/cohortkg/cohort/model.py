@@ -180,13 +180,18 @@ def _to_the_millisecond(hours: pd.Series) -> NDArray[np.float64]:
 
 
 def sorting_order(observations: pd.DataFrame) -> NDArray[np.intp]:
-    """The order of the rows by all columns. Only a patient's repeats of a feature need the slow sort."""
+    """The order of the rows by all columns. Only repeats at times that do not rise need the slow sort."""
     keys = observations["patient"].to_numpy(np.int64) << 32 | observations["feature"].to_numpy(np.int64)
     order = np.argsort(keys, kind="stable")
     is_repeat = np.diff(keys[order], prepend=-1) == 0
-    tied = np.flatnonzero(is_repeat | np.roll(is_repeat, -1))
-    repeats = observations.take(order[tied]).set_axis(order[tied])
-    order[tied] = repeats.sort_values(list(repeats)).index
+    if not is_repeat.any():
+        return order
+    series, gaps = np.cumsum(~is_repeat), np.diff(observations["hours"].to_numpy()[order], prepend=np.nan)
+    is_tied = is_repeat & (gaps == 0)
+    is_disordered = np.isin(series, series[is_repeat & ~(gaps >= 0)], kind="table")
+    unsettled = np.flatnonzero(is_disordered | is_tied | np.roll(is_tied, -1))
+    repeats = observations.take(order[unsettled]).set_axis(order[unsettled])
+    order[unsettled] = repeats.sort_values(list(repeats)).index
     return order
 
 

@@ -142,41 +142,51 @@ class _Rows:
 
     def __init__(self, source: Path) -> None:
         self.source = source
-        bodies: dict[str, list[bytes]] = {}
+        bodies: dict[str, bytes] = {}
         for patient, content in _record_files(source):
-            header, *lines = content.rstrip().splitlines() or [b""]
+            lines = content.rstrip().replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n"
+            header, _, body = lines.partition(b"\n")
             place = f"{source}, {patient}.txt"
             if patient in bodies:
                 raise InputError(f"{place} occurs twice. Keep one copy.")
             if header != _HEADER:
                 raise InputError(f"{place} does not start with {_HEADER.decode()}. Download the set again.")
-            if wrong := [i for i, line in enumerate(lines, 2) if line and line.count(b",") != 2]:
-                raise InputError(f"{place}, line {wrong[0]}: expected three fields. Download the set again.")
-            bodies[patient] = lines
+            bodies[patient] = body
         if not bodies:
             raise InputError(f"{source} holds no records, such as 132539.txt. Download the set again.")
         self.patients = list(bodies)
-        self.owner = np.repeat(np.arange(len(bodies)), [len(lines) for lines in bodies.values()])
-        text = b"\n".join([_HEADER, *(line or b",," for lines in bodies.values() for line in lines)])
+        self.owner = np.repeat(np.arange(len(bodies)), [body.count(b"\n") for body in bodies.values()])
         as_text = dict.fromkeys(_HEADER.decode().split(","), pa.dictionary(pa.int32(), pa.string()))
+        ragged: list[int] = []
+
+        def note(row: csv.InvalidRow) -> str:
+            ragged.append(row.number - 2)
+            return "skip"
+
         self.rows = csv.read_csv(
-            pa.py_buffer(text + b"\n"),
-            csv.ReadOptions(encoding="latin-1"),
-            csv.ParseOptions(quote_char=False),
+            pa.py_buffer(b"".join([_HEADER, b"\n", *bodies.values()])),
+            # Only on one thread does Arrow know the number of a row.
+            csv.ReadOptions(encoding="latin-1", use_threads=False),
+            csv.ParseOptions(quote_char=False, ignore_empty_lines=False, invalid_row_handler=note),
             csv.ConvertOptions(column_types=as_text),
         ).to_pandas()
+        if ragged:
+            raise InputError(f"{self._place(ragged[0])}: expected three fields. Download the set again.")
 
     def numbers(self, column: str, of_levels: pd.Series) -> NDArray[np.float64]:
         return of_levels.to_numpy(float)[self.rows[column].cat.codes]
 
     def refuse(self, wrong: NDArray[np.bool_], fault: str) -> None:
         if wrong.any():
-            row = wrong.argmax()
-            line = row - np.searchsorted(self.owner, self.owner[row]) + 2
+            row = int(wrong.argmax())
             raise InputError(
-                f"{self.source}, {self.patients[self.owner[row]]}.txt, line {line}: "
-                f"{','.join(self.rows.iloc[row])!r} {fault}. Correct it, or download the set again."
+                f"{self._place(row)}: {','.join(self.rows.iloc[row])!r} {fault}. "
+                "Correct it, or download the set again."
             )
+
+    def _place(self, row: int) -> str:
+        line = row - np.searchsorted(self.owner, self.owner[row]) + 2
+        return f"{self.source}, {self.patients[self.owner[row]]}.txt, line {line}"
 
 
 def _observations(records: _Rows, landmark: float) -> tuple[pd.DataFrame, dict[str, int]]:
@@ -202,21 +212,22 @@ def _observations(records: _Rows, landmark: float) -> tuple[pd.DataFrame, dict[s
         "the marker for unknown: read as not recorded": (kept & (values == UNKNOWN)).sum(),
     }
     kept &= values != UNKNOWN
-    category = np.full(len(rows), None, dtype=object)
+    levels = [level for coded in _LEVELS.values() for level in coded.values()]
+    category = np.full(len(rows), -1, dtype=np.int8)
     for position, (name, described) in enumerate(_FEATURES.items()):
         own = kept & (feature == position)
         if described.baseline:
             hours[own & (hours == 0)] = np.nan
         if described.plausible:
             low, high = described.plausible
-            outside = own & ((values < low) | (values > high))
+            outside = ((measured := values[own]) < low) | (measured > high)
             cleaning[f"{described.name}: outside the plausible range, kept"] = outside.sum()
         if described.kind == "event":
             cleaning[f"{described.name}: recorded as absent, no event"] = (own & (values == 0)).sum()
             kept &= ~own | (values != 0)
         if described.kind == "category":
             records.refuse(own & ~np.isin(values, list(_LEVELS[name])), "has an unknown level")
-            category[own] = [_LEVELS[name][level] for level in values[own]]
+            category[own] = [levels.index(_LEVELS[name][level]) for level in values[own]]
         if described.kind != "quantity":
             values[own] = np.nan
     observations = {
@@ -224,7 +235,7 @@ def _observations(records: _Rows, landmark: float) -> tuple[pd.DataFrame, dict[s
         "feature": pd.Categorical.from_codes(feature[kept], [each.name for each in _FEATURES.values()]),
         "hours": hours[kept],
         "value": values[kept],
-        "category": pd.Categorical(category[kept]),
+        "category": pd.Categorical.from_codes(category[kept], levels),
     }
     return pd.DataFrame(observations), {key: int(count) for key, count in cleaning.items() if count}
 

@@ -66,9 +66,9 @@ class Grid:
     def row(self, row: int) -> list[str]:
         return self.fields.slice(self._starts[row], self.widths[row]).to_pylist()
 
-    def column(self, column: int, rows: NDArray[np.intp]) -> pa.Array:
-        padding = len(self.fields) - 1
-        return self.fields.take(np.where(column < self.widths[rows], self._starts[rows] + column, padding))
+    def columns(self, columns: Iterable[int], rows: NDArray[np.intp]) -> list[pa.Array]:
+        padding, widths, starts = len(self.fields) - 1, self.widths[rows], self._starts[rows]
+        return [self.fields.take(np.where(column < widths, starts + column, padding)) for column in columns]
 
 
 def stripped(texts: pa.Array) -> pa.Array:

@@ -29,7 +29,7 @@ def find_table(
     filled = grid.filled()
     rows = np.flatnonzero(filled.any(axis=1))
     fences = [row for row in {*rows[:1], *rows[-1:]} if grid.row(row)[0].startswith("```")]
-    rows = np.setdiff1d(rows, fences)
+    rows = rows[~np.isin(rows, fences)]
     if first_row is not None:
         above = int((rows < first_row - 1).sum())
     else:
@@ -49,11 +49,11 @@ def find_table(
             names.insert(0, "")
     _refuse_ragged(names, grid.widths[rows], filled[rows], rows, path, prefix)
     if header is False:
-        return {name: grid.column(i, rows) for i, name in enumerate(names)}, rows, skipped
+        return dict(zip(names, grid.columns(range(len(names)), rows), strict=True)), rows, skipped
 
     in_use = filled[rows, : len(names)].any(axis=0) | (np.array(names) != "")
     positions = np.flatnonzero(in_use).tolist()
-    names, body = [names[i] for i in positions], [grid.column(i, rows) for i in positions]
+    names, body = [names[i] for i in positions], grid.columns(positions, rows)
     if names[0] == "" and ROW_NAME not in names and _is_unique(body[0]):
         names[0] = ROW_NAME
     remedy = (
@@ -104,7 +104,7 @@ def _lacks_first_name(
         and len(rows)
         and np.median(grid.widths[rows]) == len(names) + 1
         and filled[rows, len(names)].any()
-        and _is_unique(grid.column(0, rows))
+        and _is_unique(grid.columns([0], rows)[0])
     )
 
 

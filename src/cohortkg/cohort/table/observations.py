@@ -46,6 +46,8 @@ class Block:
         return len(self.rows)
 
     def __getitem__(self, kept: Mask) -> "Block":
+        if kept.all():
+            return self
         values, levels = (None if part is None else part[kept] for part in (self.values, self.levels))
         rows, patients, times = self.rows[kept], self.patients[kept], self.times[kept]
         return replace(self, rows=rows, patients=patients, times=times, values=values, levels=levels)
