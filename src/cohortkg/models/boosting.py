@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = ["BoostedTrees", "XGBoost", "read_booster"]
 
-# Each node has a histogram of every column. With very many numbers they outgrow the processor's cache,
-# and the exact threshold of each matters less.
+# Each node has a histogram of every column, whether or not its tree may use it. So a table with very many
+# numbers, where the exact threshold of each matters less, has fewer bins.
 _BINS, _BINS_IF_WIDE, _WIDE = 32, 16, 256
 _KEPT_DEPTHS = 2
 _ROUNDS_PER_CHECK = 5
