@@ -57,7 +57,8 @@ def ridge_path(
                 tried, by_score = objective(scores + moved)
                 if tried - loss + np.vdot(ridge * step, point + step / 2) <= -1e-4 * gain:
                     break
-                step, moved, gain = step / 2, moved / 2, gain / 2
+                step /= 2
+                moved, gain = moved / 2, gain / 2
             else:
                 # Rounding hides whatever is left to gain.
                 break

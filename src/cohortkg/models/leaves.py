@@ -1,12 +1,13 @@
 """Boosted trees as a sum over leaves, of which permuting a feature concerns few."""
 
+import json
+import re
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import json
 from scipy import sparse
 
 from cohortkg.graph.grouping import groups_of
@@ -18,14 +19,6 @@ if TYPE_CHECKING:
 __all__ = ["Leaves"]
 
 _LEAVES_AT_ONCE = 1024
-# What XGBoost's JSON says of each node. A leaf's `split_conditions` is its value.
-_NODES = {
-    "left_children": pa.int32(),
-    "right_children": pa.int32(),
-    "split_indices": pa.int32(),
-    "split_conditions": pa.float32(),
-    "default_left": pa.int8(),
-}
 
 
 class Leaves:
@@ -43,11 +36,15 @@ class Leaves:
     def __init__(
         self, boosters: Sequence["xgboost.Booster"], outputs: int, cells: sparse.csr_array, donors: Positions
     ) -> None:
-        parts = zip(*map(_nodes, boosters), strict=True)
-        sizes, output, left, right, columns, numbers, gaps_left = map(np.concatenate, parts)
-        roots = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        field = partial(_joined_lists, b"".join(booster.save_raw("json") for booster in boosters))
+        left, right, columns = field("left_children"), field("right_children"), field("split_indices")
+        # A split's number is its threshold, and a leaf's is its value.
+        numbers, gaps_left = field("split_conditions").astype(np.float32), field("default_left")
+        # Each tree lists its root first, whose parent is a number that is no node.
+        tree = np.cumsum(is_root := field("parents").astype(np.uint32) >= len(left)) - 1
+        roots, output = np.flatnonzero(is_root)[tree], field("tree_info")[tree]
         splits, leaves = np.flatnonzero(left >= 0), np.flatnonzero(left < 0)
-        self._values, self._output = numbers[leaves].astype(float), np.repeat(output, sizes)[leaves]
+        self._values, self._output = numbers[leaves].astype(float), output[leaves]
         self._shape, self._boosters = (outputs, len(donors)), len(boosters)
 
         # Many splits ask the same question. Condition 0 always holds, and then come all yeses and all noes.
@@ -91,18 +88,7 @@ class Leaves:
         return total
 
 
-def _nodes(booster: "xgboost.Booster") -> list[NDArray]:
-    """Each tree's size and output, and then the `_NODES` of all trees. Arrow makes no object per number."""
-    tree = pa.struct({name: pa.list_(kind) for name, kind in _NODES.items()})
-    model = pa.struct({"trees": pa.list_(tree), "tree_info": pa.list_(pa.int32())})
-    schema = pa.schema({"learner": pa.struct({"gradient_booster": pa.struct({"model": model})})})
-    text = booster.save_raw("json")
-    table = json.read_json(
-        pa.BufferReader(text),
-        json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-        json.ParseOptions(schema, unexpected_field_behavior="ignore"),
-    )
-    found = table["learner"][0]["gradient_booster"]["model"]
-    fields = found["trees"].values.flatten()
-    arrays = fields[0].value_lengths(), found["tree_info"].values, *(field.flatten() for field in fields)
-    return [array.to_numpy() for array in arrays]
+def _joined_lists(models: bytes, key: str) -> NDArray:
+    """The numbers in all lists under one key of XGBoost's JSON. Parsing all of it takes thrice as long."""
+    lists = re.findall(rb'"%b":\[([^\]]+)' % key.encode(), models)
+    return np.array(json.loads(b"[%b]" % b",".join(lists)))
