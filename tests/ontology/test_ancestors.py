@@ -12,7 +12,7 @@ from cohortkg.cohort.codes import ancestors_in_code, code_of
 from cohortkg.errors import InputError
 from cohortkg.graph import PatientGraph, build_graph
 from cohortkg.graph.messages import message_graph
-from cohortkg.models.networks.plan import compact
+from cohortkg.models.networks.plan import WeightedGraph, compact
 from cohortkg.models.rgcn import RGCN
 from cohortkg.ontology import CodeAncestors
 from cohortkg.ontology.ancestors import FALLS_UNDER
@@ -69,7 +69,7 @@ def test_ancestors_pass_the_checks_and_reach_their_patient_at_the_same_depth(war
     assert found.findings == []
 
     graph = compact(batches[0], found.layers)
-    arrivals = graph.with_weights(np.ones(len(graph.senders))).patient_arrivals(found.layers).toarray()
+    arrivals = WeightedGraph.of(graph).patient_arrivals(found.layers).toarray()
     heard = [set(graph.inputs["term"][row > 0]) for row in arrivals]
     expected = {
         "ATC:C08CA": "a", "ATC:C": "a", "ICD10PCS:009": "a", "ICD10CM:J45": "a",

@@ -172,3 +172,15 @@ def test_a_graph_survives_storage(tmp_path):
     loaded = CompactGraph.load(tmp_path / "graph.npz")
     assert torch.equal(planned(loaded, weights, mean=True), planned(graph, weights, mean=True))
     pd.testing.assert_frame_equal(loaded.inputs, graph.inputs)
+
+
+@given(graphs(), st.integers(1, 4))
+def test_arrivals_are_the_sums_over_all_walks(graph, hops):
+    graph = CompactGraph.sort(graph)
+    weights = np.linspace(0, 2, len(graph.senders))
+    adjacency = np.zeros((graph.node_count, graph.node_count))
+    np.add.at(adjacency, (graph.receivers, graph.senders), weights)
+    walks = sum(np.linalg.matrix_power(adjacency, hop) for hop in range(1, hops + 1))
+    expected = walks[graph.patients] @ np.eye(len(graph.inputs))[graph.node_inputs]
+    expected[:, 0] = 0
+    np.testing.assert_allclose(WeightedGraph.of(graph, weights).patient_arrivals(hops).toarray(), expected)
