@@ -1,9 +1,7 @@
 """Boosted trees as a sum over leaves, of which permuting a feature concerns few."""
 
 import json
-import re
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,33 +28,47 @@ class Leaves:
     Args:
         boosters: Their mean is taken.
         cells: The patients' rows, in which what is not stored is missing.
-        donors: For each patient, the one whose values a permutation gives them.
+        permutation: For each patient, the one whose values they get when a column is permuted.
     """
 
     def __init__(
-        self, boosters: Sequence["xgboost.Booster"], outputs: int, cells: sparse.csr_array, donors: Positions
+        self,
+        boosters: Sequence["xgboost.Booster"],
+        outputs: int,
+        cells: sparse.csr_array,
+        permutation: Positions,
     ) -> None:
-        field = partial(_joined_lists, b"".join(booster.save_raw("json") for booster in boosters))
+        models = [
+            json.loads(own.save_raw("json"))["learner"]["gradient_booster"]["model"] for own in boosters
+        ]
+        trees = [tree for model in models for tree in model["trees"]]
+
+        def field(key: str) -> NDArray:
+            return np.array([number for tree in trees for number in tree[key]])
+
         left, right, columns = field("left_children"), field("right_children"), field("split_indices")
         # A split's number is its threshold, and a leaf's is its value.
         numbers, gaps_left = field("split_conditions").astype(np.float32), field("default_left")
-        # Each tree lists its root first, whose parent is a number that is no node.
-        tree = np.cumsum(is_root := field("parents").astype(np.uint32) >= len(left)) - 1
-        roots, output = np.flatnonzero(is_root)[tree], field("tree_info")[tree]
+        sizes = [len(tree["left_children"]) for tree in trees]
+        roots = (np.cumsum(sizes) - sizes).repeat(sizes)
+        output = np.concatenate([model["tree_info"] for model in models]).repeat(sizes)
         splits, leaves = np.flatnonzero(left >= 0), np.flatnonzero(left < 0)
         self._values, self._output = numbers[leaves].astype(float), output[leaves]
-        self._shape, self._boosters = (outputs, len(donors)), len(boosters)
+        self._shape, self._boosters = (outputs, len(permutation)), len(boosters)
 
         # Many splits ask the same question. Condition 0 always holds, and then come all yeses and all noes.
         question, first = groups_of(columns[splits], numbers[splits].view(np.uint32), gaps_left[splits])
         asked = splits[first]
         read, position = np.unique(columns[asked], return_inverse=True)
-        values, stored = np.full((len(read), len(donors)), np.nan, np.float32), cells[:, read].tocoo()
+        values, stored = np.full((len(read), len(permutation)), np.nan, np.float32), cells[:, read].tocoo()
         values[stored.col, stored.row] = stored.data
         values = values[position]
         yes = np.where(np.isnan(values), gaps_left[asked, None] == 1, values < numbers[asked, None])
-        met = np.vstack([np.ones(len(donors), dtype=bool), yes, ~yes])
-        self._own, self._donated = np.packbits(met, axis=1), np.packbits(met.take(donors, axis=1), axis=1)
+        met = np.vstack([np.ones(len(permutation), dtype=bool), yes, ~yes])
+        self._own, self._permuted = (
+            np.packbits(met, axis=1),
+            np.packbits(met.take(permutation, axis=1), axis=1),
+        )
         self._columns = np.r_[-1, columns[asked], columns[asked]]
 
         parent, condition = np.arange(len(left)), np.zeros(len(left), dtype=int)
@@ -73,7 +85,7 @@ class Leaves:
         """Raw scores without the intercept when these columns are permuted; shape (patients, outputs)."""
         is_permuted = np.isin(self._columns, permuted)
         leaves = np.flatnonzero(is_permuted[self._paths].any(axis=0))
-        met = np.where(is_permuted[:, None], self._donated, self._own)
+        met = np.where(is_permuted[:, None], self._permuted, self._own)
         # Sums of float32 values are exact in float64, so patients who reach the same leaves stay tied.
         return (self._intact - self._sum(leaves, self._own) + self._sum(leaves, met)).T / self._boosters
 
@@ -86,9 +98,3 @@ class Leaves:
             values = sparse.csc_array(entries, (len(total), len(some)))
             total += values @ np.unpackbits(reached, axis=1, count=total.shape[1])
         return total
-
-
-def _joined_lists(models: bytes, key: str) -> NDArray:
-    """The numbers in all lists under one key of XGBoost's JSON. Parsing all of it takes thrice as long."""
-    lists = re.findall(rb'"%b":\[([^\]]+)' % key.encode(), models)
-    return np.array(json.loads(b"[%b]" % b",".join(lists)))
