@@ -5,13 +5,13 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn import metrics
 
 from cohortkg import from_frame
 from cohortkg.errors import InputError
 from cohortkg.tasks import Classification, prepare_outcome
-from cohortkg.tasks.metrics import calibration_slope
+from cohortkg.tasks.metrics import calibration_intercept, calibration_slope
 
 
 def task_with(classes):
@@ -93,3 +93,10 @@ def test_a_missing_prediction_gives_no_auc(patient):
     given = np.full((4, 2), 0.5)
     given[patient] = np.nan
     assert np.isnan(task_with(2).score(np.arange(4) % 2, given))
+
+
+@pytest.mark.parametrize("risk", [0, 1e-4, 0.2, 0.9, 1])
+def test_the_calibration_intercept_is_found_however_wrong_the_risks(risk):
+    labels = (np.arange(100) < 20).astype(int)
+    intercept = calibration_intercept(labels, np.full((100, 2), [1 - risk, risk]))[0]
+    assert intercept == pytest.approx(logit(0.2) - logit(np.clip(risk, 1e-7, 1 - 1e-7)), abs=1e-6)

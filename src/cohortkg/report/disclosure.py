@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from scipy.optimize import linprog
 
 from cohortkg.cohort.rarity import SMALLEST_COUNT
 
@@ -198,6 +197,8 @@ def _hidden_parts(counts: Counts) -> NDArray[np.bool_]:
 
 def _hidden_cells(cells: Counts) -> NDArray[np.bool_]:
     """For each small cell, hide the cheapest cells whose change lets it be 11 under the same totals."""
+    from scipy.optimize import linprog
+
     if cells.sum() < SMALLEST_COUNT:
         return np.full(cells.shape, cells.any())
     across, down = cells.sum(axis=1), cells.sum(axis=0)

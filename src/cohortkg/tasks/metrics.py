@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq, minimize
 from scipy.special import expit, logit
 
 __all__ = [
@@ -24,7 +23,8 @@ Labels = NDArray[np.integer]
 Probabilities = NDArray[np.floating]
 _CLIP = 1e-7
 # So slight a penalty keeps the calibration slope finite where the predictions separate the classes.
-_RIDGE = np.diag([0, 1e-6])
+_RIDGE = 1e-6
+_NEWTON_STEPS, _SMALLEST_STEP = 100, 1e-8
 
 
 def scored_classes(count: int) -> range:
@@ -90,8 +90,8 @@ def calibration_intercept(labels: Labels, probabilities: Probabilities) -> tuple
     if not (chosen := _present(labels, probabilities)):
         return np.nan, np.nan
     label = min(chosen, key=np.bincount(labels).__getitem__)
-    odds, cases = logit(probabilities[:, label].astype(float).clip(_CLIP, 1 - _CLIP)), (labels == label).sum()
-    intercept = brentq(lambda shift: expit(odds + shift).sum() - cases, -50, 50)
+    odds = logit(probabilities[:, label].astype(float).clip(_CLIP, 1 - _CLIP))
+    (intercept,) = _logistic_regression(np.ones((len(odds), 1)), labels == label, offset=odds)
     fitted = expit(odds + intercept)
     return float(intercept), float((fitted @ (1 - fitted)) ** -0.5)
 
@@ -121,21 +121,36 @@ def _slope(is_class: NDArray[np.bool_], probability: Probabilities) -> tuple[flo
     if np.ptp(odds) < _CLIP:
         return np.nan, np.nan
     design = np.column_stack([np.ones(len(odds)), odds - odds.mean()])
-
-    def loss(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        scores = design @ line
-        value = np.logaddexp(0, np.where(is_class, -scores, scores)).sum() + line @ _RIDGE @ line / 2
-        return value, (expit(scores) - is_class) @ design + _RIDGE @ line
-
-    def hessian(line: NDArray[np.float64]) -> NDArray[np.float64]:
-        fitted = expit(design @ line)
-        return (design.T * (fitted * (1 - fitted))) @ design + _RIDGE
-
-    line = minimize(loss, [logit(is_class.mean()), 0], jac=True, hess=hessian, method="trust-exact").x
+    line = _logistic_regression(design, is_class)
     fitted = expit(design @ line)
     weights = fitted * (1 - fitted) + 1e-300
     information = weights @ (odds - np.average(odds, weights=weights)) ** 2
     return line[1], information**-0.5
+
+
+def _logistic_regression(
+    design: NDArray[np.float64], is_class: NDArray[np.bool_], offset: NDArray[np.float64] | float = 0.0
+) -> NDArray[np.float64]:
+    """The intercept and slopes, by Newton's method with step halving.
+
+    Every benchmark prints its calibration, and loading a library's solver would cost more than the fit.
+    """
+    line, penalty = np.zeros(design.shape[1]), _RIDGE * (np.arange(design.shape[1]) > 0)
+
+    def loss(line: NDArray[np.float64]) -> float:
+        scores = offset + design @ line
+        return np.logaddexp(0, np.where(is_class, -scores, scores)).sum() + penalty @ line**2 / 2
+
+    for _ in range(_NEWTON_STEPS):
+        fitted, before = expit(offset + design @ line), loss(line)
+        hessian = (design.T * (fitted * (1 - fitted) + 1e-300)) @ design + np.diag(penalty)
+        step = np.linalg.solve(hessian, (fitted - is_class) @ design + penalty * line)
+        while np.abs(step).max() > _SMALLEST_STEP and loss(line - step) > before:
+            step /= 2
+        line -= step
+        if np.abs(step).max() <= _SMALLEST_STEP:
+            break
+    return line
 
 
 def _present(labels: Labels, probabilities: Probabilities) -> list[int]:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 
 from cohortkg.cohort import Dataset
 from cohortkg.errors import InputError
@@ -74,6 +73,8 @@ class Survival(Task):
 
     def calibration(self, labels: Labels, predictions: Predictions) -> tuple[float, float]:
         """The coefficient of the raw score in a Cox model of these patients."""
+        from scipy.optimize import minimize_scalar
+
         scores = _scores(predictions) - _scores(predictions).mean()
         if np.ptp(scores) < 1e-7 or not labels[:, 1].any():
             return np.nan, np.nan
