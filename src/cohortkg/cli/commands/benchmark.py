@@ -8,7 +8,10 @@ Every graph is checked before anything is trained. Run a command again and it do
 DIR/report/ holds aggregates only. DIR/private/ holds all that is patient-level.
 """
 
+import gc
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cohortkg.arguments import typed
@@ -19,14 +22,15 @@ __all__ = ["run"]
 
 
 def run(invocation: Invocation) -> int:
-    from pydantic import PositiveInt
+    with _lasting_objects():
+        from pydantic import PositiveInt
 
-    from cohortkg.api.benchmark import benchmark_runs
-    from cohortkg.cli.commands.report import show
-    from cohortkg.cli.launching import Launcher
-    from cohortkg.cli.runs import runs_of, tuned_runs
+        from cohortkg.api.benchmark import benchmark_runs
+        from cohortkg.cli.commands.report import show
+        from cohortkg.cli.launching import Launcher
+        from cohortkg.cli.runs import runs_of, tuned_runs
 
-    jobs, statuses = invocation.jobs(), []
+        jobs, statuses = invocation.jobs(), []
     # An interpolation such as `out=results/${seed}` gives the jobs different folders.
     by_folder = defaultdict(list)
     for job, pair in zip(jobs, runs_of(jobs), strict=True):
@@ -38,3 +42,18 @@ def run(invocation: Invocation) -> int:
             threads = typed(jobs[0]["threads"], PositiveInt | None, "threads") or launcher.threads
             statuses.append(show(benchmark_runs(runs, out, launch=launcher, threads=threads)))
     return max(statuses)
+
+
+@contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """Spare the garbage collector a search of the modules and configs that the block makes."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        # Together, these move every object to the oldest generation without looking at it.
+        gc.freeze()
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
