@@ -27,7 +27,8 @@ class RGCN(GraphModel):
         levels: How finely a number's rank is told apart. By default 64, or fewer if there are many channels.
         views: How repeats are aggregated besides by their mean: recent, first or count.
         pretraining: Steps of filling in masked values of the training patients, before any label is seen.
-        learning_rate: That of the head. The rest learns at a tenth of it.
+        learning_rate: That of the head. The rest learns at a tenth of it. From 4,000 training patients it
+            rises with them, by up to half, and `patience` and the memory of `averaging` fall alike.
         focus: How much faster the inputs that are in use learn.
         dropout: The share of a patient's vector that is dropped in training.
         fact_dropout: The share of a patient's observations that each step drops, ancestors and all.

@@ -29,10 +29,19 @@ __all__ = ["fit_compiler", "fit_rgcn", "new_learner"]
 _STEPS_PER_CHECK = 3
 # The inputs and the relation weights learn at this share of the head's rate.
 _GRAPH_RATE = 0.1
+# Small steps guard against noise, which large cohorts have less of. Twice the rate cost some score.
+_SMALL_COHORT, _LARGEST_RATE_SCALE = 4000, 1.5
 
 
 def fit_rgcn(model: "RGCN", prepared: GraphRecords, training: Training[GraphRecords]) -> Fitted[GraphRecords]:
     if model.patience is not None:
+        scale = float(np.clip(len(training.train) / _SMALL_COHORT, 1, _LARGEST_RATE_SCALE))
+        rate, averaging, patience = (
+            model.learning_rate * scale,
+            model.averaging**scale,
+            model.patience / scale,
+        )
+        model = replace(model, learning_rate=rate, averaging=averaging, patience=round(patience))
         # More patients take longer to validate, so they are validated less often.
         return _fit(model, training, max(_STEPS_PER_CHECK, len(training.validation) // model.batch))
     first = replace(training, further_folds=())
