@@ -29,7 +29,7 @@ def binding_depth(graph: CompactGraph, most: int) -> int | None:
     part, inputs = _examples(WeightedGraph.of(graph)), graph.inputs
     values = np.unique(part.node_inputs[is_value[part.node_inputs]])
     terms = np.random.default_rng(0).random(len(inputs)) * (inputs["term"] != "").to_numpy()
-    told_apart = []
+    told_apart, reachable = [], _contents(part, most).nnz
     for layers in range(1, most + 1):
         met = _contents(part, layers) > 0
         examples, columns = met[:, values].nonzero()
@@ -39,6 +39,8 @@ def binding_depth(graph: CompactGraph, most: int) -> int | None:
             names.drop_duplicates(["channel", "terms"]).groupby(["channel", "path"])["terms"].sum().round(9)
         )
         told_apart.append(len(known.droplevel("channel").reset_index().drop_duplicates()))
+        if met.nnz == reachable:
+            break
     return int(np.argmax(told_apart)) + 1 if max(told_apart) or is_direct else None
 
 
