@@ -29,7 +29,7 @@ TOLERANCE = 0.02
 def bag_of_words(monkeypatch):
     """Stands in for a language model: labels that share words get kindred vectors."""
 
-    def encode(model, pooling, texts):
+    def encode(model, revision, pooling, texts):
         def vector(word):
             return np.random.default_rng(crc32(word.encode())).normal(size=64) * (
                 0.3 if word.isdigit() else 1
@@ -38,6 +38,7 @@ def bag_of_words(monkeypatch):
         return np.array([sum(map(vector, text.split())) for text in texts], dtype=np.float32)
 
     monkeypatch.setattr(labels, "_encode", encode)
+    monkeypatch.setattr(labels, "_commit", lambda model: "bag-of-words")
 
 
 def dialled(dial, patients=2400):

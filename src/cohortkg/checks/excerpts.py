@@ -13,8 +13,6 @@ from typing import Any
 
 import pyoxigraph
 import rdflib
-from pyshacl import Validator
-from pyshacl.graph_abstraction import DataGraph
 from rdflib.namespace import SH
 
 from cohortkg.checks.shacl.results import ShapeRun, shape_run
@@ -55,6 +53,10 @@ def built_in_shapes(check: str) -> rdflib.Graph:
 
 def run_on_excerpt(excerpt: Excerpt, check: str) -> ShapeRun:
     """Run the shapes of a check on Oxigraph. Their report holds only examples, but the counts are whole."""
+    # Imported here, as a sweep whose graphs are all stored checks none.
+    from pyshacl import Validator
+    from pyshacl.graph_abstraction import DataGraph
+
     store, shapes = pyoxigraph.Store(), built_in_shapes(check)
     for lines in excerpt.lines():
         # Store.load would give each chunk's blank nodes new names.

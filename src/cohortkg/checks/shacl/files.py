@@ -12,7 +12,6 @@ import rdflib
 from rdflib.namespace import OWL, RDF, RDFS, SH
 from rdflib.term import Node
 
-from cohortkg.checks.shacl.engine import run_shapes
 from cohortkg.checks.shacl.entailment import rdfs_closure
 from cohortkg.checks.shacl.results import ShapeRun
 from cohortkg.errors import InputError, some_of
@@ -72,7 +71,7 @@ class ShapeFiles:
         data = united(rdfs_closure(graph.merged()) if self._is_rdfs else graph, self._hierarchy)
         self._note_subclasses(data)
         try:
-            return run_shapes(data, self._shapes)
+            return _run_shapes(data, self._shapes)
         except Exception as error:
             # pySHACL and rdflib report ill-formed shapes and queries with many types, `Exception` among them.
             reason = getattr(error, "message", None) or error
@@ -162,7 +161,7 @@ class ShapeFiles:
                 f"the syntax of shapes without focus nodes (over {_MAX_SYNTAX_TRIPLES:,} triples)"
             )
             return
-        run = run_shapes(as_graph(self._shapes), _shapes_of_shapes())
+        run = _run_shapes(as_graph(self._shapes), _shapes_of_shapes())
         prefixes = {"sh": str(SH)}
         faults = [
             f"{shorten(result.path, prefixes)} {result.value}: {result.message}".strip()
@@ -176,6 +175,13 @@ class ShapeFiles:
             raise InputError(
                 f"{some_of(self.paths)}: the shapes cannot be run, as they are ill-formed:{listing}"
             )
+
+
+def _run_shapes(data: Graph, shapes: rdflib.Graph) -> ShapeRun:
+    # Imported here, as pySHACL is slow to load and most commands have no shapes of the user's.
+    from cohortkg.checks.shacl.engine import run_shapes
+
+    return run_shapes(data, shapes)
 
 
 @cache

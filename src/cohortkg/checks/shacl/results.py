@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyoxigraph
 import rdflib
-from pyshacl.shape import Shape
 from rdflib.extras.shacl import SHACLPathError, parse_shacl_path
 from rdflib.namespace import RDF, SH
 from rdflib.paths import Path as PropertyPath
@@ -14,6 +13,9 @@ from rdflib.term import Node
 
 from cohortkg.graph.terms import CKG, shorten
 from cohortkg.template.parsing import local_name
+
+if TYPE_CHECKING:
+    from pyshacl.shape import Shape
 
 __all__ = [
     "ShapeResult",
@@ -83,7 +85,7 @@ class ShapeRun:
     shapes: list[ShapeResult]
 
 
-def has_targets(shape: Shape) -> bool:
+def has_targets(shape: "Shape") -> bool:
     return any(any(True for _ in kind) for kind in shape.target()) or bool(shape.advanced_target())
 
 
