@@ -76,6 +76,15 @@ def cohorts_of(support2: Path | None, physionet: Path | None) -> dict[str, list[
     return cohorts
 
 
+def six_summaries(physionet: Path) -> str:
+    """The setting that keeps only the summaries of a series that 0.1.0 makes."""
+    from cohortkg.cohort.physionet2012 import load_physionet2012
+    from cohortkg.cohort.summaries import SUMMARIES
+
+    names = (feature.name for feature in load_physionet2012(physionet, set="b").cohort.features)
+    return f"features={json.dumps([name for name in names if name.rpartition('.')[2] not in SUMMARIES[6:]])}"
+
+
 def jobs(cohorts: dict[str, list[str]], wide: Path, out: Path) -> dict[str, list[str]]:
     """The arguments of each job, by its name."""
     table = ["cohort=table", f"cohort.path={wide}", "cohort.outcome=died"]
@@ -124,6 +133,13 @@ def main() -> None:
             before = old_seconds(job, jobs(cohorts, wide, old)[job], checkout, old)
             now = cpu_seconds(arguments, None)
             print(f"| {job} | {before:.1f} | {now:.1f} | {before / now:.1f} |", flush=True)
+        if options.physionet:
+            job = "`benchmark`, PhysioNet-B"
+            before = old_seconds(job, jobs(cohorts, wide, old)[job], checkout, old)
+            now = cpu_seconds(
+                [*jobs(cohorts, wide, new / "six")[job], six_summaries(options.physionet)], None
+            )
+            print(f"| {job}, six summaries | {before:.1f} | {now:.1f} | {before / now:.1f} |")
         print_models(cohorts, old, new)
 
 

@@ -58,7 +58,7 @@ def test_a_repeated_benchmark_loads_no_library_that_learns_or_draws(cli, ward):
     assert cli(*COMMAND).status == 0
     script = (
         f"import sys; from cohortkg.cli.main import main; assert main({COMMAND}) == 0\n"
-        "loaded = {'matplotlib', 'pyshacl', 'scipy.optimize', 'sklearn', 'torch', 'xgboost'} & set(sys.modules)\n"
-        "assert not loaded, loaded"
+        "slow = {'matplotlib', 'pyshacl', 'scipy.optimize', 'sklearn', 'torch', 'xgboost'}\n"
+        "assert not slow & set(sys.modules), slow & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
