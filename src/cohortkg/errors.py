@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
-__all__ = ["CheckFailed", "CohortKGError", "InputError", "import_extra", "some_of"]
+__all__ = ["CheckFailed", "CohortKGError", "InputError", "counted", "import_extra", "some_of"]
 
 
 class CohortKGError(Exception):
@@ -32,6 +32,15 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the package {error.name!r}. Install it with the '{extra}' extra: "
             f"pip install '.[{extra}]' in your copy of cohortkg."
         ) from error
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, for a message.
+
+    >>> counted(1, "layer"), counted(1200, "layer")
+    ('1 layer', '1,200 layers')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def some_of(items: Iterable[object], shown: int = 5) -> str:

@@ -311,6 +311,13 @@ def test_bad_input(database, rows, settings, message):
         load(database(**rows), **settings)
 
 
+def test_an_outcome_without_a_horizon_is_not_classified(database):
+    dataset = load(database(death=["1,2020-06-01"]), outcome="death")
+    with pytest.raises(InputError, match=r"no horizon.*task=survival"):
+        prepare_outcome(dataset, "classification")
+    assert prepare_outcome(dataset, "survival")[0].outcome.labels.sum() == 1
+
+
 def test_a_lacking_column_and_a_table_given_twice(database):
     path = database()
     (path / "death.csv").write_text("person,death_date\n")

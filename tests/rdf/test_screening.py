@@ -60,6 +60,7 @@ def test_the_outcome_can_be_read_from_the_graph(load, triples):
     assert [dataset.outcome.classes[label] for label in dataset.outcome.labels] == ["well", "dead"]
     assert dataset.outcome.name == "ex:end/ex:state"
     assert "state" not in triples(dataset)
+    assert re.search(r"outcome triples \([1-9]\).* were removed", validate(dataset, schema="as_is").subject)
 
 
 @pytest.mark.parametrize(

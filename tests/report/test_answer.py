@@ -104,7 +104,7 @@ def test_the_answer_has_a_part_for_tables_structure_and_schemas():
     assert structure.startswith("Structure: rgcn/sphn does worse than bag")
     assert schemas.startswith("Schemas: rgcn/sphn beats rgcn/far")
     assert "no outside knowledge" in knowledge
-    assert average.startswith("The average of rgcn/sphn and xgboost beats xgboost alone")
+    assert average.startswith("Averaging the predictions of rgcn/sphn and xgboost beats xgboost alone")
 
 
 @pytest.mark.parametrize("seed", range(3))

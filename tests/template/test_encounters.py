@@ -182,7 +182,7 @@ def test_the_report_says_who_was_told_of_the_encounters(tmp_path):
         return [sentence for sentence in answer(Precision(study)) if "encounters" in sentence]
 
     tables, graphs = report(2, schemas=["omop", "meds"], models=[RGCN(steps=1), "logreg"])
-    assert "tabular models were given their number, their times, and how often two facts shared" in tables
+    assert "tabular models were given the number and times of each patient" in tables
     assert "leave the encounters out: rgcn/meds" in graphs and "omop" not in graphs
     assert tables in (tmp_path / "report/index.html").read_text()
     (untimed,) = report(2, models=["logreg"], times=["none"])

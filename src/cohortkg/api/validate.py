@@ -17,11 +17,12 @@ from cohortkg.checks.findings import CHECK_NAMES
 from cohortkg.checks.proxies.outcomes import check_dataset_proxies
 from cohortkg.checks.shacl.results import merge_reports, report_as_turtle
 from cohortkg.cohort import Dataset
-from cohortkg.errors import InputError, some_of
+from cohortkg.errors import InputError, counted, some_of
 from cohortkg.graph.reading import RDFSource, as_graph
 from cohortkg.graph.terms import CKG
 from cohortkg.ontology import Ontology
 from cohortkg.rdf import AsIs, load_schema
+from cohortkg.rdf.screening import LATE_REMOVED, OUTCOMES_REMOVED
 from cohortkg.rdf.source import own_graph_of, refuse_outcome_terms
 from cohortkg.rdf.verification import verify_own_graph
 from cohortkg.storage import OutputFolder, remove, write_csv, write_text
@@ -248,6 +249,9 @@ def _validate_cohort(
         gap = f"proxies ({'too few patients' if outcome else 'no outcome'})"
         result = replace(result, not_verified=[*result.not_verified, gap])
     subject = f"{dataset.name} under {template.name}: {_size(result)}"
+    outcomes, late = (dataset.cleaning.get(step, 0) for step in (OUTCOMES_REMOVED, LATE_REMOVED))
+    if outcomes or late:
+        subject += f", once the source's outcome triples ({outcomes:,}) and late ones ({late:,}) were removed"
     return Validation(subject, result, *checks.sift(result.findings))
 
 
@@ -266,7 +270,7 @@ def _as_report(finding: Finding) -> list[tuple[Any, Any, Any]]:
 
 
 def _size(result: Verification) -> str:
-    return f"{result.patients:,} patients, {result.triples:,} triples, {result.layers} layers"
+    return f"{result.patients:,} patients, {result.triples:,} triples, {counted(result.layers, 'layer')}"
 
 
 def _nonconformance(conformance: Conformance) -> list[Finding]:

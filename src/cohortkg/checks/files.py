@@ -121,7 +121,10 @@ def frequent_classes(graph: Graph) -> str:
 def _no_patients(graph: Graph, template: Template | None, patient_class: str | None) -> Finding:
     if template:
         problem = f"no node is named as {template.name} names patients, {template.patient.text}"
-        remedy = "Give the schema that built the graph, or patient_class= in its place."
+        remedy = (
+            "Give the schema that built the graph, or patient_class= in its place. If patients have no "
+            "class, give cohort=rdf with cohort.path= and cohort.patient_predicate= in place of graph=."
+        )
     else:
         problem = f"no node has the class {patient_class}" if patient_class else "no patient was listed"
         remedy = f"Check its spelling and namespace. The graph's classes are: {frequent_classes(graph)}."

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cohortkg.checks.excerpts import RUN, Excerpt
 from cohortkg.checks.findings import Finding
 from cohortkg.cohort import Cohort
-from cohortkg.errors import InputError
+from cohortkg.errors import InputError, counted
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.contents import Contents
 from cohortkg.graph.model import Mask, Positions
@@ -152,7 +152,7 @@ def _blocked(hops: int, passable: bool, layers: int) -> tuple[str, str]:
     if hops > MAX_LAYERS:
         return f"lie over {MAX_LAYERS} hops from the patient", "Link them nearer."
     return (
-        f"lie {hops} hops from the patient, and the model has {layers} layers",
+        f"lie {hops} hops from the patient, and the model has {counted(layers, 'layer')}",
         f"Use at least {hops} layers.",
     )
 

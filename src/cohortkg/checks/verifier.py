@@ -15,7 +15,7 @@ from cohortkg.checks.reach import path_table, reach_excerpt, reach_findings
 from cohortkg.checks.shacl.files import ShapeFiles
 from cohortkg.checks.tally import ShapeCount, Tally
 from cohortkg.cohort import Cohort
-from cohortkg.errors import some_of
+from cohortkg.errors import counted, some_of
 from cohortkg.graph import Graph, PatientGraph
 from cohortkg.graph.contents import Contents, is_background
 from cohortkg.graph.leaks import LATE, LATE_REMEDY
@@ -57,8 +57,9 @@ class Verification:
     def __repr__(self) -> str:
         failed = ", ".join(dict.fromkeys(finding.check for finding in self.findings)) or "none"
         return (
-            f"Verification({self.patients:,} patients, {self.triples:,} triples, {self.layers} layers; "
-            f"findings: {failed}; not verified: {'; '.join(self.not_verified) or 'nothing'})"
+            f"Verification({self.patients:,} patients, {self.triples:,} triples, "
+            f"{counted(self.layers, 'layer')}; findings: {failed}; "
+            f"not verified: {'; '.join(self.not_verified) or 'nothing'})"
         )
 
 

@@ -58,11 +58,13 @@ class FollowUp:
         times: Since the landmark, or since admission if there is none, in the order of the cohort's
             patients; NaN where not recorded.
         in_hours: False if the source names no unit, so that `times` are its own numbers.
+        is_open_ended: Whether the outcome means only "before the records end", which is no class to predict.
     """
 
     name: str
     times: NDArray[np.float64] = field(repr=False)
     in_hours: bool = True
+    is_open_ended: bool = False
 
 
 @dataclass(frozen=True)

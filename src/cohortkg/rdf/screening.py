@@ -27,9 +27,20 @@ from cohortkg.rdf.normalising import listed_triples
 from cohortkg.template.placeholders import BASE
 from cohortkg.traversal import breadth_first
 
-__all__ = ["admission_hours", "before_landmark", "outcome_findings", "outcome_triples", "without_outcomes"]
+__all__ = [
+    "LATE_REMOVED",
+    "OUTCOMES_REMOVED",
+    "admission_hours",
+    "before_landmark",
+    "outcome_findings",
+    "outcome_triples",
+    "without_outcomes",
+]
 
 log = logging.getLogger(__name__)
+
+OUTCOMES_REMOVED = "triple that gives the outcome away removed"
+LATE_REMOVED = "triple from the landmark on removed"
 
 Hours = NDArray[np.float64]
 
@@ -97,7 +108,7 @@ def without_outcomes(
         telling = of_node[np.r_[graph.subjects[by_end], graph.objects[by_end]]]
         observations = np.isin(of_node, telling[telling >= 0])
     kept = without(graph, by_predicate | by_end, observations)
-    counts["triple that gives the outcome away removed"] += int((~kept).sum())
+    counts[OUTCOMES_REMOVED] += int((~kept).sum())
     return graph.select(kept)
 
 
@@ -214,7 +225,7 @@ def _known(graph: PatientGraph, is_late: Mask, landmark: float, counts: Counter[
     stays = with_ancestors(graph, np.append(is_timed & ~goes, False)[facts.of_node])
     kept = without(graph, is_late, np.append(goes, False)[facts.of_node] & ~stays)
     counts["observation at or after the landmark removed"] += int(goes.sum())
-    counts["triple from the landmark on removed"] += int((~kept).sum())
+    counts[LATE_REMOVED] += int((~kept).sum())
     log_left_out(landmark, int(goes.sum()), len(parents))
     return kept
 

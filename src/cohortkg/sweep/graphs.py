@@ -16,6 +16,7 @@ from cohortkg.checks import Finding, Verification, verify
 from cohortkg.checks.reach import MAX_LAYERS
 from cohortkg.checks.tally import ShapeCount
 from cohortkg.cohort import Cohort, Outcome
+from cohortkg.errors import counted
 from cohortkg.graph import Graph, build_graph, read_back
 from cohortkg.graph.messages import MessageGraph
 from cohortkg.models.networks.binding import binding_depth
@@ -133,7 +134,8 @@ class VerifiedGraph:
         with resident_memory() as samples:
             found = self._check(receive)
             messages, layers = concatenate(batches, found.layers), found.layers
-        log.info(f"Built and checked {recipe.template.name}: {found.triples:,} triples, {layers} layers.")
+        size = f"{found.triples:,} triples, {counted(layers, 'layer')}"
+        log.info(f"Built and checked {recipe.template.name}: {size}.")
         checks = GraphChecks(
             layers,
             found.triples,

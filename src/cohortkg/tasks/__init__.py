@@ -51,6 +51,11 @@ def prepare_outcome(
             raise InputError("horizon= and event= do not go with task=regression. Remove them.")
         return dataset, None
     if task == "classification" and horizon is None:
+        if dataset.follow_up and dataset.follow_up.is_open_ended:
+            raise InputError(
+                "The outcome has no horizon, so a patient whose records end early would count as free of it. "
+                "Give task=survival, which allows for censoring, or a horizon such as cohort.horizon=365d."
+            )
         return with_event_second(dataset, event), None
     dataset = followed(dataset, event, "task=survival" if task == "survival" else "horizon=")
     assert dataset.follow_up is not None

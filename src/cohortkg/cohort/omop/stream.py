@@ -138,7 +138,7 @@ class OmopStream(EventStream):
         database.execute(_MACROS)
         self._read_people()
         if lacking := [table for table in _OPTIONAL if table not in tables]:
-            log.warning(f"{path} lacks the tables {some_of(lacking, len(lacking))}. They are read as empty.")
+            log.warning(f"{path} has no table {some_of(lacking, len(lacking))}. Each is read as empty.")
             self.left_out |= {f"the table {table}": "not in the database" for table in lacking}
         self._vocabulary = Vocabulary(tables, database)
         with reading(tables.origin("concept") if "concept" in tables else path):

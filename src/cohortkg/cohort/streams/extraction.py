@@ -120,7 +120,7 @@ class Extract:
         if name is not None:
             outcome = Outcome.create(name, cohort, rows["label"].to_dict(), self.selection.classes)
         if "follow_up" in rows:
-            follow_up = FollowUp("follow-up", rows["follow_up"].to_numpy(float))
+            follow_up = FollowUp("follow-up", rows["follow_up"].to_numpy(float), is_open_ended=True)
         return Dataset(
             self.name,
             cohort,

@@ -300,5 +300,5 @@ def _log_types(source: TableSource) -> None:
     if left_out:
         log.warning(
             f"Left out: {some_of(left_out, 8)}. To bring a column in, name it in 'cohort.quantities=[a]' "
-            "or 'cohort.categories=[a]'."
+            "or 'cohort.categories=[a]'. The cohort file can `split` one that holds values such as 120/80."
         )

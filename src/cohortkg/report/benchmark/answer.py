@@ -93,13 +93,11 @@ class _Answer:
         """Who was told which facts share an encounter."""
         runs = self._study.runs
         if not all(run.is_graph for run in runs):
-            times = " their times," * any(
-                run.record.settings["time"] in ("timestamps", "both") for run in runs
-            )
+            is_timed = any(run.record.settings["time"] in ("timestamps", "both") for run in runs)
             yield (
-                f"Of the encounters, the tabular models were given their number,{times} and how often two "
-                "facts shared one, with the mean of a measurement there, for the pairs most often seen both "
-                f"together and apart (at most {MOST_PAIRS:,})."
+                f"The tabular models were given the number{' and times' * is_timed} of each patient's "
+                f"encounters. For up to {MOST_PAIRS:,} common pairs of facts, they were also told how often "
+                "the two shared an encounter, and a measurement's mean in those encounters."
             )
         if untold := [
             marked(run)
@@ -204,8 +202,9 @@ class _Answer:
             mean = graph.averaged_with(table)
             for test in self._study.test([(mean, table)]).values():
                 yield (
-                    f"The average of {marked(graph)} and {marked(table)} {_RELATIONS[test.verdict]} "
-                    f"{marked(table)} alone: {self._evidence(test, mean, table, level='95%')}"
+                    f"Averaging the predictions of {marked(graph)} and {marked(table)} "
+                    f"{_RELATIONS[test.verdict]} {marked(table)} alone: "
+                    f"{self._evidence(test, mean, table, level='unadjusted 95%')}"
                 )
 
     def _pair(self, topic: str, a: RunResult, b: RunResult) -> Iterator[str]:

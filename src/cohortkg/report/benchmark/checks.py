@@ -6,7 +6,7 @@ import pandas as pd
 
 from cohortkg.checks.findings import CHECK_NAMES
 from cohortkg.cohort.summaries import measurement_of
-from cohortkg.errors import some_of
+from cohortkg.errors import counted, some_of
 from cohortkg.sweep.graphs import GraphChecks
 from cohortkg.sweep.run_result import RunResult
 from cohortkg.sweep.single_features import seen_cohort
@@ -47,7 +47,7 @@ def checks_table(study: Study) -> pd.DataFrame:
             states[0] = "passed; untimed features not verified" if timing.is_checked else "not verified"
         if graph and states[-1] == "passed":
             states[-1] = _structure(graph)
-        size = f"{_rounded(graph.triples)}, {graph.layers} layers" if graph else ""
+        size = f"{_rounded(graph.triples)}, {counted(graph.layers, 'layer')}" if graph else ""
         rows.append((some_of((run.name for run in runs), 4), size, *states))
     return pd.DataFrame(rows, columns=["Runs", "Triples", *(check.capitalize() for check in CHECK_NAMES)])
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from cohortkg.errors import counted
 from cohortkg.report.benchmark.answer import marked
 from cohortkg.report.benchmark.precision import Precision
 from cohortkg.report.benchmark.style import feature_labels, label_rows, run_colour, short
@@ -125,7 +126,7 @@ def hops_plot(study: Study) -> Markup | None:
                 hops = table.reindex([(feature, part) for feature in rows.values()])["hops"]
                 shown = label if part != "encounter" or part in distances else None
                 axes.plot(hops, range(len(rows)), marker, markersize=size, color=shade, label=shown)
-            title = f"{short(run.name, 28)}\n{graph.layers} layers"
+            title = f"{short(run.name, 28)}\n{counted(graph.layers, 'layer')}"
             axes.set(
                 title=title,
                 xlabel="Hops from the patient",
