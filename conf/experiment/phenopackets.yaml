@@ -14,7 +14,7 @@ model:
      averaging: 0.9}
   bag: *network
 
-cohort: {min_cases: 20, min_publications: 5, excluded_findings: true}
+cohort: {min_cases: 20, min_publications: 5}
 folds: {n: 5}
 metric: accuracy
 checks: {diagnostic: true}

@@ -81,6 +81,18 @@ def test_the_ridge_solution_of_a_wide_table_is_scikit_learns(form):
     np.testing.assert_allclose(ours(rows), theirs.predict_proba(rows * factor), atol=5e-3)
 
 
+def test_classes_that_only_validation_patients_have_do_not_end_the_path():
+    rng = np.random.default_rng(0)
+    labels = np.r_[rng.integers(30, size=300), rng.integers(40, size=100)]
+    marks = (np.arange(200) // 5 == labels[:, None]) & (rng.random((400, 200)) < 0.5)
+    rows, task = (
+        marks.astype(np.float32) / 2,
+        Classification(outcome="end", classes=tuple(map(str, range(40)))),
+    )
+    model = fit_ridge(Training(rows[:300], labels[:300], rows[300:], labels[300:], task, 0)).mean
+    assert np.mean(model(rows[300:]).argmax(axis=1) == labels[300:]) > 0.6
+
+
 def test_a_path_of_penalties_ends_at_scikit_learns_solution_for_the_last():
     rng = np.random.default_rng(0)
     rows = (rng.normal(size=(400, 20)) + rng.normal(size=(400, 1))).astype(np.float32)

@@ -155,6 +155,7 @@ def test_an_omop_patient_is_scored_as_in_training_whatever_the_rare_codes(shared
     from cohortkg.models import tabulate
 
     path, settings = shared / "data/omop/gibleed", {"index": [1118084, 1124300], "outcome": 192671}
+    settings["horizon"] = "365d"
     given = [f"cohort.{key}={value}".replace(" ", "") for key, value in settings.items()]
     done = cli("fit", "cohort=omop", f"cohort.path={path}", *given, "checks.allow=[proxies]", "output=model")
     assert done.status == 0, done.err

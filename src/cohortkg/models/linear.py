@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +20,9 @@ __all__ = ["PENALTIES", "Coefficients", "LinearPredictor", "Logistic", "RidgeFit
 PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 # The second fit of `Logistic` starts this far above the penalty of the first.
 _RESTART = 11
+# Toward the initial scores. Without it, the intercept of a class that no training patient has would fall
+# further at each penalty, and the rising validation loss would end the path.
+_INTERCEPT_PENALTY = 0.1
 # A table counts as wide from so many columns per patient, if its patients are few enough to decompose.
 _WIDE, _MOST_DECOMPOSED = 3, 2000
 
@@ -158,22 +160,24 @@ def _path(
     squares = np.einsum("pc,pc->c", rows, rows) if isinstance(rows, np.ndarray) else (rows * rows).sum(axis=0)
     curvature = max(float(np.mean(task.residuals(labels) ** 2)), 1e-6)
     spread = np.append(np.maximum(squares - count * centre**2, 0), count)
+    initial = task.initial_scores(labels).astype(np.float32)
 
     def coefficients(point: Floats) -> Coefficients:
-        return Coefficients(task, point[:-1], point[-1] - centre @ point[:-1])
+        return Coefficients(task, point[:-1], initial + point[-1] - centre @ point[:-1])
+
+    def objective(scores: Scores) -> tuple[float, Scores]:
+        return task.objective(labels, initial + scores)
 
     def forward(point: Floats) -> Scores:
-        model = coefficients(point)
-        return rows @ model.weights + model.intercept
+        return rows @ point[:-1] + (point[-1] - centre @ point[:-1])
 
     def backward(by_score: Scores) -> Floats:
         total = (by_score := by_score.astype(np.float32)).sum(axis=0)
         return np.vstack([(by_score.T @ rows).T - np.outer(centre, total), total])
 
-    start = np.vstack([np.zeros((len(centre), task.outputs)), task.initial_scores(labels)], dtype=np.float32)
+    start = np.zeros((len(spread), task.outputs), dtype=np.float32)
     curvatures = (curvature * spread[:, None]).astype(np.float32)
-    ridges = (np.append(penalty / factor**2, 0)[:, None].astype(np.float32) for penalty in penalties)
-    objective = partial(task.objective, labels)
+    ridges = (np.append(own / factor**2, _INTERCEPT_PENALTY)[:, None].astype(np.float32) for own in penalties)
     return map(coefficients, ridge_path(objective, forward, backward, start, curvatures, ridges))
 
 
