@@ -141,6 +141,22 @@ def test_pretraining_lets_one_assay_stand_in_for_another(verified):
     assert likeness() > 2 * before
 
 
+def test_a_few_strong_features_are_found_among_more_inputs_than_patients(verified):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(600, 200)).round(1)
+    labels = (values[:, :3].sum(axis=1) + rng.logistic(size=600) > 0).astype(int)
+    table = pd.DataFrame(values).add_prefix("gene")
+    rows = table.assign(patient=range(600)).melt("patient", var_name="feature")
+    dataset = dataset_of(rows, [Feature(name, "quantity") for name in table], labels)
+    records, task = RGCN().prepare(verified(dataset, RGCN(), "meds"), 0), task_of(dataset.outcome, None, None)
+    train, validation, test = np.split(np.arange(600), [200, 300])
+    training = Training(records[train], labels[train], records[validation], labels[validation], task, 0)
+    default, even = (
+        score(RGCN(focus=focus).fit(records, training), records[test], labels[test]) for focus in (None, 0.25)
+    )
+    assert default > even + 0.02
+
+
 def test_it_waits_longer_while_it_has_learned_nothing(first_fold):
     def steps_past_the_best(values):
         silent = dict.fromkeys(["categories", "presence", "timing", "rare_codes"], 0)

@@ -29,7 +29,8 @@ class RGCN(GraphModel):
         pretraining: Steps of filling in masked values of the training patients, before any label is seen.
         learning_rate: That of the head. The rest learns at a tenth of it. From 4,000 training patients it
             rises with them, by up to half, and `patience` and the memory of `averaging` fall alike.
-        focus: How much faster the inputs that are in use learn.
+        focus: How much faster the inputs that are in use learn. By default 0.25, or 0.5 where the inputs
+            outnumber the training patients.
         dropout: The share of a patient's vector that is dropped in training.
         fact_dropout: The share of a patient's observations that each step drops, ancestors and all.
         balanced: Whether classes weigh alike, so that probabilities assume equally common classes.
@@ -51,7 +52,7 @@ class RGCN(GraphModel):
     views: tuple[View, ...] = VIEWS
     pretraining: NonNegativeInt = 0
     learning_rate: PositiveFloat = 0.01
-    focus: Share = 0.25
+    focus: Share | None = None
     dropout: Share = 0.3
     fact_dropout: Share = 0
     balanced: bool = False

@@ -29,6 +29,8 @@ __all__ = ["fit_compiler", "fit_rgcn", "new_learner"]
 _STEPS_PER_CHECK = 3
 # The inputs and the relation weights learn at this share of the head's rate.
 _GRAPH_RATE = 0.1
+# With more inputs than patients, the noise of the many would drown the few that carry signal.
+_FOCUS, _FOCUS_IF_WIDE = 0.25, 0.5
 # Small steps guard against noise, which large cohorts have less of. Twice the rate cost some score.
 _SMALL_COHORT, _LARGEST_RATE_SCALE = 4000, 1.5
 
@@ -94,10 +96,14 @@ def new_learner(model: "RGCN", training: Training[GraphRecords]) -> Learner:
     network.slopes.requires_grad_(model.uses_structure)
     slow, rate = [network.embedding, *network.relations], model.learning_rate * _GRAPH_RATE
     fast = [weight for weight in network.parameters() if not any(weight is other for other in slow)]
+    groups = compiler.encoding.groups
+    usual = _FOCUS_IF_WIDE if groups.max(initial=-1) >= len(train) else _FOCUS
     optimisers = (
         Adam(fast, model.learning_rate, BETAS),
         Adam(network.relations, rate, BETAS),
-        EmbeddingAdam(network.embedding, compiler.encoding.groups, rate=rate, focus=model.focus),
+        EmbeddingAdam(
+            network.embedding, groups, rate=rate, focus=usual if model.focus is None else model.focus
+        ),
     )
     class_weights = _class_weights(training) if model.balanced else None
     noise = Noise(Dropout(model.fact_dropout, generator), Dropout(model.dropout, generator))
