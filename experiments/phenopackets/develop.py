@@ -16,7 +16,7 @@ from cohortkg.ontology import CodeAncestors
 CANDIDATES = {
     "tfidf": (TfIdf(), None),
     "tfidf with more dropout": (TfIdf(dropout=0.75, copies=16), None),
-    "rgcn at its defaults": (RGCN(), "sphn"),
+    "rgcn with no setting but focus=0.25": (RGCN(focus=0.25), "sphn"),
     "rgcn as in the experiment": (
         RGCN(width=64, focus=0, fact_dropout=0.75, balanced=True, patience=None, steps=300),
         "sphn",
