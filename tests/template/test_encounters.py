@@ -182,9 +182,9 @@ def test_the_report_says_who_was_told_of_the_encounters(tmp_path):
         return [sentence for sentence in answer(Precision(study)) if "encounters" in sentence]
 
     tables, graphs = report(2, schemas=["omop", "meds"], models=[RGCN(steps=1), "logreg"])
-    assert "tabular models were given the number and times of each patient" in tables
+    assert "tabular models were given the number and times of the encounters" in tables
     assert "leave the encounters out: rgcn/meds" in graphs and "omop" not in graphs
     assert tables in (tmp_path / "report/index.html").read_text()
     (untimed,) = report(2, models=["logreg"], times=["none"])
-    assert "their number" in untimed and "their times" not in untimed
+    assert "the number of the encounters" in untimed and "times" not in untimed
     assert report(0, models=["logreg"]) == []

@@ -95,9 +95,9 @@ class _Answer:
         if not all(run.is_graph for run in runs):
             is_timed = any(run.record.settings["time"] in ("timestamps", "both") for run in runs)
             yield (
-                f"The tabular models were given the number{' and times' * is_timed} of each patient's "
+                f"The tabular models were given the number{' and times' * is_timed} of the "
                 f"encounters. For up to {MOST_PAIRS:,} common pairs of facts, they were also told how often "
-                "the two shared an encounter, and a measurement's mean in those encounters."
+                "the two shared an encounter, and the mean of a measurement in those encounters."
             )
         if untold := [
             marked(run)
