@@ -7,7 +7,7 @@ import numpy as np
 
 from cohortkg.graph import PatientGraph
 from cohortkg.graph.contents import Contents, content_triples, describes_terms, group_contents
-from cohortkg.graph.literals import NUMBER_TYPES, TIME_TYPES, parse_values
+from cohortkg.graph.literals import NUMBER_TYPES, TIME_TYPES
 from cohortkg.graph.model import Mask, Positions
 from cohortkg.graph.outcomes import words_of
 from cohortkg.graph.terms import has_datatype, resembles
@@ -43,7 +43,7 @@ def file_contents(
 
     contents = group_contents(graph, triples, direction, needed=needed[triples], read=read[triples])
     groups = contents.groups
-    spells_number = ~np.isnan(parse_values(graph.terms, untyped=True))[graph.objects[triples]]
+    spells_number = ~np.isnan(graph.literals.values(untyped=True))[graph.objects[triples]]
     is_numeric = np.bincount(contents.group_ids, spells_number) * 2 > np.bincount(contents.group_ids)
     is_value = np.array([not is_naming(path) for path in groups["path"]], dtype=bool)
     groups.loc[is_numeric & is_value & groups["needed"] & (template is None), "holds"] = NUMERIC_TEXT

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-__all__ = ["factorize", "first_of_each", "group_ids", "groups_of", "incidence"]
+__all__ = ["factorize", "first_of_each", "first_positions", "group_ids", "groups_of", "incidence"]
 
 Column = NDArray[np.integer] | NDArray[np.bool_]
 
@@ -36,7 +36,12 @@ def group_ids(*columns: Column) -> NDArray[np.int64]:
 def groups_of(*columns: Column) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The `group_ids`, and the position of the first row of each group."""
     ids = group_ids(*columns)
-    return ids, np.flatnonzero(np.diff(np.maximum.accumulate(ids), prepend=-1) > 0)
+    return ids, first_positions(ids)
+
+
+def first_positions(ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where each id first occurs, given ids that are numbered in order of appearance."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(ids), prepend=-1) > 0)
 
 
 def first_of_each(*columns: Column) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -15,7 +15,6 @@ from cohortkg.errors import InputError
 from cohortkg.graph import Graph, PatientGraph
 from cohortkg.graph.contents import describes_terms
 from cohortkg.graph.editing import with_objects, with_terms, with_triples
-from cohortkg.graph.literals import parse_values
 from cohortkg.graph.model import DEFAULT_GRAPH, Mask, Numbers, Positions, joined
 from cohortkg.graph.outcomes import words_of
 from cohortkg.graph.property_paths import path_triples
@@ -177,7 +176,7 @@ def _with_references(graph: Graph, counts: Counter[str]) -> Graph:
 
 
 def _with_numbers(graph: Graph, is_code: Mask, is_number: Mask, counts: Counter[str]) -> Graph:
-    spelled, typed = parse_values(graph.terms, untyped=True), parse_values(graph.terms)
+    spelled, typed = graph.literals.values(untyped=True), graph.values
     # SIO states an identifier with the same predicate as a measurement.
     is_identifier = graph.term_mask(graph.subjects[graph.has_predicate([f"<{PREFIXES['sio']}SIO_000020>"])])
     is_code = is_code | (is_identifier[graph.subjects] & ~is_number)
@@ -209,7 +208,7 @@ def _with_limits(graph: Graph, is_code: Mask, counts: Counter[str]) -> Graph:
     is_limit = matches(graph, graph.is_literal, _LIMIT)[graph.objects] & ~is_code
     if not is_limit.any():
         return graph
-    holds_numbers = graph.term_mask(graph.predicates[~np.isnan(parse_values(graph.terms))[graph.objects]])
+    holds_numbers = graph.term_mask(graph.predicates[~np.isnan(graph.values)[graph.objects]])
     triples = np.flatnonzero(is_limit & holds_numbers[graph.predicates])
     counts["value given as a limit, such as <5, read as the limit"] += len(triples)
     return _respelled(graph, triples, _LIMIT, rf'"\1"^^<{XSD}double>')

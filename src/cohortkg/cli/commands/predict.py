@@ -16,7 +16,7 @@ from cohortkg.cli.config import Invocation, create
 from cohortkg.cli.quoting import key_of
 from cohortkg.cli.sweeping import Settings
 from cohortkg.cli.terminal import print_table
-from cohortkg.errors import InputError
+from cohortkg.errors import InputError, counted
 from cohortkg.storage import OutputFolder, output_file
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def run(invocation: Invocation) -> int:
     folder = result.save_report(out) if isinstance(result, Assignments) and result.replication else None
     result.save(output)
     count = len(result.predictions)
-    print(f"Wrote the predictions for {count:,} patient{'s' * (count != 1)} to {output}.")
+    print(f"Wrote the predictions for {counted(count, 'patient')} to {output}.")
     if not isinstance(fitted, FittedClusters):
         print(f"Each is {fitted.settings.get('predicts', fitted.task.outcome)}.")
     if result.allowed:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from cohortkg.graph.grouping import factorize
+from cohortkg.graph.grouping import factorize, first_positions
 
 __all__ = ["Integers", "Words", "colours_of", "edge_words", "entries_of", "weight_words", "words"]
 
@@ -49,7 +49,5 @@ def edge_words(factors: Words, columns: Integers, starts: Integers, width: int) 
 
 def colours_of(fingerprints: Words) -> tuple[Integers, Integers]:
     """Number the distinct fingerprints in order of appearance, and give the first position of each."""
-    colours, distinct = factorize(fingerprints)
-    first = np.empty(len(distinct), dtype=np.int64)
-    first[colours[::-1]] = np.arange(len(colours))[::-1]
-    return colours, first
+    colours = factorize(fingerprints)[0]
+    return colours, first_positions(colours)
